@@ -1,0 +1,187 @@
+"""R's formula algebra: which variables a formula names in a given frame."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import polars as pl
+
+from forestry.data import sql
+from forestry.data.frames import require_columns
+from forestry.data.syntax import DOT, Call, Constant, Expression, columns_in, parse
+from forestry.data.transforms import Transform, Types, compile_transform, interaction
+from forestry.errors import ForestryError
+
+MAX_INTERACTIONS = 20_000
+_ROW_NUMBER_NAMES = ("", "Unnamed: 0", "...1")  # as R, pandas and readr leave them
+
+# Terms in order. The key is a main effect itself, or an interaction's set of factors with their order as value.
+Terms = dict[Expression | frozenset[Expression], tuple[Expression, ...] | None]
+
+
+@dataclass(frozen=True)
+class Variables:
+    """Named variables of a frame: its own columns, and transforms of them."""
+
+    names: list[str]
+    transforms: dict[str, Transform]
+
+    def read(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """One column per variable."""
+        if not self.transforms:
+            return require_columns(frame, self.names)
+        plain = [name for name in self.names if name not in self.transforms]
+        sources = [column for transform in self.transforms.values() for column in transform.columns]
+        frame = require_columns(frame, list(dict.fromkeys(plain + sources)))
+        computed = {name: transform.evaluate(frame) for name, transform in self.transforms.items()}
+        return pl.DataFrame([computed[name] if name in computed else frame[name] for name in self.names])
+
+    def declared(self, name: str) -> str | None:
+        return self.transforms[name].declared if name in self.transforms else None
+
+    def sql(self, name: str) -> str:
+        return self.transforms[name].sql if name in self.transforms else sql.identifier(name)
+
+
+@dataclass(frozen=True)
+class Formula:
+    text: str
+    response: Variables
+    predictors: Variables
+    notes: tuple[str, ...]
+
+
+def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> Formula:
+    """Read a formula against a frame. `.` is every column but the response's and those `reserved`."""
+    left, right = parse(text)
+    columns = frame.columns
+    _refuse_ambiguous_names(text, columns)
+    named = list(dict.fromkeys(columns_in(left) + columns_in(right)))
+    types = dict(zip(named, require_columns(frame, named).dtypes, strict=True)) if named else {}
+    if isinstance(left, Constant) or (isinstance(left, Call) and not left.text):
+        raise ForestryError("The left of ~ must be one column, or a function such as log(y) or I(a / b).")
+    response = _variables({left: None}, frame, types)
+
+    unnamed = [name for name in _ROW_NUMBER_NAMES if name in columns]
+    left_out = {*columns_in(left), *reserved, *unnamed}
+    terms = _expand(right, [name for name in columns if name not in left_out])
+    if leaks := [
+        name
+        for term in terms
+        if type(term) is not str or term in left_out
+        for name in _sources(term)
+        if name in columns_in(left)
+    ]:
+        if isinstance(left, str) or len(set(columns_in(left)) - set(leaks)) == 0:
+            raise ForestryError(
+                f"{leaks[0]!r} is on both sides of ~, so it would predict itself. Take it off the right."
+            )
+    if not terms:
+        raise ForestryError(
+            "The formula leaves no predictor. Name some columns after ~, or write '.' for all."
+        )
+    notes = [
+        f"The unnamed column {name!r} is taken for row names and left out."
+        for name in unnamed
+        if name not in terms
+    ]
+    return Formula(text, response, _variables(terms, frame, types), tuple(notes))
+
+
+def _sources(term: Expression | frozenset[Expression]) -> list[str]:
+    return (
+        [name for factor in term for name in columns_in(factor)]
+        if isinstance(term, frozenset)
+        else columns_in(term)
+    )
+
+
+def _refuse_ambiguous_names(text: str, columns: Collection[str]) -> None:
+    runs = re.findall(r"(?<![\w.])[\w.]+(?:[-+*/:^][\w.]+)+", re.sub(r"`[^`]*`", " ", text))
+    known = set(columns) if runs else set()
+    for pieces in (re.split(r"([^\w.])", run) for run in runs):
+        for start in range(0, len(pieces), 2):
+            for end in range(start + 3, min(start + 12, len(pieces) + 1), 2):
+                if (name := "".join(pieces[start:end])) in known:
+                    raise ForestryError(
+                        f"{name} is ambiguous in the formula. Write `{name}` in backticks for that column, "
+                        f"or put spaces round the {pieces[start + 1]} for the operator."
+                    )
+
+
+def _expand(expression: Expression, dot: list[str]) -> Terms:
+    if isinstance(expression, Constant):
+        if expression.value in (0, 1):  # an intercept means nothing to trees
+            return {}
+        raise ForestryError(
+            f"{expression.value!r} is not a term. Put a column's name in backticks, not quotes."
+        )
+    if expression == DOT:
+        return dict.fromkeys(dot)
+    if isinstance(expression, str) or expression.function not in ("+", "-", ":", "*", "^"):
+        return {expression: None}
+    if expression.function in "+-":
+        terms: Terms = {}
+        for operand in expression.arguments if expression.function == "+" else [expression]:
+            if isinstance(operand, Call) and operand.function == "-":
+                for term in _expand(operand.arguments[0], dot):
+                    terms.pop(term, None)
+            else:
+                terms |= _expand(operand, dot)
+        return terms
+    left, right = _expand(expression.arguments[0], dot), expression.arguments[1]
+    if expression.function == "^":
+        if not (
+            isinstance(right, Constant) and isinstance(right.value, float) and right.value in range(1, 21)
+        ):
+            raise ForestryError("In a formula, ^ takes a whole number up to 20. For a power, write I(x^0.5).")
+        return reduce(lambda terms, _: terms | _cross(terms, left), range(int(right.value) - 1), left)
+    others = _expand(right, dot)
+    return _cross(left, others) if expression.function == ":" else left | others | _cross(left, others)
+
+
+def _cross(left: Terms, right: Terms) -> Terms:
+    if len(left) * len(right) > MAX_INTERACTIONS:
+        raise ForestryError(
+            f"The formula crosses {len(left):,} terms with {len(right):,}; the limit is {MAX_INTERACTIONS:,} "
+            "pairs. Trees find interactions unaided, so name the variables alone."
+        )
+    terms: Terms = {}
+    for one, one_factors in left.items():
+        for other, other_factors in right.items():
+            factors: tuple = tuple(dict.fromkeys((one_factors or (one,)) + (other_factors or (other,))))
+            terms.setdefault(*((frozenset(factors), factors) if len(factors) > 1 else (factors[0], None)))
+    return terms
+
+
+def _variables(terms: Terms, frame: pl.DataFrame, types: Types) -> Variables:
+    def as_transform(factor: Expression) -> Transform:
+        if isinstance(factor, Call):
+            return compile_transform(factor, types)
+        return Transform(str(factor), sql.identifier(str(factor)), (str(factor),))
+
+    def is_categorical(factor: Transform) -> bool:
+        dtype = factor.evaluate(frame.head(0)).dtype
+        return factor.declared is not None or not (dtype.is_numeric() or dtype.is_temporal())
+
+    variables: list[str | Transform] = []
+    for term, factors in terms.items():
+        if factors is None:
+            variables.append(term if isinstance(term, str) else as_transform(term))  # type: ignore[arg-type]
+            continue
+        parts = [as_transform(factor) for factor in factors]
+        kinds = {is_categorical(part) for part in parts}
+        if len(kinds) == 1:
+            variables.append(interaction(parts, kinds.pop()))
+        else:  # a number within a category is what a tree makes of the two
+            variables += [f if isinstance(f, str) else part for f, part in zip(factors, parts, strict=True)]
+
+    distinct = dict.fromkeys(variables)
+    transforms = {variable.name: variable for variable in distinct if isinstance(variable, Transform)}
+    names = [variable if isinstance(variable, str) else variable.name for variable in distinct]
+    if transforms and len(set(names)) < len(names):
+        name = Counter(names).most_common(1)[0][0]
+        raise ForestryError(f"{name} is both a column and a term of the formula. Rename the column.")
+    return Variables(names, transforms)

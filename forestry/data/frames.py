@@ -1,0 +1,45 @@
+"""Taking in the user's table, and saying what is wrong when a column is not there."""
+
+import re
+from typing import Any
+
+import polars as pl
+
+from forestry.errors import ForestryError, listing, suggestion
+
+
+def as_frame(data: Any) -> pl.DataFrame:
+    if isinstance(data, pl.DataFrame):
+        return data
+    if isinstance(data, pl.LazyFrame):
+        return data.collect()
+    if not (isinstance(data, dict) or hasattr(data, "__arrow_c_stream__")):
+        raise ForestryError(
+            f"data must be a polars or pandas frame, an Arrow table or a dict of columns, not {type(data).__name__}."
+        )
+    try:
+        return pl.DataFrame(data)
+    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        raise ForestryError(f"data cannot be made a polars frame: {error}") from None
+
+
+def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """Just these columns, taken literally: to `select`, "*" and "^a$" are patterns."""
+    positions = dict(zip(frame.columns, range(frame.width), strict=True))
+    try:
+        return frame[:, [positions[name] for name in names]]
+    except KeyError:
+        absent = [name for name in names if name not in positions]
+        raise ForestryError(
+            f"The data has no column {listing(absent)}.{_likely_cause(frame, absent[0])}"
+        ) from None
+
+
+def _likely_cause(frame: pl.DataFrame, name: str) -> str:
+    header = frame.columns[0] if frame.width else ""
+    if frame.width == 1 and (separator := re.search(r"[;\t|,]", header)):
+        return f" Its only column is {header!r:.60}: read the file with separator={separator[0]!r}."
+    for number, row in enumerate(frame.head(10).iter_rows(), start=1):
+        if any(isinstance(cell, str) and name in re.split(r"[;\t|,]", cell) for cell in row):
+            return f" That name is in row {number}: read the file with skip_rows, to start at its header."
+    return suggestion(name, frame.columns)

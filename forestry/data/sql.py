@@ -1,0 +1,57 @@
+"""Names and values as SQL that polars reads back exactly."""
+
+import datetime
+import re
+
+import polars as pl
+
+
+def identifier(name: str) -> str:
+    """The bare name where SQL takes it for that column, and otherwise the name in quotes."""
+    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+        try:
+            if pl.sql_expr(f"NOT {name} AND {name} > 0").meta.root_names() == [name, name]:
+                return name
+        except pl.exceptions.PolarsError:  # a keyword
+            pass
+    return '"' + name.replace('"', '""') + '"'
+
+
+def text(value: str) -> str:
+    return "'" + value.replace("'", "''") + "'"
+
+
+def number(value: float) -> str:
+    """The shortest spelling of this very float."""
+    if abs(value) == float("inf"):
+        return f"CAST('{value}' AS DOUBLE)"
+    return str(int(value)) if value == int(value) and abs(value) < 1e15 else repr(float(value))
+
+
+def nan_to_null(sql: str) -> str:
+    """polars ranks NaN above every number; for forestry it is missing."""
+    return f"NULLIF({sql}, CAST('NaN' AS DOUBLE))"
+
+
+def labelled(sql: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list[str]]:
+    """An expression and literals that match the values of `sql` which have these labels."""
+    if dtype.is_float():
+        return sql, [number(float(label)) for label in labels] if dtype == pl.Float64 else [
+            f"CAST({text(label)} AS REAL)" for label in labels
+        ]
+    if dtype.is_integer() or dtype == pl.Boolean:
+        return sql, labels
+    is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
+    return sql if is_text else f"CAST({sql} AS VARCHAR)", [text(label) for label in labels]
+
+
+def comparable(sql: str, value: pl.Series) -> tuple[str, str]:
+    """An expression and a literal that compare as `sql` does with this one date, time or large integer."""
+    item = value.item()
+    if value.dtype == pl.Date:
+        return sql, f"DATE '{item}'"
+    if isinstance(item, datetime.datetime) and item.tzinfo is None and (value == item).all():
+        return sql, f"TIMESTAMP '{item}'"
+    if value.dtype.is_temporal():
+        return f"CAST({sql} AS BIGINT)", str(value.to_physical().item())
+    return sql, str(item)

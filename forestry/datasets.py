@@ -1,0 +1,22 @@
+"""The example data sets."""
+
+from importlib.resources import files
+
+import polars as pl
+
+from forestry.errors import ForestryError, suggestion
+
+
+def names() -> list[str]:
+    """The names that `load` accepts."""
+    paths = files("forestry_data").iterdir()
+    return sorted(path.name.removesuffix(".parquet") for path in paths if path.name.endswith(".parquet"))
+
+
+def load(name: str) -> pl.DataFrame:
+    """An example data set, such as "heart"."""
+    if name not in names():
+        raise ForestryError(
+            f"There is no data set {name!r}.{suggestion(str(name), names())} Choose from {names()}."
+        )
+    return pl.read_parquet(files("forestry_data").joinpath(f"{name}.parquet").read_bytes())

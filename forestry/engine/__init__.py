@@ -1,0 +1,1 @@
+"""Sampling, the one tree grower, and routing rows. Knows arrays only."""

@@ -1,0 +1,143 @@
+"""The one tree grower, behind forests, boosted rule trees and every refit."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.engine.cuts import NO_GAIN
+from forestry.engine.node import summarise_leaf
+from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Growth, Predictors, Target, Trees
+from forestry.engine.sampling import Sampling, draw_sample
+from forestry.engine.search import Search, find_split, new_search
+from forestry.engine.splits import MASK_LEVELS, partition
+from forestry.runtime.kernels import Array, kernel, step
+
+# A node is a range of the sample. `parent` and `side` say where to record what it becomes.
+_NODE = np.dtype(
+    [(field, np.int64) for field in ("start", "end", "depth", "parent", "side", "variable", "test")]
+    + [("gain", np.float64)]
+)
+
+
+class _Workspace(NamedTuple):
+    sample: Array
+    spill: Array
+    frontier: Array  # nodes that are neither split nor a leaf yet
+    search: Search
+
+
+def grow_trees(
+    predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, seeds: Array
+) -> Trees:
+    """Grow one tree for each seed, on the calling thread. With many classes, those must be the strata."""
+    rows, count = sampling.largest_sample, len(seeds)
+    leaves = max(1, min(rows // growth.min_leaf, growth.max_leaves, 2 ** min(growth.max_depth, 30)))
+    # Only the smaller child's levels are listed, and a row is in the smaller child log2(rows) times at most.
+    long_lists = (predictors.levels[predictors.nominal] > MASK_LEVELS).any()
+    list_room = rows * (rows.bit_length() + 3) if long_lists else 0
+    trees = Trees(
+        seeds,
+        np.zeros(count + 1, np.int64),
+        np.zeros(count + 1, np.int64),
+        np.empty((count * leaves, 4), np.int32),
+        np.empty((count * leaves, target.outputs)),
+        np.empty(count * list_room, np.uint32),
+    )
+    sample, spill = np.empty((2, len(sampling.rows) + 1), np.uint32)
+    search = new_search(predictors, target, growth, rows)
+    _grow_each(
+        predictors,
+        target,
+        sampling,
+        growth,
+        _Workspace(sample, spill, np.empty(leaves, _NODE), search),
+        trees,
+    )
+    return Trees(*(array.copy() for array in trees.part(slice(0, count))))
+
+
+@kernel
+def _grow_each(
+    predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, work: _Workspace, trees: Trees
+) -> None:
+    search = work.search
+    for tree in range(len(trees.seeds)):
+        search.stream[0], search.lists_used[0] = trees.seeds[tree], 0
+        for i in range(len(search.pool)):
+            search.pool[i] = growth.variables[i]
+        size, _ = draw_sample(sampling, search.stream, work.sample, work.spill)
+        first, first_list = trees.split_starts[tree], trees.list_starts[tree]
+        out = trees.splits[first:], trees.leaves[first + tree :], trees.level_lists[first_list:]
+        trees.split_starts[tree + 1] = first + _grow_one(predictors, target, growth, size, work, out)
+        trees.list_starts[tree + 1] = first_list + search.lists_used[0]
+
+
+@step
+def _grow_one(
+    predictors: Predictors,
+    target: Target,
+    growth: Growth,
+    size: int,
+    work: _Workspace,
+    out: tuple[Array, Array, Array],
+) -> int:
+    """Grow a tree on `work.sample[:size]` into `out`, and return its number of splits."""
+    splits, leaves, level_lists = out
+    frontier = work.frontier
+    _open(frontier[0], 0, size, 0, -1, LEFT)
+    waiting, searched, split_count, leaf_count = 1, 0, 0, 0
+    while waiting:
+        may_grow = split_count + 1 < growth.max_leaves
+        for i in range(searched, waiting):
+            node = frontier[i]
+            if (
+                may_grow
+                and node["depth"] < growth.max_depth
+                and node["end"] - node["start"] >= 2 * growth.min_leaf
+            ):
+                rows = work.sample[node["start"] : node["end"]]
+                found = find_split(predictors, target, growth, rows, work.search, level_lists)
+                node["gain"], node["variable"], node["test"] = found
+
+        waiting = searched = waiting - 1
+        chosen = waiting if growth.max_leaves == UNLIMITED else _largest_gain(frontier[: waiting + 1])
+        node = frontier[chosen]
+        start, end, depth, parent, side = (
+            node["start"],
+            node["end"],
+            node["depth"],
+            node["parent"],
+            node["side"],
+        )
+        gain, variable, test = node["gain"], node["variable"], node["test"]
+        frontier[chosen] = frontier[waiting]
+
+        rows = work.sample[start:end]
+        if may_grow and gain != NO_GAIN:
+            child, split_count = split_count, split_count + 1
+            splits[child, VARIABLE], splits[child, TEST] = variable, test
+            middle = start + partition(rows, predictors.codes[variable], test, level_lists, work.spill)
+            _open(frontier[waiting], middle, end, depth + 1, child, RIGHT)
+            _open(frontier[waiting + 1], start, middle, depth + 1, child, LEFT)
+            waiting += 2
+        else:
+            summarise_leaf(target, rows, leaves[leaf_count])
+            child, leaf_count = ~leaf_count, leaf_count + 1
+        if parent >= 0:
+            splits[parent, side] = child
+    return split_count
+
+
+@step
+def _open(node: np.void, start: int, end: int, depth: int, parent: int, side: int) -> None:
+    node["start"], node["end"], node["depth"] = start, end, depth
+    node["parent"], node["side"], node["gain"] = parent, side, NO_GAIN
+
+
+@step
+def _largest_gain(nodes: Array) -> int:
+    best = 0
+    for i in range(len(nodes)):
+        if nodes[i]["gain"] > nodes[best]["gain"]:
+            best = i
+    return best

@@ -1,0 +1,119 @@
+"""The response within one node, as the scores that variable choice and cut search both read.
+
+A node's rows fall in groups: one per class present if there are many classes, and otherwise just
+one. A row's score is its weight in the first case, and its weighted, centred value in the second.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.engine.records import Target
+from forestry.runtime.kernels import Array, step, summing_step
+
+
+class Scores(NamedTuple):
+    values: Array  # by position in the node
+    weights: Array
+    group_ends: Array  # (outputs,) int64; samples list rows class by class, and splits keep the order
+    group_totals: Array  # sum of scores
+    group_precisions: Array  # 1 / sum of squared scores
+
+
+class Tally(NamedTuple):
+    """Sums by code for one variable in one node. All zero between uses."""
+
+    present: Array  # uint32: the codes met
+    counts: Array
+    weights: Array
+    sums: Array  # (codes, groups)
+
+
+def new_scores(rows: int, outputs: int) -> Scores:
+    return Scores(np.empty(rows), np.empty(rows), np.empty(outputs, np.int64), *np.empty((2, outputs)))
+
+
+def new_tally(levels: int, outputs: int) -> Tally:
+    codes = levels + 2
+    return Tally(
+        np.empty(codes, np.uint32), np.zeros(codes, np.int64), np.zeros(codes), np.zeros((codes, outputs))
+    )
+
+
+@step
+def score_node(target: Target, rows: Array, scores: Scores) -> int:
+    """Fill `scores` and return the number of groups, or 0 if the response is constant."""
+    values, weights = scores.values[: len(rows)], scores.weights[: len(rows)]
+    origin, varies = target.values[rows[0]], False
+    for i in range(len(rows)):
+        values[i], weights[i] = target.values[rows[i]] - origin, target.weights[rows[i]]
+        varies |= values[i] != 0
+    if not varies:
+        return 0
+    if target.outputs == 1:
+        scores.group_ends[0], scores.group_totals[0] = len(rows), 0.0
+        scores.group_precisions[0] = 1 / _centre(values, weights)
+        return 1
+    groups, total, squares = 0, 0.0, 0.0
+    for i in range(len(rows)):
+        total, squares = total + weights[i], squares + weights[i] * weights[i]
+        if i + 1 == len(rows) or values[i + 1] != values[i]:
+            scores.group_ends[groups], scores.group_totals[groups] = i + 1, total
+            scores.group_precisions[groups] = 1 / squares
+            groups, total, squares = groups + 1, 0.0, 0.0
+        values[i] = weights[i]
+    return groups
+
+
+@summing_step
+def _centre(values: Array, weights: Array) -> float:
+    total = weight = squares = 0.0
+    for i in range(len(values)):
+        total, weight = total + weights[i] * values[i], weight + weights[i]
+    mean = total / weight
+    for i in range(len(values)):
+        values[i] = weights[i] * (values[i] - mean)
+        squares += values[i] * values[i]
+    return squares
+
+
+@step
+def summarise_leaf(target: Target, rows: Array, leaf: Array) -> None:
+    """Write the rows' weighted mean, or their class shares."""
+    for output in range(len(leaf)):
+        leaf[output] = 0.0
+    weight = 0.0
+    for i in range(len(rows)):
+        row = rows[i]
+        weight += target.weights[row]
+        if target.outputs == 1:
+            leaf[0] += target.weights[row] * target.values[row]
+        else:
+            leaf[int(target.values[row])] += target.weights[row]
+    for output in range(len(leaf)):
+        leaf[output] /= weight
+
+
+@step
+def fill_tally(column: Array, rows: Array, scores: Scores, groups: int, tally: Tally) -> int:
+    """Sum the scores by code, and return how many codes are present."""
+    present, start = 0, np.uint64(0)
+    for group in range(groups):
+        end = np.uint64(scores.group_ends[group])
+        for i in range(start, end):
+            code = column[rows[i]]
+            tally.present[np.uint64(present)] = code
+            present += tally.counts[code] == 0
+            tally.counts[code] += 1
+            tally.weights[code] += scores.weights[i]
+            tally.sums[code, group] += scores.values[i]
+        start = end
+    return present
+
+
+@step
+def clear_tally(tally: Tally, present: int, groups: int) -> None:
+    for group in range(groups):
+        for i in range(present):
+            code = tally.present[i]
+            tally.counts[code], tally.weights[code], tally.sums[code, group] = 0, 0.0, 0.0

@@ -1,0 +1,115 @@
+"""Sending rows down trees."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
+from forestry.engine.splits import goes_right
+from forestry.runtime.kernels import Array, kernel, step
+
+_LANES = 256
+
+
+class Tree(NamedTuple):
+    root: int
+    splits: Array
+    leaves: Array
+    level_lists: Array
+
+
+@step
+def one_tree(trees: Trees, tree: int) -> Tree:
+    start, end = trees.split_starts[tree], trees.split_starts[tree + 1]
+    leaves = trees.leaves[start + tree : end + tree + 1]
+    return Tree(
+        0 if end > start else ~0,
+        trees.splits[start:end],
+        leaves,
+        trees.level_lists[trees.list_starts[tree] :],
+    )
+
+
+@step
+def child(tree: Tree, node: int, code: int) -> int:
+    split = tree.splits[np.uint32(node)]
+    return split[np.uint32(LEFT + goes_right(split[TEST], code, tree.level_lists))]
+
+
+@step
+def find_leaves(tree: Tree, codes: Array, rows: Array, nodes: Array, active: Array) -> None:
+    """Write the leaf of each of `rows` to `nodes`, as ~leaf.
+
+    Many rows descend together, a level at a time, so that the processor overlaps their loads.
+    """
+    for first in range(0, len(rows), _LANES):
+        moving = min(_LANES, len(rows) - first)
+        for lane in range(moving):
+            nodes[first + lane], active[lane] = tree.root, first + lane
+        while moving and tree.root == 0:
+            lanes, moving = moving, 0
+            for lane in range(lanes):
+                i = active[lane]
+                variable = np.uint32(tree.splits[np.uint32(nodes[i]), VARIABLE])
+                node = child(tree, nodes[i], codes[variable, rows[i]])
+                nodes[i], active[np.uint64(moving)] = node, i
+                moving += node >= 0
+
+
+def add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array) -> None:
+    """Add every tree's leaf for `rows[i]` to `sums[i]`."""
+    _add_predictions(trees, codes, rows, sums, np.empty(len(rows), np.int32), np.empty(_LANES, np.uint32))
+
+
+@kernel
+def _add_predictions(
+    trees: Trees, codes: Array, rows: Array, sums: Array, nodes: Array, active: Array
+) -> None:
+    for index in range(len(trees.seeds)):
+        tree = one_tree(trees, index)
+        find_leaves(tree, codes, rows, nodes, active)
+        for output in range(sums.shape[1]):
+            for i in range(len(rows)):
+                sums[i, output] += tree.leaves[np.uint32(~nodes[i]), output]
+
+
+class Visits(NamedTuple):
+    """Where some rows end up in each of some trees."""
+
+    starts: Array  # (trees + 1,): tree t's visits are starts[t]:starts[t + 1]
+    rows: Array
+    leaves: Array  # indexes into `Trees.leaves`
+
+
+def visit(trees: Trees, codes: Array, starts: Array, rows: Array) -> Visits:
+    """Send `rows[starts[t] : starts[t + 1]]` down tree t."""
+    visits = Visits(starts, rows, np.empty(len(rows), np.int32))
+    _visit(trees, codes, visits, np.empty(_LANES, np.uint32))
+    return visits
+
+
+@kernel
+def _visit(trees: Trees, codes: Array, visits: Visits, active: Array) -> None:
+    for index in range(len(trees.seeds)):
+        start, end = visits.starts[index], visits.starts[index + 1]
+        leaves, first_leaf = visits.leaves[start:end], trees.split_starts[index] + index
+        find_leaves(one_tree(trees, index), codes, visits.rows[start:end], leaves, active)
+        for i in range(len(leaves)):
+            leaves[i] = first_leaf + ~leaves[i]
+
+
+def split_depths(trees: Trees) -> Array:
+    """The depth of each split; a root has depth 0."""
+    depths = np.zeros(len(trees.splits), np.int32)
+    _fill_depths(trees, depths)
+    return depths
+
+
+@kernel
+def _fill_depths(trees: Trees, depths: Array) -> None:
+    for index in range(len(trees.seeds)):
+        start = trees.split_starts[index]
+        for split in range(start, trees.split_starts[index + 1]):  # parents come before their children
+            for side in (LEFT, RIGHT):
+                if trees.splits[split, side] >= 0:
+                    depths[start + trees.splits[split, side]] = depths[split] + 1

@@ -1,0 +1,46 @@
+"""A split's test, packed in one int32: its kind in the low two bits and a payload above them."""
+
+import numpy as np
+
+from forestry.runtime.kernels import Array, step
+
+# Ordered variables. Subtracting the kind wraps the missing code 0 round to the largest code.
+MISSING_LEFT, MISSING_RIGHT = 0, 1
+# Categories. The named levels go right, to the smaller child, so any other level joins the larger.
+LEVEL_MASK = 2  # the payload has a bit per code
+LEVEL_LIST = 3  # the payload points into the tree's level lists: a count, then sorted codes
+MASK_LEVELS = 27  # 29 payload bits, less the codes for missing and unseen
+
+
+@step
+def pack_test(kind: int, payload: int) -> int:
+    return payload << 2 | kind
+
+
+@step
+def goes_right(test: int, code: int, level_lists: Array) -> bool:
+    kind, payload = test & 3, test >> 2
+    if kind <= MISSING_RIGHT:
+        return bool(np.uint32(np.int64(code) - kind) > np.uint32(payload))
+    if kind == LEVEL_MASK:
+        return bool(payload >> np.int64(code) & 1)
+    low, size = payload + 1, np.int64(level_lists[payload])
+    while size > 1:
+        half = size >> 1
+        low += half * (level_lists[low + half] <= code)
+        size -= half
+    return bool(level_lists[low] == code)
+
+
+@step
+def partition(rows: Array, column: Array, test: int, level_lists: Array, spill: Array) -> int:
+    """Put the rows that go left first, keeping both sides in order, and return their number."""
+    left = right = 0
+    for i in range(len(rows)):
+        row = rows[i]
+        rows[np.uint64(left)] = spill[np.uint64(right)] = row  # both, to spare a branch
+        side = goes_right(test, column[row], level_lists)
+        left, right = left + 1 - side, right + side
+    for i in range(right):
+        rows[np.uint64(left + i)] = spill[i]
+    return left

@@ -1,0 +1,42 @@
+"""Random numbers for kernels: a SplitMix64 stream per tree, so threads cannot change a result."""
+
+from enum import IntEnum
+
+import numpy as np
+
+from forestry.runtime.kernels import Array, step
+
+
+class Purpose(IntEnum):
+    """Each use of the user's seed gets streams of its own."""
+
+    TREES = 0
+    SIGNIFICANCE = 1
+    RULES = 2
+    FOLDS = 3
+
+
+def spawn_seeds(seed: int, purpose: Purpose, count: int) -> Array:
+    return np.random.SeedSequence(seed, spawn_key=(int(purpose),)).generate_state(count, np.uint64)
+
+
+@step
+def random_bits(stream: Array) -> np.uint64:
+    """The next 32 random bits. `stream` is one uint64 of state."""
+    stream[0] += np.uint64(0x9E3779B97F4A7C15)
+    bits = stream[0]
+    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return bits >> np.uint64(32)
+
+
+@step
+def random_below(stream: Array, bound: int) -> int:
+    return np.int64((random_bits(stream) * np.uint64(bound)) >> np.uint64(32))  # type: ignore[return-value]
+
+
+@step
+def draw_next(stream: Array, items: Array, drawn: int) -> None:
+    """Swap a random one of `items[drawn:]` into `items[drawn]`: one step of a shuffle."""
+    here, other = np.uint64(drawn), np.uint64(drawn + random_below(stream, len(items) - drawn))
+    items[here], items[other] = items[other], items[here]

@@ -1,0 +1,1 @@
+"""Result frames as text and HTML."""

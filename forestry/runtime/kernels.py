@@ -1,0 +1,42 @@
+"""The decorators that turn plain loops into machine code.
+
+Kernels allocate nothing: callers hand them their scratch and output arrays. That lets them run
+without numba's reference counting, which would otherwise dominate the time spent in small nodes.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+from numpy.typing import NDArray
+
+Array = NDArray[Any]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+
+# numba's cache misses edits to callees in other files. All such callees live in the engine.
+_SOURCES = [Path(__file__), *sorted(Path(__file__).parents[1].glob("engine/*.py"))]
+_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+
+
+def kernel(function: Function) -> Function:
+    """A loop that Python calls: compiled on first use, then cached on disk."""
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
+    except RuntimeError:  # no writable cache folder
+        return cast(Function, numba.njit(**_OPTIONS)(function))
+
+
+def step(function: Function) -> Function:
+    """A part of a kernel, compiled into its callers."""
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+
+
+def summing_step(function: Function) -> Function:
+    """A step whose sums may be reordered, so that they vectorise."""
+    options = {**_OPTIONS, "fastmath": {"reassoc", "contract", "nsz"}}
+    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function))

@@ -1,0 +1,1 @@
+"""Performance, importance, tests and rules, from arrays and the engine."""

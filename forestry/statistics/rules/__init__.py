@@ -1,0 +1,1 @@
+"""RuleFit: boosted trees propose rules, and a lasso chooses among them."""

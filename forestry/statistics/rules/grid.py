@@ -1,0 +1,85 @@
+"""Turning a tree's splits into conditions with round cuts, on a grid that the response has no part in."""
+
+import math
+
+import numpy as np
+
+from forestry.engine.records import Predictors
+from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MISSING_RIGHT
+from forestry.runtime.kernels import Array
+from forestry.statistics.rules.terms import Columns, Condition, Levels, Range
+
+
+class Grid:
+    """Each variable's cuts are worked out when first needed, since wide data uses few of them."""
+
+    def __init__(self, predictors: Predictors, columns: Columns) -> None:
+        self.predictors, self.columns = predictors, columns
+        self._steps = int(np.clip(math.sqrt(predictors.codes.shape[1]), 10, 100))
+        self._edges: dict[int, tuple[Array, Array]] = {}
+        self._cuts: dict[tuple[int, int], float] = {}
+
+    def sides(self, variable: int, test: int, level_lists: Array) -> tuple[Condition, Condition]:
+        """The conditions for a split's left and right child. They speak of missing values only if there are any."""
+        kind, payload = test & 3, test >> 2
+        levels, incomplete = int(self.predictors.levels[variable]), bool(self.predictors.incomplete[variable])
+        if kind in (LEVEL_MASK, LEVEL_LIST):
+            if kind == LEVEL_MASK:
+                right = frozenset(code for code in range(levels + 1) if payload >> code & 1)
+            else:
+                right = frozenset(level_lists[payload + 1 : payload + 1 + level_lists[payload]].tolist())
+            left = frozenset(range(1, levels + 1)) - right
+            return Levels(variable, left, levels, incomplete and 0 not in right), Levels(
+                variable, right - {0}, levels, 0 in right
+            )
+        if payload + kind == 0:
+            return Range(variable, np.inf, np.inf, True), Range(variable, -np.inf, np.inf, False)
+        cut = self._round_cut(variable, payload + kind)
+        return (
+            Range(variable, -np.inf, cut, incomplete and kind != MISSING_RIGHT),
+            Range(variable, cut, np.inf, incomplete and kind == MISSING_RIGHT),
+        )
+
+    def _round_cut(self, variable: int, code: int) -> float:
+        """The grid's stand-in for the cut just above `code`: the roundest number in its stretch of bins."""
+        gaps = int(self.predictors.levels[variable]) - 1
+        width = math.ceil(gaps / self._steps)
+        first = (code - 1) // width * width
+        if (variable, first) not in self._cuts:
+            lowest, highest = self._bin_edges(variable)
+            self._cuts[variable, first] = roundest(highest[first], lowest[min(first + width, gaps)])
+        return self._cuts[variable, first]
+
+    def _bin_edges(self, variable: int) -> tuple[Array, Array]:
+        if variable not in self._edges:
+            ordered = np.sort(self.columns(variable))
+            sizes = np.bincount(
+                self.predictors.codes[variable], minlength=self.predictors.levels[variable] + 1
+            )[1:]
+            ends = np.cumsum(sizes)
+            self._edges[variable] = (
+                ordered[np.minimum(ends - sizes, ends[-1] - 1)],
+                ordered[np.maximum(ends - 1, 0)],
+            )
+        return self._edges[variable]
+
+
+def roundest(low: np.floating, high: np.floating) -> float:
+    """The number with the fewest digits in [low, high), as compared at the precision of those two."""
+    if low <= 0 < high:
+        return 0.0
+    largest = float(np.finfo(type(low)).max)
+    start, end = max(float(low), -largest), min(float(high), largest)
+    if math.isinf(low) or math.isinf(high):  # keep near the finite end
+        start, end = (
+            (max(2 * end - 1, -largest), end) if math.isinf(low) else (start, min(2 * start, largest))
+        )
+    top = math.floor(math.log10(max(abs(start), abs(end), 1e-300)))
+    for exponent in range(top, max(top - 17, -305), -1):
+        for multiple in (5, 1):
+            middle = round((start / 2 + end / 2) / 10.0**exponent / multiple)
+            for steps in (middle, middle - 1, middle + 1):
+                number = float(f"{steps * multiple}e{exponent}")
+                if abs(number) <= largest and low <= number < high:
+                    return number
+    return start

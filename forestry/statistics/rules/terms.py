@@ -1,0 +1,127 @@
+"""The terms of a rule model, and their values on any rows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.runtime.kernels import Array
+
+# A variable's values on some rows: floats with NaN for missing or, for a category, codes with 0.
+Columns = Callable[[int], Array]
+
+
+class Range(NamedTuple):
+    """above < x <= up_to. An infinite bound is no bound, and above = inf admits no value."""
+
+    variable: int
+    above: float
+    up_to: float
+    or_missing: bool
+
+    def holds(self, values: Array) -> Array:
+        inside = (
+            values <= self.up_to if self.above == -np.inf else (values > self.above) & (values <= self.up_to)
+        )
+        return inside | np.isnan(values) if self.or_missing else inside
+
+    def merge(self, other: "Range") -> "Range":
+        above, up_to = max(self.above, other.above), min(self.up_to, other.up_to)
+        bounds = (above, up_to) if above < up_to else (np.inf, np.inf)
+        return Range(self.variable, *bounds, self.or_missing and other.or_missing)
+
+
+class Levels(NamedTuple):
+    """x is one of `codes`, out of 1..`levels`."""
+
+    variable: int
+    codes: frozenset[int]
+    levels: int
+    or_missing: bool
+
+    @property
+    def by_exclusion(self) -> bool:
+        """Is it shorter to name the other levels? Then it also holds for a level that is new."""
+        return 2 * len(self.codes) > self.levels + 1 or len(self.codes) == self.levels
+
+    def holds(self, values: Array) -> Array:
+        table = np.zeros(self.levels + 2, bool)
+        table[list(self.codes)], table[0], table[-1] = True, self.or_missing, self.by_exclusion
+        return table[values]
+
+    def merge(self, other: "Levels") -> "Levels":
+        return Levels(
+            self.variable, self.codes & other.codes, self.levels, self.or_missing and other.or_missing
+        )
+
+
+Condition = Range | Levels
+
+
+@dataclass(frozen=True)
+class Rule:
+    conditions: tuple[Condition, ...] = ()  # one per variable, in the variables' order
+
+    @property
+    def variables(self) -> list[int]:
+        return [condition.variable for condition in self.conditions]
+
+    def narrowed(self, condition: Condition) -> "Rule":
+        by_variable = {own.variable: own for own in self.conditions}
+        own = by_variable.get(condition.variable)
+        by_variable[condition.variable] = condition if own is None else own.merge(condition)  # type: ignore[arg-type]
+        return Rule(tuple(by_variable[variable] for variable in sorted(by_variable)))
+
+    def values(self, columns: Columns) -> Array:
+        return reduce(np.logical_and, (own.holds(columns(own.variable)) for own in self.conditions))
+
+
+@dataclass(frozen=True)
+class Linear:
+    """A variable held within limits, with `fill` where it is missing."""
+
+    variable: int
+    lower: float
+    upper: float
+    fill: float
+
+    @property
+    def variables(self) -> list[int]:
+        return [self.variable]
+
+    def values(self, columns: Columns) -> Array:
+        values = columns(self.variable).astype(float)
+        return np.where(np.isnan(values), self.fill, np.clip(values, self.lower, self.upper))
+
+
+def winsorised(variable: int, values: Array) -> Linear | None:
+    """The linear term learned from these values, unless a rule says as much."""
+    finite = np.sort(values[np.isfinite(values)]).astype(float)
+    if (finite[1:] != finite[:-1]).sum() < 2:
+        return None
+    tail = int(0.025 * len(finite))
+    lower, upper = finite[[tail, -1 - tail]] if finite[tail] < finite[-1 - tail] else finite[[0, -1]]
+    if not 1e-100 < upper / 2 - lower / 2 < 1e100:  # its square would not be a float
+        return None
+    return Linear(variable, float(lower), float(upper), float(np.clip(finite, lower, upper).mean()))
+
+
+Term = Rule | Linear
+
+
+@dataclass(frozen=True)
+class RuleModel:
+    """link[output] = intercept[output] + the sum of coefficient x term over that output's terms."""
+
+    intercepts: Array
+    terms: list[Term]
+    outputs: Array
+    coefficients: Array
+
+    def link(self, columns: Columns, rows: int) -> Array:
+        link = np.repeat(self.intercepts[:, None], rows, axis=1)
+        for term, output, coefficient in zip(self.terms, self.outputs, self.coefficients, strict=True):
+            link[output] += coefficient * term.values(columns)
+        return link
