@@ -6,87 +6,94 @@ from forestry.runtime.kernels import Array, kernel, step
 
 MAX_BINS = 255
 _TAIL_BINS = 16
+_FEW_CUTS = 8
 
 
-def bin_marks(rows: int, bins: int) -> Array:
+def bin_marks(rows: int) -> Array:
     """The shares of a column at which bins end: even, but ever finer in the tails, where signal may hide."""
-    tail = int(np.clip(2 * np.log2(rows / bins), 0, _TAIL_BINS))
-    even = np.linspace(0, 1, bins - 2 * tail + 1)[1:-1]
+    tail = int(np.clip(2 * np.log2(rows / MAX_BINS), 0, _TAIL_BINS))
+    even = np.linspace(0, 1, MAX_BINS - 2 * tail + 1)[1:-1]
     fine = even[0] * np.geomspace(1, 1 / (rows * even[0]), tail + 1)[1:]
     return np.concatenate([fine[::-1], even, 1 - fine])
 
 
-def learn_cuts(ordered: Array, marks: Array) -> tuple[Array, Array]:
-    """Cuts for each sorted row of `ordered`, end to end, and how many each row has."""
-    cuts = np.empty(len(ordered) * min(len(marks), ordered.shape[1]) + 1)
-    counts = np.empty(len(ordered), np.int64)
-    used = _learn_cuts(ordered, marks, cuts, counts, np.empty(ordered.shape[1] + 1, np.uint32))
-    return cuts[:used].copy(), counts
+def learn_cuts(ordered: Array, marks: Array) -> tuple[Array, Array, Array]:
+    """For the sorted rows of `ordered`: their cuts end to end, where each row's start, and its largest magnitude."""
+    variables, rows = ordered.shape
+    cuts = np.empty(variables * min(len(marks), rows - 1))
+    starts, magnitudes = np.zeros(variables + 1, np.int64), np.zeros(variables)
+    _learn_cuts(ordered, marks, cuts, starts, magnitudes, np.empty(rows + 1, np.uint32))
+    return cuts if starts[-1] == len(cuts) else cuts[: starts[-1]].copy(), starts, magnitudes
 
 
 @kernel
-def _learn_cuts(ordered: Array, marks: Array, cuts: Array, counts: Array, run_ends: Array) -> int:
-    used = 0
+def _learn_cuts(ordered: Array, marks: Array, cuts: Array, starts: Array, magnitudes: Array, run_ends: Array) -> None:
     for variable in range(len(ordered)):
-        values = ordered[variable]
+        values, own = ordered[variable], cuts[starts[variable] :]
         size = len(values)
         while size and np.isnan(values[size - 1]):
             size -= 1
-        runs = 0
-        for i in range(1, size):
-            run_ends[np.uint64(runs)] = i
-            runs += values[i] != values[i - 1]
-        run_ends[runs] = size
-        count = runs if runs <= len(marks) else _thin(run_ends[: runs + 1], marks)
+        magnitudes[variable] = max(-values[0], values[size - 1]) if size else 0.0
+        count = _find_runs(values[:size], run_ends) - 1
+        if count > len(marks):
+            count = _thin(run_ends[: count + 1], marks)
         for i in range(count):
             below, above = values[run_ends[i] - np.uint32(1)], values[run_ends[i]]
             middle = below / 2 + above / 2
-            cuts[np.uint64(used + i)] = middle if below <= middle < above else below
-        counts[variable], used = count, used + count
-    return used
+            own[i] = middle if (below <= middle) & (middle < above) else below
+        starts[variable + 1] = starts[variable] + count
+
+
+@step
+def _find_runs(values: Array, run_ends: Array) -> int:
+    runs = 0
+    for first in range(1, len(values), 32):
+        stretch = values[first - 1 : first + 32]
+        if stretch[0] != stretch[-1]:
+            for i in range(len(stretch) - 1):
+                run_ends[np.uint64(runs)] = first + i
+                runs += stretch[i] != stretch[i + 1]
+    run_ends[runs] = len(values)
+    return runs + 1
 
 
 @step
 def _thin(run_ends: Array, marks: Array) -> int:
     """Keep the ends of those runs of equal values that a mark separates from the next run."""
     heaviest = 2.5 * run_ends[-1] / len(marks)  # so that a value in most rows does not use up the marks
-    total = min(float(run_ends[0]), heaviest)
+    passed = total = min(float(run_ends[0]), heaviest)
     for run in range(1, len(run_ends)):
         total += min(float(run_ends[run] - run_ends[run - 1]), heaviest)
     kept = mark = 0
-    passed = min(float(run_ends[0]), heaviest)
     for run in range(1, len(run_ends)):
-        weight = min(float(run_ends[run] - run_ends[run - 1]), heaviest)
-        middle, before = passed + weight / 2, mark
-        while mark < len(marks) and marks[mark] * total <= middle:
+        weight, before = min(float(run_ends[run] - run_ends[run - 1]), heaviest), mark
+        while mark < len(marks) and marks[mark] * total <= passed + weight / 2:
             mark += 1
         run_ends[kept] = run_ends[run - 1]
         kept, passed = kept + (mark > before), passed + weight
     return kept
 
 
-@kernel
 def assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array) -> None:
-    """`codes[variables[j]]` becomes 1 + the number of `cuts[starts[j] : starts[j + 1]]` below each of `values[j]`."""
+    """`codes[variables[j]]` becomes 1 + the number of variable j's cuts below each of `values[j]`; 0 for NaN."""
+    _assign_codes(values, cuts, starts, variables, codes, np.empty(MAX_BINS))
+
+
+@kernel
+def _assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array, padded: Array) -> None:
     for j in range(len(values)):
         own, column, out = cuts[starts[j] : starts[j + 1]], values[j], codes[variables[j]]
-        if len(own) <= 8:  # genotypes, flags and scores: comparing with every cut vectorises
+        if len(own) <= _FEW_CUTS:  # comparing with every cut vectorises
             for i in range(len(column)):
                 out[i] = column[i] == column[i]
-            for cut in range(len(own)):
-                threshold = own[cut]
+            for cut in own:
                 for i in range(len(column)):
-                    out[i] += column[i] > threshold
+                    out[i] += column[i] > cut
             continue
-        # A binary search for all rows together, with the codes as its state, so that no load waits for another.
+        for i in range(len(padded)):
+            padded[i] = own[i] if i < len(own) else np.inf
         for i in range(len(column)):
-            out[i] = 0
-        size = len(own) + 1
-        while size > 1:
-            half = size >> 1
-            probes = own[half - 1 :]
-            for i in range(len(column)):
-                out[i] += half * (probes[out[i]] < column[i])
-            size -= half
-        for i in range(len(column)):
-            out[i] += column[i] == column[i]
+            value, below = column[i], np.uint64(0)
+            for bit in range(7, -1, -1):  # a binary search that unrolls, and has no branch to mispredict
+                below += np.uint64(padded[below + np.uint64((1 << bit) - 1)] < value) << np.uint64(bit)
+            out[i] = below + np.uint64(value == value)

@@ -26,6 +26,13 @@ class Encoding:
     levels: Array  # (variables,) int32; 0 for an identifier, which is never used
     nominal: Array  # (variables,) bool
 
+    @property
+    def measured(self) -> Array:
+        """Which variables are amounts, so that a slope per unit has a meaning."""
+        amounts = np.array([name not in self.numbers.rankings for name in self.variables.names])
+        amounts[self.labelled] = False
+        return amounts
+
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The variables of new data, checked against the kinds that they had in training."""
         values = self.variables.read(frame)
@@ -66,12 +73,11 @@ class Encoding:
 
     def column(self, values: pl.DataFrame, variable: int) -> Array:
         """One variable, unbinned: a category's codes, and otherwise floats with NaN for missing."""
-        alone = np.array([variable])
         if variable not in self.labelled:
-            floats = as_floats(values, alone, self.numbers.rankings)[0]
+            floats = as_floats(values[:, [variable]], self.numbers.rankings)[0]
             # polars compares a Float32 with a number in single precision, and so must a rule.
             return floats.astype(np.float32) if values.to_series(variable).dtype == pl.Float32 else floats
-        codes = self._label_codes(values, alone)[0]
+        codes = self._label_codes(values, np.array([variable]))[0]
         return codes if self.nominal[variable] else np.where(codes == 0, np.nan, codes)
 
 
@@ -96,11 +102,12 @@ def learn_encoding(
         )
 
     codes = _new_codes(levels, values.height)
-    ranked = np.flatnonzero(kinds == TEMPORAL).tolist()
+    ranked = [names[j] for j in np.flatnonzero(kinds == TEMPORAL)]
     numbers = learn_numbers(
         values, np.flatnonzero((kinds != TEXT) & (kinds != CATEGORY)), ranked, codes, threads
     )
-    levels[numbers.variables] = numbers.levels
+    for block in numbers.blocks:
+        levels[block.variables] = np.diff(block.starts) + 1
     encoding = Encoding(variables, dtypes, numbers, categories, labelled, levels, nominal)
     encoding.encode_labels(values, codes)
     return encoding, codes, notes

@@ -25,11 +25,11 @@ def as_frame(data: Any) -> pl.DataFrame:
 
 def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Just these columns, taken literally: to `select`, "*" and "^a$" are patterns."""
-    positions = dict(zip(frame.columns, range(frame.width), strict=True))
     try:
-        return frame[:, [positions[name] for name in names]]
-    except KeyError:
-        absent = [name for name in names if name not in positions]
+        return frame[names]
+    except pl.exceptions.ColumnNotFoundError:
+        present = set(frame.columns)
+        absent = [name for name in names if name not in present]
         raise ForestryError(
             f"The data has no column {listing(absent)}.{_likely_cause(frame, absent[0])}"
         ) from None

@@ -1,91 +1,67 @@
 """Ordered variables as codes, a block of columns to a task."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from forestry.data.bins import MAX_BINS, assign_codes, bin_marks, learn_cuts
+from forestry.data.bins import assign_codes, bin_marks, learn_cuts
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
 _BLOCK_CELLS = 2**17
 _EXACT_INTEGERS = 2**53
 
+# Dates, times and huge integers do not fit a float, so they stand in by their rank among these sorted values.
+Rankings = dict[str, pl.Series]
+
+
+class _Block(NamedTuple):
+    variables: Array
+    names: list[str]
+    cuts: Array  # the variables' cuts end to end
+    starts: Array  # and where each variable's begin
+
 
 @dataclass(frozen=True)
 class Numbers:
-    variables: Array
-    cuts: list[Array]  # for each block of variables, their cuts end to end
-    starts: list[Array]  # and where each variable's begin
-    # Dates, times and huge integers do not fit a float, so they stand in by their rank among these.
-    rankings: dict[int, pl.Series]
-
-    @property
-    def levels(self) -> Array:
-        return np.concatenate([np.zeros(0, int), *(np.diff(starts) + 1 for starts in self.starts)])
-
-    def cuts_of(self, variable: int) -> Array:
-        block, place = divmod(int(np.searchsorted(self.variables, variable)), len(self.starts[0]) - 1)
-        return self.cuts[block][self.starts[block][place] : self.starts[block][place + 1]]
+    blocks: list[_Block]
+    rankings: Rankings
 
     def encode(self, values: pl.DataFrame, codes: Array, threads: int) -> None:
-        parts = blocks(len(self.variables), len(self.starts[0]) - 1 if self.starts else 1)
+        def encode_block(block: _Block) -> None:
+            assign_codes(as_floats(values[block.names], self.rankings), block.cuts, block.starts, block.variables, codes)
 
-        def encode_block(block: int) -> None:
-            variables = self.variables[parts[block]]
-            floats = as_floats(values, variables, self.rankings)
-            assign_codes(floats, self.cuts[block], self.starts[block], variables, codes)
-
-        threads = threads if codes.size > _BLOCK_CELLS else 1
-        for _ in run_tasks(encode_block, range(len(parts)), threads, "Encoding"):
+        for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _BLOCK_CELLS else 1, "Encoding"):
             pass
 
 
-def learn_numbers(
-    values: pl.DataFrame, variables: Array, ranked: list[int], codes: Array, threads: int
-) -> Numbers:
+def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:
     """Learn the bins, and fill `codes[variables]` on the way."""
-    rankings = {variable: values.to_series(variable).drop_nulls().unique().sort() for variable in ranked}
-    marks = bin_marks(values.height, MAX_BINS)
+    rankings = {name: values[name].drop_nulls().unique().sort() for name in ranked}
+    marks, names = bin_marks(values.height), np.array(values.columns, object)[variables]
 
-    def learn_block(block: slice) -> tuple[Array, Array, Array]:
-        floats = as_floats(values, variables[block], rankings)
-        ordered = np.sort(floats)
-        cuts, counts = learn_cuts(ordered, marks)
-        starts = np.append(0, np.cumsum(counts))
-        assign_codes(floats, cuts, starts, variables[block], codes)
-        largest = np.fmax(
-            -ordered[:, 0],
-            np.fmax.reduce(ordered, axis=1) if np.isnan(ordered[:, -1]).any() else ordered[:, -1],
-        )
-        return cuts, starts, variables[block][largest >= _EXACT_INTEGERS]
+    def learn_block(part: slice) -> tuple[_Block, Array]:
+        floats = as_floats(values[names[part].tolist()], rankings)
+        cuts, starts, magnitudes = learn_cuts(np.sort(floats), marks)
+        assign_codes(floats, cuts, starts, variables[part], codes)
+        return _Block(variables[part], names[part].tolist(), cuts, starts), names[part][magnitudes >= _EXACT_INTEGERS]
 
-    parts = list(
-        run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding")
-    )
-    if rounded := [int(j) for *_, huge in parts for j in huge if values.to_series(j).dtype.is_integer()]:
+    parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
+    if rounded := [name for _, huge in parts for name in huge if not values[name].dtype.is_float()]:
         return learn_numbers(values, variables, ranked + rounded, codes, threads)
-    return Numbers(variables, [part[0] for part in parts], [part[1] for part in parts], rankings)
+    return Numbers([block for block, _ in parts], rankings)
 
 
-def as_floats(values: pl.DataFrame, variables: Array, rankings: dict[int, pl.Series]) -> Array:
-    """(variables, rows) float64, with NaN for missing."""
-    block = values[:, variables.tolist()]
-    for place, variable in _ranked_places(variables, rankings):
-        block.replace_column(place, _ranks(block.to_series(place), rankings[variable]))
-    array = block.to_numpy()
-    if array.dtype == object:  # decimals, and Booleans with nulls
-        array = block.cast(pl.Float64).to_numpy()
-    return np.require(array.T, np.float64, ["C", "W"])
-
-
-def _ranked_places(variables: Array, rankings: dict[int, pl.Series]) -> Iterator[tuple[int, int]]:
+def as_floats(columns: pl.DataFrame, rankings: Rankings) -> Array:
+    """(columns, rows) float64, with NaN for missing."""
     if rankings:
-        yield from (
-            (place, variable) for place, variable in enumerate(variables.tolist()) if variable in rankings
-        )
+        columns = columns.with_columns(_ranks(columns[name], rankings[name]) for name in columns.columns if name in rankings)
+    array = columns.to_numpy()
+    if array.dtype == object:  # decimals, and Booleans with nulls
+        array = columns.cast(pl.Float64).to_numpy()
+    return np.require(array.T, np.float64, ["C", "W"])
 
 
 def _ranks(column: pl.Series, ranking: pl.Series) -> pl.Series:

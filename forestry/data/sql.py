@@ -10,7 +10,7 @@ def identifier(name: str) -> str:
     """The bare name where SQL takes it for that column, and otherwise the name in quotes."""
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         try:
-            if pl.sql_expr(f"NOT {name} AND {name} > 0").meta.root_names() == [name, name]:
+            if pl.sql_expr(f"{name} > 0 AND NOT {name}").meta.root_names() == [name, name]:
                 return name
         except pl.exceptions.PolarsError:  # a keyword
             pass

@@ -13,6 +13,7 @@ from forestry.engine.association import (
 )
 from forestry.engine.cuts import NO_GAIN, level_test, nominal_cut, ordered_cut
 from forestry.engine.node import Scores, Tally, clear_tally, fill_tally, new_scores, new_tally, score_node
+from forestry.engine.prefetch import prefetch_cells
 from forestry.engine.records import Growth, Predictors, Target
 from forestry.engine.streams import draw_next
 from forestry.runtime.kernels import Array, step
@@ -20,6 +21,8 @@ from forestry.runtime.kernels import Array, step
 # A node gives up after this many draws of mtry candidates, and tries this many of each for a legal cut.
 _DRAWS = 3
 _ATTEMPTS = 4
+_LOOK_AHEAD = 2
+_CACHED_CELLS = 2**19
 
 
 class Search(NamedTuple):
@@ -80,6 +83,8 @@ def _test_candidates(
     for i in range(len(candidates)):
         variable = candidates[i]
         column = predictors.codes[variable]
+        if predictors.codes.size > _CACHED_CELLS and i + _LOOK_AHEAD < len(candidates):
+            prefetch_cells(predictors.codes[candidates[i + _LOOK_AHEAD]], rows)
         if predictors.nominal[variable] and predictors.levels[variable] > 2:
             statistic, df, kurtosis = nominal_statistic(column, rows, search.scores, groups, search.tally)
             if df > 2 * max(1, groups - 1):

@@ -47,7 +47,7 @@ class RuleFit(Model):
         self.max_terms = max_terms
         columns = TermColumns(design.encoding, design.values)
         self._problem = Problem(
-            predictors_of(design), columns, design.varying, columns.measured, design.y, len(self.classes)
+            predictors_of(design), columns, design.varying, design.encoding.measured, design.y, len(self.classes)
         )
         self._fitted = fit_rules(self._problem, np.arange(len(design.y)), max_terms, seed, threads)
 

@@ -24,12 +24,6 @@ class TermColumns:
             self._read[variable] = self._encoding.column(self._values, variable)
         return self._read[variable]
 
-    @property
-    def measured(self) -> Array:
-        """Which variables are amounts, so that a slope per unit has a meaning."""
-        numbers = self._encoding.numbers
-        return np.isin(np.arange(self._values.width), np.setdiff1d(numbers.variables, list(numbers.rankings)))
-
 
 def term_table(design: Design, model: RuleModel, description: dict[str, Array]) -> pl.DataFrame:
     labels, terms = design.response.labels, model.terms
@@ -105,7 +99,7 @@ def _range_sql(design: Design, name: str, column: pl.Series, condition: Range) -
     comparisons = []
     for operator, bound in ((">", above), ("<=", up_to)):
         if math.isfinite(bound):
-            ranking = design.encoding.numbers.rankings.get(variable)
+            ranking = design.encoding.numbers.rankings.get(column.name)
             left, right = (
                 (name, sql.number(bound))
                 if ranking is None
