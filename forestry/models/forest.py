@@ -76,7 +76,7 @@ def fit(
     rows, variables = len(design.y), design.varying
     # Drawing each class in proportion keeps a left-out row's own class from being scarce in its trees.
     strata = design.y.astype(np.uint16) if design.response.classes is not None else np.zeros(rows, np.uint16)
-    default = forest_defaults(rows, len(variables), np.bincount(strata).tolist() if strata.any() else [])
+    default = forest_defaults(rows, len(variables), len(design.response.labels))
     sampling = subsampling(np.arange(rows), strata, sample_share or default.sample_share)
     if min_leaf is not None and 2 * min_leaf > sampling.largest_sample:
         raise ForestryError(
