@@ -93,7 +93,7 @@ def _grow_one(
             if (
                 may_grow
                 and node["depth"] < growth.max_depth
-                and node["end"] - node["start"] >= 2 * growth.min_leaf
+                and node["end"] - node["start"] >= growth.min_split
             ):
                 rows = work.sample[node["start"] : node["end"]]
                 found = find_split(predictors, target, growth, rows, work.search, level_lists)

@@ -35,6 +35,7 @@ class Growth(NamedTuple):
     variables: Array  # uint32: those on offer
     mtry: int
     min_leaf: int
+    min_split: int  # at least twice min_leaf
     max_depth: int = UNLIMITED
     max_leaves: int = UNLIMITED  # if limited, the split with the best gain is made first
 

@@ -21,6 +21,9 @@ from forestry.runtime.kernels import Array, step
 # A node gives up after this many draws of mtry candidates, and tries this many of each for a legal cut.
 _DRAWS = 3
 _ATTEMPTS = 4
+# A normal quantile that noise never reaches. Past it, p says how smooth an effect is and not how well it splits.
+_BEYOND_DOUBT = 5.0
+_FEW_LEVELS = 8
 _LOOK_AHEAD = 2
 _CACHED_CELLS = 2**19
 
@@ -63,16 +66,47 @@ def find_split(
         for i in range(len(candidates)):
             draw_next(search.stream, search.pool, first + i)
         _test_candidates(predictors, candidates, rows, groups, search)
-        for _ in range(_ATTEMPTS):
-            best = _strongest(search.tests[: len(candidates)])
-            if best < 0:
-                break
-            variable = np.int64(candidates[best])
-            gain, test = _cut(predictors, variable, rows, groups, growth.min_leaf, search, level_lists)
-            if gain != NO_GAIN:
-                return gain, variable, test
-            search.tests[best, 1] = 0.0
+        found = _cut_strongest(predictors, growth, candidates, rows, groups, search, level_lists)
+        if found[0] != NO_GAIN:
+            return found
     return NO_GAIN, 0, 0
+
+
+@step
+def _cut_strongest(
+    predictors: Predictors, growth: Growth, candidates: Array, rows: Array, groups: int, search: Search, level_lists: Array
+) -> tuple[float, int, int]:
+    """Cut the candidate with the smallest p that has a legal cut. Among those beyond doubt, the gain decides."""
+    tests, scores, tally = search.tests[: len(candidates)], search.scores, search.tally
+    best_gain, best_variable, best_test, list_start = NO_GAIN, 0, 0, search.lists_used[0]
+    for _ in range(_ATTEMPTS):
+        next_best = _strongest(tests)
+        if next_best < 0:
+            break
+        variable = np.int64(candidates[next_best])
+        statistic, df = tests[next_best, 0], tests[next_best, 1]
+        # The gain of many levels is inflated by their number, so they compete by p alone.
+        contests = statistic > _BEYOND_DOUBT**2 and df <= _FEW_LEVELS * max(1, groups - 1)
+        contests = contests and evidence(statistic, df) > _BEYOND_DOUBT
+        if best_gain != NO_GAIN and not contests:
+            break
+        tests[next_best, 1] = 0.0
+        present = fill_tally(predictors.codes[variable], rows, scores, groups, tally)
+        if predictors.nominal[variable]:
+            gain, codes = nominal_cut(tally, present, scores, groups, growth.min_leaf, search.sums)
+            if gain > best_gain:
+                levels = predictors.levels[variable]
+                best_test, search.lists_used[0] = level_test(codes, levels, level_lists, list_start, search.sums[2])
+        else:
+            gain, test = ordered_cut(tally, present, scores, groups, growth.min_leaf, search.sums)
+            if gain > best_gain:
+                best_test, search.lists_used[0] = test, list_start
+        clear_tally(tally, present, groups)
+        if gain > best_gain:
+            best_gain, best_variable = gain, variable
+        if best_gain != NO_GAIN and not contests:
+            break
+    return best_gain, best_variable, best_test
 
 
 @step
@@ -116,26 +150,3 @@ def _strongest(tests: Array) -> int:
         if rival > best_evidence:
             best, best_statistic, best_df, best_evidence = i, statistic, df, rival
     return best
-
-
-@step
-def _cut(
-    predictors: Predictors,
-    variable: int,
-    rows: Array,
-    groups: int,
-    min_leaf: int,
-    search: Search,
-    level_lists: Array,
-) -> tuple[float, int]:
-    scores, tally, test = search.scores, search.tally, 0
-    present = fill_tally(predictors.codes[variable], rows, scores, groups, tally)
-    if predictors.nominal[variable]:
-        gain, codes = nominal_cut(tally, present, scores, groups, min_leaf, search.sums)
-        if gain != NO_GAIN:
-            levels, used = predictors.levels[variable], search.lists_used[0]
-            test, search.lists_used[0] = level_test(codes, levels, level_lists, used, search.sums[2])
-    else:
-        gain, test = ordered_cut(tally, present, scores, groups, min_leaf, search.sums)
-    clear_tally(tally, present, groups)
-    return gain, test

@@ -8,6 +8,7 @@ class Defaults(NamedTuple):
     trees: int
     mtry: int
     min_leaf: int
+    min_split: int
     sample_share: float
 
 
@@ -20,6 +21,8 @@ def forest_defaults(rows: int, variables: int, classes: int) -> Defaults:
     # A stable ranking needs more trees as more variables compete.
     trees = 100 * round(max(500, min(variables / 2, 10_000, 1e9 / (rows * mtry))) / 100)
     if classes == 0:
-        return Defaults(trees, mtry, max(1, round(math.sqrt(rows) / 150)), 0.8)
+        min_leaf = max(1, round(math.sqrt(rows) / 150))
+        return Defaults(trees, mtry, min_leaf, 6 * min_leaf, 0.8)
     # One row says little about a probability, so leaves grow with the rows that each class has.
-    return Defaults(trees, mtry, max(1, round((rows / classes**2 / 50) ** 0.4)), 0.632)
+    min_leaf = max(1, round((rows / classes**2 / 50) ** 0.4))
+    return Defaults(trees, mtry, min_leaf, 4 * min_leaf - 2, 0.632)

@@ -86,6 +86,7 @@ def fit(
         variables,
         min(mtry or default.mtry, len(variables)),
         min_leaf or default.min_leaf,
+        2 * min_leaf if min_leaf else default.min_split,
         max_depth or UNLIMITED,
     )
     target = Target(design.y, np.ones(rows), design.response.outputs)

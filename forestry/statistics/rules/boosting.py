@@ -41,7 +41,7 @@ def propose_rules(
         leaves = 2 + int(rng.exponential(MEAN_LEAVES - 2))
         seeds = rng.integers(2**64, size=TREES_PER_ROUND, dtype=np.uint64)
         trees = grow_trees(
-            predictors, target, sampling, Growth(variables, mtry, min_leaf, MAX_CONDITIONS, leaves), seeds
+            predictors, target, sampling, Growth(variables, mtry, min_leaf, 2 * min_leaf, MAX_CONDITIONS, leaves), seeds
         )
         steps = np.zeros((len(rows), 1))
         add_predictions(trees, predictors.codes, rows, steps)
