@@ -27,8 +27,18 @@ def compare(name: str, with_r: bool) -> dict[str, object]:
 
     error = fit().performance().filter(metric="error_rate")["value"].item()
     fit().importance()  # compiled before timing
-    own, other, with_importance = seconds(fit), seconds(lambda: peer.fit(matrix, y)), seconds(lambda: fit().importance())
-    row = {"shape": name, "fit": own, "sklearnex": other, "ratio": other / own, "with importance": with_importance}
+    own, other, with_importance = (
+        seconds(fit),
+        seconds(lambda: peer.fit(matrix, y)),
+        seconds(lambda: fit().importance()),
+    )
+    row = {
+        "shape": name,
+        "fit": own,
+        "sklearnex": other,
+        "ratio": other / own,
+        "with importance": with_importance,
+    }
     if with_r:
         script = f"""
             x <- as.matrix(d[-1])
@@ -42,4 +52,8 @@ def compare(name: str, with_r: bool) -> dict[str, object]:
 
 if __name__ == "__main__":
     names = [word for word in sys.argv[1:] if word in SHAPES] or SHAPES
-    print(tabulate([compare(name, "--no-r" not in sys.argv) for name in names], "keys", "github", floatfmt=".3g"))
+    print(
+        tabulate(
+            [compare(name, "--no-r" not in sys.argv) for name in names], "keys", "github", floatfmt=".3g"
+        )
+    )

@@ -58,7 +58,7 @@ def as_labels(column: pl.Series) -> pl.Series:
         return column
     if dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
-    return column.dt.to_string() if dtype.is_temporal() else column.cast(pl.String)
+    return (column.to_physical() if dtype == pl.Duration else column).cast(pl.String)
 
 
 def _column_blocks(values: pl.DataFrame, variables: Array) -> list[Array]:

@@ -1,15 +1,12 @@
 """A formula applied to a frame: everything that a model is fitted from."""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
 
 from forestry.data.encoding import Encoding, learn_encoding
-from forestry.data.formula import resolve
-from forestry.data.frames import as_frame
-from forestry.data.response import Response, learn_response
+from forestry.data.observations import Observations
 from forestry.errors import ForestryError, listing, warn
 from forestry.runtime.kernels import Array
 
@@ -17,37 +14,22 @@ _COUNTER_ROWS = 30  # fewer consecutive numbers may well be doses or days
 
 
 @dataclass(frozen=True)
-class Design:
-    formula: str
-    response: Response
+class Design(Observations):
+    """Observations with their predictors encoded."""
+
     encoding: Encoding
-    used: Array  # for each row of the user's frame: has it a response? All below is for those rows.
-    values: pl.DataFrame  # the predictors, sharing memory with the user's frame where they can
     codes: Array
-    y: Array
     incomplete: Array  # (variables,) bool
     varying: Array  # the variables that are not constant
-    notes: tuple[str, ...]
-
-    @property
-    def names(self) -> list[str]:
-        return self.encoding.variables.names
 
 
-def build_design(text: str, data: Any, *, task: str | None, positive: Any, threads: int) -> Design:
-    frame = as_frame(data)
-    formula = resolve(text, frame)
-    response = learn_response(formula.response, frame, task, positive)
-    y = response.encode(frame)
-    used = ~np.isnan(y)
-    values = formula.predictors.read(frame)
-    if not used.all():
-        values, y = values.filter(used), y[used]
-    encoding, codes, notes = learn_encoding(formula.predictors, values, threads)
+def encode(observed: Observations, threads: int) -> Design:
+    values = observed.values
+    encoding, codes, notes = learn_encoding(observed.predictors, values, threads)
     lowest, highest = codes.min(axis=1), codes.max(axis=1)
     if (lowest == highest).all():
         raise ForestryError(
-            f"No predictor can be used: {listing(formula.predictors.names)} are each constant, missing or an identifier."
+            f"No predictor can be used: {listing(observed.names)} are each constant, missing or an identifier."
         )
     if counters := _row_counters(values, codes, highest):
         notes.append(
@@ -55,9 +37,8 @@ def build_design(text: str, data: Any, *, task: str | None, positive: Any, threa
         )
         warn(notes[-1])
     varying = np.flatnonzero(lowest < highest).astype(np.uint32)
-    return Design(
-        text, response, encoding, used, values, codes, y, lowest == 0, varying, (*formula.notes, *notes)
-    )
+    fields = vars(observed) | {"notes": (*observed.notes, *notes)}
+    return Design(**fields, encoding=encoding, codes=codes, incomplete=lowest == 0, varying=varying)
 
 
 def _row_counters(values: pl.DataFrame, codes: Array, highest: Array) -> list[str]:

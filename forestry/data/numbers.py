@@ -12,6 +12,7 @@ from forestry.runtime.tasks import blocks, run_tasks
 
 _BLOCK_CELLS = 2**17
 _EXACT_INTEGERS = 2**53
+_BEYOND_NUMPY = {pl.Int128, pl.UInt128, pl.Decimal, pl.Boolean, pl.Null}
 
 # Dates, times and huge integers do not fit a float, so they stand in by their rank among these sorted values.
 Rankings = dict[str, pl.Series]
@@ -31,13 +32,23 @@ class Numbers:
 
     def encode(self, values: pl.DataFrame, codes: Array, threads: int) -> None:
         def encode_block(block: _Block) -> None:
-            assign_codes(as_floats(values[block.names], self.rankings), block.cuts, block.starts, block.variables, codes)
+            assign_codes(
+                as_floats(values[block.names], self.rankings),
+                block.cuts,
+                block.starts,
+                block.variables,
+                codes,
+            )
 
-        for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _BLOCK_CELLS else 1, "Encoding"):
+        for _ in run_tasks(
+            encode_block, self.blocks, threads if codes.size > _BLOCK_CELLS else 1, "Encoding"
+        ):
             pass
 
 
-def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:
+def learn_numbers(
+    values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int
+) -> Numbers:
     """Learn the bins, and fill `codes[variables]` on the way."""
     rankings = {name: values[name].drop_nulls().unique().sort() for name in ranked}
     marks, names = bin_marks(values.height), np.array(values.columns, object)[variables]
@@ -46,9 +57,13 @@ def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], cod
         floats = as_floats(values[names[part].tolist()], rankings)
         cuts, starts, magnitudes = learn_cuts(np.sort(floats), marks)
         assign_codes(floats, cuts, starts, variables[part], codes)
-        return _Block(variables[part], names[part].tolist(), cuts, starts), names[part][magnitudes >= _EXACT_INTEGERS]
+        return _Block(variables[part], names[part].tolist(), cuts, starts), names[part][
+            magnitudes >= _EXACT_INTEGERS
+        ]
 
-    parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
+    parts = list(
+        run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding")
+    )
     if rounded := [name for _, huge in parts for name in huge if not values[name].dtype.is_float()]:
         return learn_numbers(values, variables, ranked + rounded, codes, threads)
     return Numbers([block for block, _ in parts], rankings)
@@ -57,11 +72,12 @@ def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], cod
 def as_floats(columns: pl.DataFrame, rankings: Rankings) -> Array:
     """(columns, rows) float64, with NaN for missing."""
     if rankings:
-        columns = columns.with_columns(_ranks(columns[name], rankings[name]) for name in columns.columns if name in rankings)
-    array = columns.to_numpy()
-    if array.dtype == object:  # decimals, and Booleans with nulls
-        array = columns.cast(pl.Float64).to_numpy()
-    return np.require(array.T, np.float64, ["C", "W"])
+        columns = columns.with_columns(
+            _ranks(columns[name], rankings[name]) for name in columns.columns if name in rankings
+        )
+    if not _BEYOND_NUMPY.isdisjoint(map(type, columns.dtypes)):
+        columns = columns.cast(pl.Float64)
+    return np.require(columns.to_numpy().T, np.float64, ["C", "W"])
 
 
 def _ranks(column: pl.Series, ranking: pl.Series) -> pl.Series:

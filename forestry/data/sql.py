@@ -10,7 +10,7 @@ def identifier(name: str) -> str:
     """The bare name where SQL takes it for that column, and otherwise the name in quotes."""
     if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
         try:
-            if pl.sql_expr(f"{name} > 0 AND NOT {name}").meta.root_names() == [name, name]:
+            if pl.sql_expr(f"{name} IS NULL OR {name} > 0 AND NOT {name}").meta.root_names() == [name] * 3:
                 return name
         except pl.exceptions.PolarsError:  # a keyword
             pass
@@ -41,6 +41,8 @@ def labelled(sql: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list
         ]
     if dtype.is_integer() or dtype == pl.Boolean:
         return sql, labels
+    if dtype == pl.Duration:
+        return f"CAST({sql} AS BIGINT)", labels
     is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
     return sql if is_text else f"CAST({sql} AS VARCHAR)", [text(label) for label in labels]
 

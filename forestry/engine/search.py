@@ -74,7 +74,13 @@ def find_split(
 
 @step
 def _cut_strongest(
-    predictors: Predictors, growth: Growth, candidates: Array, rows: Array, groups: int, search: Search, level_lists: Array
+    predictors: Predictors,
+    growth: Growth,
+    candidates: Array,
+    rows: Array,
+    groups: int,
+    search: Search,
+    level_lists: Array,
 ) -> tuple[float, int, int]:
     """Cut the candidate with the smallest p that has a legal cut. Among those beyond doubt, the gain decides."""
     tests, scores, tally = search.tests[: len(candidates)], search.scores, search.tally
@@ -96,7 +102,9 @@ def _cut_strongest(
             gain, codes = nominal_cut(tally, present, scores, groups, growth.min_leaf, search.sums)
             if gain > best_gain:
                 levels = predictors.levels[variable]
-                best_test, search.lists_used[0] = level_test(codes, levels, level_lists, list_start, search.sums[2])
+                best_test, search.lists_used[0] = level_test(
+                    codes, levels, level_lists, list_start, search.sums[2]
+                )
         else:
             gain, test = ordered_cut(tally, present, scores, groups, growth.min_leaf, search.sums)
             if gain > best_gain:

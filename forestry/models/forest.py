@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forestry.data.design import Design, build_design
+from forestry.data.design import Design, encode
+from forestry.data.observations import observe
 from forestry.engine.ensemble import Ensemble, grow_ensemble
 from forestry.engine.records import UNLIMITED, Growth, Target
 from forestry.engine.sampling import subsampling
@@ -70,18 +71,16 @@ def fit(
     options.one_of("split", split, ["unbiased"])
     seed, threads = options.seed_option(seed), options.threads_option(threads)
 
-    design = build_design(formula, data, task=options.task_option(task), positive=positive, threads=threads)
-    if mtry is not None:
-        options.whole_number("mtry", mtry, 1, len(design.names))
+    observed = observe(formula, data, task=options.task_option(task), positive=positive)
+    options.optional_number("mtry", mtry, len(observed.names))
+    if min_leaf is not None and 2 * min_leaf > len(observed.y) * (sample_share or 0.8):
+        raise ForestryError(f"min_leaf={min_leaf} allows no split of {len(observed.y):,} rows. Lower it.")
+    design = encode(observed, threads)
     rows, variables = len(design.y), design.varying
     # Drawing each class in proportion keeps a left-out row's own class from being scarce in its trees.
     strata = design.y.astype(np.uint16) if design.response.classes is not None else np.zeros(rows, np.uint16)
     default = forest_defaults(rows, len(variables), len(design.response.labels))
     sampling = subsampling(np.arange(rows), strata, sample_share or default.sample_share)
-    if min_leaf is not None and 2 * min_leaf > sampling.largest_sample:
-        raise ForestryError(
-            f"min_leaf={min_leaf} allows no split of the {sampling.largest_sample} rows in a tree. Lower it."
-        )
     growth = Growth(
         variables,
         min(mtry or default.mtry, len(variables)),

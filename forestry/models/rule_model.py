@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forestry.data.design import Design, build_design
+from forestry.data.design import Design, encode
+from forestry.data.observations import observe
 from forestry.models import options
 from forestry.models.model import Model, predictors_of
 from forestry.models.rule_terms import TermColumns, term_table
@@ -14,6 +15,7 @@ from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.description import describe_terms
 from forestry.statistics.rules.fitting import Problem, fit_rules
+from forestry.statistics.rules.terms import term_reader
 
 MAX_TERMS = 500
 
@@ -35,7 +37,8 @@ def rulefit(
     """
     max_terms = options.whole_number("max_terms", max_terms, 1, MAX_TERMS)
     seed, threads = options.seed_option(seed), options.threads_option(threads)
-    design = build_design(formula, data, task=options.task_option(task), positive=positive, threads=threads)
+    observed = observe(formula, data, task=options.task_option(task), positive=positive)
+    design = encode(observed, threads)
     return RuleFit(design, max_terms, seed, threads)
 
 
@@ -47,7 +50,12 @@ class RuleFit(Model):
         self.max_terms = max_terms
         columns = TermColumns(design.encoding, design.values)
         self._problem = Problem(
-            predictors_of(design), columns, design.varying, design.encoding.measured, design.y, len(self.classes)
+            predictors_of(design),
+            columns,
+            design.varying,
+            design.encoding.measured,
+            design.y,
+            len(self.classes),
         )
         self._fitted = fit_rules(self._problem, np.arange(len(design.y)), max_terms, seed, threads)
 
@@ -90,7 +98,7 @@ class RuleFit(Model):
         return f"{len(self._fitted.model.terms)} terms of at most {self.max_terms}, seed {self.seed}"
 
     def _predict(self, values: pl.DataFrame) -> Array:
-        link = self._fitted.model.link(TermColumns(self._design.encoding, values), values.height)
+        link = self._fitted.model.link(term_reader(TermColumns(self._design.encoding, values)), values.height)
         return self._problem.loss.mean(link).T
 
     @property

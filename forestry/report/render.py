@@ -35,7 +35,7 @@ def as_text(sections: list[Section]) -> str:
             taken = max(
                 map(len, section.table([["", *row[1:]] for row in section.rows], "plain").split("\n"))
             )
-            room = max(30, WIDTH - len(_INDENT) - taken + len(section.headers[0]) + 2)
+            room = max(20, WIDTH - len(_INDENT) - taken + len(section.headers[0]) + 2)
             rows = [["\n".join(_wrap(row[0], room)), *row[1:]] for row in section.rows]
             lines += [_INDENT + line.rstrip() for line in section.table(rows, "plain").split("\n")]
         indent = _INDENT if blocks else ""

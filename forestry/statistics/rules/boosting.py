@@ -14,9 +14,9 @@ from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.terms import Rule
 
-ROUNDS = 80
-TREES_PER_ROUND = 4  # they share one set of residuals, which steps this small hardly change
-LEARNING_RATE = 0.02
+ROUNDS = 40
+TREES_PER_ROUND = 6  # they share one set of residuals, which steps this small hardly change
+LEARNING_RATE = 0.03
 MEAN_LEAVES = 4
 MAX_CONDITIONS = 3
 
@@ -41,7 +41,11 @@ def propose_rules(
         leaves = 2 + int(rng.exponential(MEAN_LEAVES - 2))
         seeds = rng.integers(2**64, size=TREES_PER_ROUND, dtype=np.uint64)
         trees = grow_trees(
-            predictors, target, sampling, Growth(variables, mtry, min_leaf, 2 * min_leaf, MAX_CONDITIONS, leaves), seeds
+            predictors,
+            target,
+            sampling,
+            Growth(variables, mtry, min_leaf, 2 * min_leaf, MAX_CONDITIONS, leaves),
+            seeds,
         )
         steps = np.zeros((len(rows), 1))
         add_predictions(trees, predictors.codes, rows, steps)
@@ -56,11 +60,11 @@ def _rarest_share(y: Array, loss: Loss) -> float:
 
 
 def _node_rules(trees: Trees, grid: Grid) -> Iterator[Rule]:
-    for tree in range(len(trees.seeds)):
-        paths = {0: Rule()}
-        splits = trees.splits[trees.split_starts[tree] : trees.split_starts[tree + 1]].tolist()
-        for node, (variable, test, left, right) in enumerate(splits):
-            on_left, on_right = grid.sides(variable, test, trees.level_lists[trees.list_starts[tree] :])
+    splits, starts = trees.splits.tolist(), trees.split_starts.tolist()
+    for tree, list_start in enumerate(trees.list_starts[:-1].tolist()):
+        paths = {0: Rule(())}
+        for node, (variable, test, left, right) in enumerate(splits[starts[tree] : starts[tree + 1]]):
+            on_left, on_right = grid.sides(variable, test, trees.level_lists[list_start:])
             for child, condition in ((right, on_right), (left, on_left)):
                 paths[child] = paths[node].narrowed(condition)
                 yield paths[child]

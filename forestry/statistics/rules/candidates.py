@@ -8,8 +8,8 @@ import numpy as np
 from forestry.runtime.kernels import Array, kernel
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Linear, Rule, Term, winsorised
 
-_LINEAR_SPREAD = 0.4  # that of a typical rule, so that the penalty treats both alike
-_PENALTY_PER_CONDITION = 0.15
+_LINEAR_SPREAD = 0.6  # a typical rule has 0.4, but is also the pick of many cuts
+_PENALTY_PER_CONDITION = 0.25
 _FEWEST_ROWS = 5  # on either side of a rule
 
 

@@ -16,12 +16,13 @@ from forestry.statistics.rules.candidates import build_candidates
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.losses import BINOMIAL, GAUSSIAN, MULTINOMIAL, Loss
-from forestry.statistics.rules.terms import Columns, RuleModel
+from forestry.statistics.rules.terms import Columns, RuleModel, term_reader
 
 NEAR_COPY = 0.9  # absolute correlation
 RELAXATION = 0.25  # the share of the penalty that the chosen terms are refitted under
-STRENGTHS = np.geomspace(1, 0.002, 45)  # as shares of the strength that lets no term in
+STRENGTHS = np.geomspace(1, 0.003, 36)  # as shares of the strength that lets no term in
 _ALL_LINEAR = 100  # with more variables, only those in some rule get a linear term
+FOLDS = 5
 TOLERATED = 0.5
 BEYOND_CHANCE = 1.5
 
@@ -65,10 +66,8 @@ def fit_rules(problem: Problem, rows: Array, max_terms: int, seed: int, threads:
         models = _fit_path(
             problem, grid, y[:, training], training, max_terms, np.random.default_rng(streams[fold])
         )
-        columns = problem.columns_of(held_out)
-        return models, [
-            problem.loss.of_rows(y[:, held_out], model.link(columns, len(held_out))) for model in models
-        ]
+        values, truth = term_reader(problem.columns_of(held_out)), y[:, held_out]
+        return models, [problem.loss.of_rows(truth, model.link(values, len(held_out))) for model in models]
 
     # The matrices are small, and the folds already share the cores.
     with threadpool_limits(1, "blas"):
@@ -80,7 +79,9 @@ def fit_rules(problem: Problem, rows: Array, max_terms: int, seed: int, threads:
     ]
     links = np.empty((len(y), len(rows)))
     for fold, model in enumerate(models[:-1]):
-        links[:, folds == fold] = model.link(problem.columns_of(rows[folds == fold]), (folds == fold).sum())
+        links[:, folds == fold] = model.link(
+            term_reader(problem.columns_of(rows[folds == fold])), (folds == fold).sum()
+        )
     return FittedRules(models[-1], problem.loss.mean(links).T, models[:-1])
 
 
@@ -89,7 +90,7 @@ def _deal_folds(y: Array, classes: int, seed: int) -> Array:
     rng = np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(Purpose.FOLDS),)))
     order = rng.permutation(len(y))
     order = order[np.argsort(y[order], kind="stable")] if classes else order
-    return np.argsort(order) % (10 if len(y) <= 2_000 else 5)
+    return np.argsort(order) % FOLDS
 
 
 def _fit_path(

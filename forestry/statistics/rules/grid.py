@@ -9,18 +9,27 @@ from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MISSING_RIGHT
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Range
 
+FINE = 0.7
+
 
 class Grid:
     """Each variable's cuts are worked out when first needed, since wide data uses few of them."""
 
     def __init__(self, predictors: Predictors, columns: Columns) -> None:
         self.predictors, self.columns = predictors, columns
-        self._steps = int(np.clip(math.sqrt(predictors.codes.shape[1]), 10, 100))
+        self._steps = int(np.clip(math.sqrt(predictors.codes.shape[1]) * FINE, 8, 100))
         self._edges: dict[int, tuple[Array, Array]] = {}
-        self._cuts: dict[tuple[int, int], float] = {}
+        self._sides: dict[tuple[int, int], tuple[Condition, Condition]] = {}
 
     def sides(self, variable: int, test: int, level_lists: Array) -> tuple[Condition, Condition]:
         """The conditions for a split's left and right child. They speak of missing values only if there are any."""
+        if test & 3 == LEVEL_LIST:  # such a test means nothing outside its own tree
+            return self._new_sides(variable, test, level_lists)
+        if (variable, test) not in self._sides:
+            self._sides[variable, test] = self._new_sides(variable, test, level_lists)
+        return self._sides[variable, test]
+
+    def _new_sides(self, variable: int, test: int, level_lists: Array) -> tuple[Condition, Condition]:
         kind, payload = test & 3, test >> 2
         levels, incomplete = int(self.predictors.levels[variable]), bool(self.predictors.incomplete[variable])
         if kind in (LEVEL_MASK, LEVEL_LIST):
@@ -45,10 +54,8 @@ class Grid:
         gaps = int(self.predictors.levels[variable]) - 1
         width = math.ceil(gaps / self._steps)
         first = (code - 1) // width * width
-        if (variable, first) not in self._cuts:
-            lowest, highest = self._bin_edges(variable)
-            self._cuts[variable, first] = roundest(highest[first], lowest[min(first + width, gaps)])
-        return self._cuts[variable, first]
+        lowest, highest = self._bin_edges(variable)
+        return roundest(highest[first], lowest[min(first + width, gaps)])
 
     def _bin_edges(self, variable: int) -> tuple[Array, Array]:
         if variable not in self._edges:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import cache, reduce
 from typing import NamedTuple
 
 import numpy as np
@@ -60,19 +60,18 @@ class Levels(NamedTuple):
 Condition = Range | Levels
 
 
-@dataclass(frozen=True)
-class Rule:
-    conditions: tuple[Condition, ...] = ()  # one per variable, in the variables' order
+class Rule(NamedTuple):
+    conditions: tuple[Condition, ...]  # one per variable, in the variables' order
 
     @property
     def variables(self) -> list[int]:
         return [condition.variable for condition in self.conditions]
 
     def narrowed(self, condition: Condition) -> "Rule":
-        by_variable = {own.variable: own for own in self.conditions}
-        own = by_variable.get(condition.variable)
-        by_variable[condition.variable] = condition if own is None else own.merge(condition)  # type: ignore[arg-type]
-        return Rule(tuple(by_variable[variable] for variable in sorted(by_variable)))
+        others = [own for own in self.conditions if own.variable != condition.variable]
+        if len(others) < len(self.conditions):
+            condition = self.conditions[self.variables.index(condition.variable)].merge(condition)  # type: ignore[arg-type]
+        return Rule(tuple(sorted([*others, condition])))
 
     def values(self, columns: Columns) -> Array:
         return reduce(np.logical_and, (own.holds(columns(own.variable)) for own in self.conditions))
@@ -111,6 +110,10 @@ def winsorised(variable: int, values: Array) -> Linear | None:
 Term = Rule | Linear
 
 
+def term_reader(columns: Columns) -> Callable[[Term], Array]:
+    return cache(lambda term: term.values(columns))
+
+
 @dataclass(frozen=True)
 class RuleModel:
     """link[output] = intercept[output] + the sum of coefficient x term over that output's terms."""
@@ -120,8 +123,8 @@ class RuleModel:
     outputs: Array
     coefficients: Array
 
-    def link(self, columns: Columns, rows: int) -> Array:
+    def link(self, values_of: Callable[[Term], Array], rows: int) -> Array:
         link = np.repeat(self.intercepts[:, None], rows, axis=1)
         for term, output, coefficient in zip(self.terms, self.outputs, self.coefficients, strict=True):
-            link[output] += coefficient * term.values(columns)
+            link[output] += coefficient * values_of(term)
         return link

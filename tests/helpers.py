@@ -1,0 +1,56 @@
+"""Simulated columns, and slow, obvious versions of what the kernels do."""
+
+import numpy as np
+import polars as pl
+
+import forestry
+from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MISSING_LEFT
+
+KINDS = {
+    "continuous": lambda rng, n: rng.normal(size=n),
+    "binary": lambda rng, n: rng.integers(0, 2, n),
+    "levels": lambda rng, n: [f"level {i}" for i in rng.integers(0, 20, n)],
+    "missing": lambda rng, n: np.where(rng.random(n) < 0.4, np.nan, rng.normal(size=n)),
+}
+RESPONSES = {
+    "two": lambda rng, n: rng.permutation(n) % 2,
+    "many": lambda rng, n: [f"class {i}" for i in rng.permutation(n) % 4],
+    "number": lambda rng, n: rng.normal(size=n),
+}
+
+
+def noise(rng, n, response="two"):
+    return pl.DataFrame(
+        {"y": RESPONSES[response](rng, n)} | {name: kind(rng, n) for name, kind in KINDS.items()}
+    )
+
+
+def value(table, key, column=None):
+    """One cell, found by the table's first column."""
+    return table.filter(pl.nth(0) == key)[column or table.columns[1]].item()
+
+
+def fingerprint(formula, data, **options):
+    """Equal only for the same forest."""
+    forest = forestry.fit(formula, data, trees=20, **options)
+    return forest._ensemble.predict(forest._design.codes).tolist()
+
+
+def slow_goes_right(trees, tree, test, code):
+    kind, payload = test & 3, test >> 2
+    if kind == LEVEL_MASK:
+        return bool(payload >> int(code) & 1)
+    if kind == LEVEL_LIST:
+        listed = trees.level_lists[trees.list_starts[tree] + payload :]
+        return code in listed[1 : 1 + listed[0]]
+    return kind != MISSING_LEFT if code == 0 else code > payload + kind
+
+
+def slow_leaf(trees, tree, row_codes):
+    """The index in `trees.leaves` that a row reaches."""
+    start = trees.split_starts[tree]
+    node = 0 if trees.split_starts[tree + 1] > start else -1
+    while node >= 0:
+        variable, test, left, right = trees.splits[start + node].tolist()
+        node = right if slow_goes_right(trees, tree, test, row_codes[variable]) else left
+    return start + tree + ~node

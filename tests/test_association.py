@@ -1,0 +1,76 @@
+"""The test that picks a node's variable."""
+
+import itertools
+import json
+from pathlib import Path
+
+import numba
+import numpy as np
+import pytest
+from helpers import KINDS, noise
+from scipy import stats
+
+import forestry
+from forestry.engine import association
+from forestry.engine.node import new_scores, new_tally, score_node
+from forestry.engine.records import Target
+
+COIN = json.loads((Path(__file__).parent / "r" / "coin.json").read_text())
+
+
+@numba.njit
+def _statistic(column, nominal, target, rows, scores, tally, sums):
+    groups = score_node(target, rows, scores)
+    if not nominal:
+        statistic, df = association.ordered_statistic(column, True, rows, scores, groups, sums)
+        return statistic, df, 1.0
+    statistic, df, kurtosis = association.nominal_statistic(column, rows, scores, groups, tally)
+    kurtoses = kurtosis * association.score_kurtosis(scores, groups)
+    return statistic, df, association.dispersion(df, kurtoses, groups, len(rows))
+
+
+def statistic(codes, nominal, y, outputs, weights=None):
+    n = len(y)
+    target = Target(np.array(y, float), np.ones(n) if weights is None else np.array(weights, float), outputs)
+    scratch = new_scores(n, outputs), new_tally(255, outputs), np.empty((3, outputs))
+    return _statistic(np.array(codes, np.uint8), nominal, target, np.arange(n, dtype=np.uint32), *scratch)
+
+
+@pytest.mark.parametrize("case", COIN["cases"], ids=lambda case: f"{case['variable']}-{case['response']}")
+def test_statistic_equals_coin(case):
+    variable, response = case["variable"], case["response"]
+    weights, outputs = COIN["weights"] if case["weighted"] else None, 4 if response == "many" else 1
+    found = statistic(COIN["x"][variable], variable == "nominal", COIN["y"][response], outputs, weights)
+    assert found[:2] == pytest.approx((case["statistic"], case["df"]), rel=1e-8)
+
+
+def test_small_nodes_use_the_linear_score_alone():
+    y = [2, 1, 4, 3, 7, 5, 6, 10, 8, 9]
+    assert statistic(range(1, 11), False, y, 1)[:2] == pytest.approx(
+        (9 * np.corrcoef(range(10), y)[0, 1] ** 2, 1)
+    )
+
+
+@pytest.mark.parametrize(("y", "outputs"), [([0, 0, 1, 1, 1, 9, 2], 1), ([0, 0, 0, 1, 1, 2, 2], 3)])
+def test_dispersion_is_the_exact_permutation_variance(y, outputs):
+    codes = [1, 1, 1, 2, 2, 3, 4]
+    values = [statistic(order, True, y, outputs)[0] for order in set(itertools.permutations(codes))]
+    _, df, dispersion = statistic(codes, True, y, outputs)
+    assert (np.mean(values), np.var(values)) == pytest.approx((df, 2 * df * dispersion))
+
+
+def test_evidence_follows_the_chi_square_tail_and_never_saturates():
+    evidence = numba.njit(lambda statistic, df: association.evidence(statistic, df))
+    for df, p in itertools.product([1.0, 2.0, 3.0, 19.0, 500.0], [0.8, 0.5, 0.3, 0.05, 1e-8, 1e-200]):
+        assert evidence(stats.chi2.isf(p, df), df) == pytest.approx(stats.norm.isf(p), abs=0.05)
+    assert evidence(1e6, 2.0) > evidence(1e6, 19.0) > evidence(9e5, 1.0)
+
+
+@pytest.mark.parametrize(("response", "rows"), [("two", 120), ("many", 120), ("number", 120), ("two", 40)])
+def test_on_noise_each_kind_gets_its_share_of_root_splits(rng, response, rows):
+    shares = dict.fromkeys(KINDS, 0.0)
+    for seed in range(400):
+        forest = forestry.fit("y ~ .", noise(rng, rows, response), trees=20, mtry=4, max_depth=1, seed=seed)
+        for term, share in forest.importance("splits").iter_rows():
+            shares[term] += share / 400
+    assert shares == pytest.approx(dict.fromkeys(KINDS, 0.25), rel=0.2)

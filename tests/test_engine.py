@@ -1,0 +1,135 @@
+"""Growing, routing and perturbing, against slow versions."""
+
+import itertools
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import RESPONSES, noise, slow_goes_right, slow_leaf, value
+
+import forestry
+from forestry.engine.grower import grow_trees
+from forestry.engine.perturbation import shuffled_rows
+from forestry.engine.routing import split_depths
+from forestry.engine.sampling import out_of_bag_rows
+from forestry.statistics.performance import as_outputs
+
+
+def grown(rng, response, n=90, **options):
+    frame = noise(rng, n, response).with_columns(long=pl.Series([f"v{i}" for i in rng.integers(0, 45, n)]))
+    return forestry.fit("y ~ .", frame, **{"trees": 6} | options)
+
+
+def in_bag(ensemble, tree):
+    return np.setdiff1d(
+        ensemble.sampling.rows, out_of_bag_rows(ensemble.sampling, ensemble.trees.seeds[[tree]])[1]
+    )
+
+
+@pytest.mark.parametrize("response", RESPONSES)
+def test_leaves_hold_the_mean_of_their_in_bag_rows(rng, response):
+    ensemble = grown(rng, response, min_leaf=3)._ensemble
+    outputs = as_outputs(ensemble.target.values, ensemble.target.outputs)
+    reached = set()
+    for tree in range(6):
+        rows = in_bag(ensemble, tree)
+        leaves = np.array(
+            [slow_leaf(ensemble.trees, tree, ensemble.predictors.codes[:, row]) for row in rows]
+        )
+        reached |= set(leaves)
+        for leaf in set(leaves):
+            assert (leaves == leaf).sum() >= 3
+            assert ensemble.trees.leaves[leaf] == pytest.approx(outputs[rows[leaves == leaf]].mean(axis=0))
+    assert len(reached) == len(ensemble.trees.leaves) > 30
+
+
+@pytest.mark.parametrize("response", RESPONSES)
+def test_predictions_and_importance_equal_slow_versions(rng, response):
+    forest = grown(rng, response, trees=12)
+    ensemble, trees, codes = forest._ensemble, forest._ensemble.trees, forest._design.codes
+    leaves = np.array([[trees.leaves[slow_leaf(trees, tree, row)] for row in codes.T] for tree in range(12)])
+    assert ensemble.predict(codes) == pytest.approx(leaves.mean(axis=0))
+
+    visits = ensemble.out_of_bag_visits(trees)
+    donors, truth = (
+        shuffled_rows(visits, trees.seeds),
+        as_outputs(ensemble.target.values, ensemble.target.outputs),
+    )
+    left_out, importance = np.zeros((12, 90, 1), bool), np.zeros(len(codes))
+    for tree in range(12):
+        part = slice(visits.starts[tree], visits.starts[tree + 1])
+        rows = visits.rows[part]
+        left_out[tree, rows] = True
+        assert sorted(donors[part]) == sorted(rows) != list(donors[part])
+        for variable in range(len(codes)):
+            permuted = codes[:, rows]
+            permuted[variable] = codes[variable, donors[part]]
+            after = trees.leaves[[slow_leaf(trees, tree, row) for row in permuted.T]]
+            rise = ((after - truth[rows]) ** 2 - (leaves[tree, rows] - truth[rows]) ** 2).sum(axis=1).mean()
+            importance[variable] += rise / 12 / (2 if response == "many" else 1)
+    assert [value(forest.importance(), name) for name in forest._design.names] == pytest.approx(importance)
+    expected = np.ma.array(leaves, mask=np.broadcast_to(~left_out, leaves.shape)).mean(axis=0).filled(np.nan)
+    assert ensemble.out_of_bag == pytest.approx(expected, nan_ok=True)
+
+
+@pytest.mark.parametrize("response", RESPONSES)
+@pytest.mark.parametrize("variable", ["missing", "few"])
+def test_the_root_cut_is_the_best_of_all_cuts(rng, response, variable):
+    frame = noise(rng, 80, response).with_columns(few=pl.Series([f"v{i}" for i in rng.integers(0, 6, 80)]))
+    ensemble = forestry.fit(f"y ~ {variable}", frame, trees=8, min_leaf=1, max_depth=1)._ensemble
+    ratios = []
+    for tree in range(8):
+        rows = in_bag(ensemble, tree)
+        x, y = (
+            ensemble.predictors.codes[0, rows],
+            as_outputs(ensemble.target.values[rows], ensemble.target.outputs),
+        )
+
+        def gain(side, y=y):
+            contrast = (y[side] - y.mean(axis=0)).sum(axis=0) ** 2 / (
+                y.mean(axis=0) if response == "many" else 1
+            )
+            return contrast.sum() / (side.sum() * (~side).sum()) if 0 < side.sum() < len(side) else 0
+
+        if variable == "few":
+            sides = [
+                np.isin(x, levels)
+                for size in (1, 2, 3)
+                for levels in itertools.combinations(range(1, 7), size)
+            ]
+        else:
+            sides = [(x > cut) | ((x == 0) & missing) for cut in range(256) for missing in (False, True)]
+        test = int(ensemble.trees.splits[tree, 1])
+        chosen = np.array([slow_goes_right(ensemble.trees, tree, test, code) for code in x])
+        ratios.append(gain(chosen) / max(map(gain, sides)))
+    # Ordering levels along one axis is exact for one output, and a heuristic for many classes.
+    assert np.mean(ratios) > (0.95 if (response, variable) == ("many", "few") else 1 - 1e-9)
+
+
+def test_a_tree_is_blind_to_the_responses_that_it_left_out(rng):
+    ensemble = grown(rng, "number", trees=1)._ensemble
+    values = ensemble.target.values.copy()
+    values[np.setdiff1d(np.arange(90), in_bag(ensemble, 0))] = 1e6
+    target = ensemble.target._replace(values=values)
+    again = grow_trees(ensemble.predictors, target, ensemble.sampling, ensemble.growth, ensemble.trees.seeds)
+    assert all(np.array_equal(*pair) for pair in zip(again, ensemble.trees, strict=True))
+
+
+def test_samples_keep_class_shares_and_favour_no_row(rng):
+    frame = pl.DataFrame({"y": np.arange(100) < 10, "x": rng.normal(size=100)})
+    ensemble = forestry.fit("y ~ x", frame, trees=2000)._ensemble
+    assert {(in_bag(ensemble, tree) < 10).sum() for tree in range(100)} == {6, 7}
+    assert ensemble.out_of_bag_counts / 2000 == pytest.approx(np.full(100, 0.368), abs=0.045)
+
+
+def test_a_limit_on_leaves_takes_the_best_split_first(rng):
+    a, b, c = rng.integers(0, 2, (3, 400))
+    frame = pl.DataFrame({"y": 100.0 * a + np.where(a, 10 * b, c), "a": a, "b": b, "c": c})
+    ensemble = forestry.fit("y ~ .", frame, trees=1, mtry=3)._ensemble
+    growth = ensemble.growth._replace(max_leaves=3)
+    trees = grow_trees(ensemble.predictors, ensemble.target, ensemble.sampling, growth, ensemble.trees.seeds)
+    assert trees.splits[:, 0].tolist() == [0, 1]
+
+
+def test_max_depth(rng):
+    assert split_depths(grown(rng, "number", max_depth=3)._ensemble.trees).max() == 2

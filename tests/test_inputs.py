@@ -1,0 +1,194 @@
+"""Columns and frames as users bring them."""
+
+import datetime as dt
+import io
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import fingerprint, noise, value
+from hypothesis import given
+from hypothesis import strategies as st
+from polars.testing.parametric import dataframes
+
+import forestry
+from forestry import ForestryError, ForestryWarning
+from forestry.data.design import encode
+from forestry.data.observations import observe
+
+X = pl.col("x")
+RESCALINGS = {
+    "tiny": X * 1e-8 + 1e-8,
+    "near 1.7e9": X + 1.7e9,
+    "near 2^62": X + 2**62,
+    "2^62 and 0": pl.when(X == 0).then(0).otherwise(X + 2**62),
+    "neighbouring doubles": 1 + X * 2.0**-52,
+    "infinite ends": pl.when(X == 0).then(-np.inf).when(X == 99).then(np.inf).otherwise(X),
+    "exponential": (X * 7).exp(),
+    "NaN for null": X.cast(float).fill_null(np.nan),
+    **{
+        str(dtype): X.cast(dtype)
+        for dtype in (pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Decimal(9, 2), pl.Date)
+    },
+    **{str(dtype): (X + 2**60).cast(dtype) for dtype in (pl.Datetime("ns"), pl.Duration("ns"))},
+}
+
+
+@pytest.mark.parametrize("rescaled", RESCALINGS.values(), ids=RESCALINGS)
+def test_only_the_order_of_a_column_matters(rng, rescaled):
+    x = pl.Series([None, *rng.permutation(100)])
+    frame = pl.DataFrame({"x": x, "y": x.fill_null(0) / 30 + rng.normal(size=101)})
+    changed = frame.with_columns(x=rescaled)
+    expected = forestry.fit("y ~ x", frame, trees=20).predict(frame)
+    assert forestry.fit("y ~ x", changed, trees=20).predict(changed).equals(expected)
+
+
+@given(st.lists(st.floats() | st.sampled_from([0.0, 1.0]), min_size=2, max_size=40), st.integers(0, 700))
+def test_codes_keep_the_order_and_replay(values, extra):
+    x = np.array([-1.0, 2.0, *values, *np.random.default_rng(extra).normal(size=extra)])
+    frame = pl.DataFrame({"x": x, "y": np.arange(len(x)) % 2})
+    design = encode(observe("y ~ x", frame), 1)
+    codes, present = design.codes[0], ~np.isnan(x)
+    assert ((codes > 0) == present).all()
+    assert (codes[present] == 1 + np.searchsorted(design.encoding.numbers.blocks[0].cuts, x[present])).all()
+    assert len(np.unique(codes[present])) >= min(len(np.unique(x[present])), 200)
+    assert (design.encoding.encode(design.encoding.read(frame), 1) == codes).all()
+
+
+@pytest.mark.parametrize("zeros", [False, True])
+def test_signal_in_the_top_thousandth_survives_binning(rng, zeros):
+    x = rng.random(100_000)
+    frame = pl.DataFrame({"x": np.where(x > 0.996, x, 0) if zeros else x, "y": x > 0.999})
+    performance = forestry.fit("y ~ x", frame, trees=10).performance()
+    assert value(performance, "error_rate") < 0.2 * value(performance, "error_rate", "baseline")
+
+
+def test_categories_are_matched_by_label(heart, heart_forest):
+    expected = heart_forest.predict_proba(heart)
+    for dtype in (pl.Categorical, pl.Enum(["unused", "reversible defect", "normal", "fixed defect"])):
+        changed = heart.cast({"thal": dtype})
+        assert fingerprint("disease ~ .", changed) == fingerprint("disease ~ .", heart)
+        assert heart_forest.predict_proba(changed).equals(expected)
+
+
+def test_ordered_follows_the_enum(rng):
+    stages, x = ["low", "middle", "high", "extreme"], rng.integers(0, 4, 100)
+    frame = pl.DataFrame(
+        {"x": x, "y": rng.normal(size=100), "stage": pl.Series(np.array(stages)[x], dtype=pl.Enum(stages))}
+    )
+    assert fingerprint("y ~ ordered(stage)", frame) == fingerprint("y ~ x", frame)
+
+
+def test_a_thousand_levels_carry_signal_and_noise_gains_nothing(rng):
+    signal, other = rng.integers(0, 1000, (2, 8000))
+    frame = pl.DataFrame({"y": signal % 2, "signal": signal, "other": other})
+    forest = forestry.fit("y ~ factor(signal) + factor(other)", frame, trees=20, mtry=2)
+    assert value(forest.performance(), "error_rate") < 0.02
+    assert value(forestry.fit("y ~ factor(other)", frame, trees=50).performance(), "auc") == pytest.approx(
+        0.5, abs=0.03
+    )
+
+
+def test_new_levels_and_new_missing_values_join_the_larger_child():
+    frame = pl.DataFrame(
+        {"g": ["a"] * 10 + ["b"] * 40, "x": [0.0] * 10 + [1.0] * 40, "y": [0] * 10 + [1] * 40}
+    )
+    with pytest.warns(ForestryWarning, match="g = new"):
+        assert forestry.fit("y ~ g", frame).predict({"g": ["new", None, "a"]}).to_list() == [1, 1, 0]
+    for sign in (1, -1):
+        assert forestry.fit("y ~ x", frame.with_columns(X * sign)).predict({"x": [None]}).to_list() == [1]
+
+
+def test_being_missing_can_carry_signal(rng):
+    frame = noise(rng, 200).with_columns(y=pl.col("missing").is_nan())
+    assert value(forestry.fit("y ~ missing", frame).performance(), "error_rate") == 0
+
+
+def test_useless_columns_change_nothing(heart, heart_forest):
+    frame = heart.with_columns(
+        id=pl.format("p{}", pl.int_range(303)), one=1, none=None, blank=pl.lit(None, pl.String)
+    )
+    forest = forestry.fit("disease ~ .", frame)
+    assert (
+        forest.significance().filter(pl.col("term").is_in(heart.columns)).equals(heart_forest.significance())
+    )
+    for name in ("id", "one", "none", "blank"):
+        assert forest.significance().filter(term=name).row(0)[1:4] == (0, 1, 1)
+    assert "different label in every row: 'id'" in str(forest.summary())
+    assert forest.predict(frame.with_columns(id=pl.lit("new"), none=2)).equals(heart_forest.predict(heart))
+
+
+def test_other_kinds_of_frame_and_empty_rows_give_the_same_forest(heart):
+    expected = fingerprint("disease ~ .", heart)
+    padded = pl.concat([heart[:9], heart.clear(3), heart[9:]])
+    for data in (heart.lazy(), heart.to_pandas(), heart.to_arrow(), heart.to_dict(as_series=False), padded):
+        assert fingerprint("disease ~ .", data) == expected
+
+
+def test_row_numbers_never_pass_unremarked(heart):
+    assert fingerprint("disease ~ .", heart.with_row_index("")) == fingerprint("disease ~ .", heart)
+    with pytest.warns(ForestryWarning, match="'id' only counts the rows"):
+        forestry.fit("disease ~ .", heart.with_row_index("id"), trees=1)
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["1.5", "NA", "2.5", "3"], r"null_values=\['NA'\]"),
+        (["1", "0", "-", "1"], r"null_values=\['-'\]"),
+        (["0.5", "<0.1", "2.5", "3"], "<0.1"),
+        (["1,5", "2,5", "3", "1,5"], "decimal_comma=True"),
+        (["1 200", "2 500", "300", "300"], "separators"),
+        (["5%", "7%", "7%", "10%"], "numbers as text"),
+        (["2024-01-02", "2024-03-04", "2024-03-04", None], "try_parse_dates"),
+        (["1/2/2024", "3/4/2024", "3/4/2024", "NA"], "dates as text"),
+        (["Yes", "yes ", "no", "no"], "'Yes', 'yes '"),
+        ([[1], [2], [3], [4]], "cannot be a predictor"),
+        ([b"a", b"b", b"a", b"b"], "cannot be a predictor"),
+        ([1, 1, 1, 1], "No predictor can be used"),
+    ],
+)
+def test_misread_predictors_are_refused(cells, message):
+    with pytest.raises(ForestryError, match=message):
+        forestry.fit("y ~ .", {"y": [0, 1, 0, 1], "x": cells})
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        (["a"] * 8, "nothing to predict"),
+        (list("abcdefgg"), "7 classes in 8 rows"),
+        (["yes", "no", "NA", "no"] * 2, "would count as a class"),
+        (["yes", "no", "Yes", "no"] * 2, "case or spaces"),
+        (["1.5", "2.5", "NA", "3.5"] * 2, "numbers as text"),
+        ([dt.date(2024, 1, 1), dt.date(2024, 1, 2)] * 4, "Convert it"),
+    ],
+)
+def test_bad_responses_are_refused(cells, message):
+    with pytest.raises(ForestryError, match=message):
+        forestry.fit("y ~ .", {"y": cells, "x": range(8)})
+
+
+def test_misread_files_name_the_option_that_mends_them(heart):
+    for text, message in [
+        (heart.write_csv(separator=";"), "separator=';'"),
+        ("Study" + "," * 13 + "\n" + heart.write_csv(), "skip_rows"),
+    ]:
+        with pytest.raises(ForestryError, match=message):
+            forestry.fit("disease ~ .", pl.read_csv(io.StringIO(text)))
+
+
+@pytest.mark.filterwarnings("ignore::forestry.ForestryWarning")
+@given(
+    dataframes(min_cols=1, max_cols=4, min_size=6, max_size=12, excluded_dtypes=[pl.Struct, pl.Array]),
+    st.sampled_from([2, 3, 0]),
+)
+def test_any_frame_gives_a_summary_or_a_refusal(frame, classes):
+    y = np.arange(frame.height)
+    frame = frame.with_columns(y=pl.Series([f"c{i}" for i in y % classes] if classes else y))
+    try:
+        forest = forestry.fit("y ~ .", frame, trees=30)
+    except ForestryError:
+        return
+    assert forest.predict(frame).null_count() == 0
+    assert forest.summary().importance["p_value"].is_between(1e-9, 1).all()

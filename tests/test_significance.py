@@ -1,0 +1,47 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import KINDS, RESPONSES, noise, value
+from scipy import stats
+
+import forestry
+from forestry.statistics.significance import ADJUSTMENTS
+from forestry.statistics.significance.association import association_test
+
+
+def test_adjustments(rng):
+    p = rng.random(50) ** 4
+    assert ADJUSTMENTS["bh"](p) == pytest.approx(stats.false_discovery_control(p))
+    assert ADJUSTMENTS["holm"](np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+def test_association_is_exact_for_a_rare_variable_and_a_rare_class():
+    frame = pl.DataFrame({"y": np.arange(200) < 10, "x": np.isin(np.arange(200), [0, 1, 2, 50, 60, 70])})
+    p_values, _ = association_test(forestry.fit("y ~ x", frame, trees=1)._ensemble, False, 0)
+    assert p_values[0] == pytest.approx(stats.hypergeom.sf(2, 200, 10, 6), rel=0.25)
+
+
+@pytest.mark.parametrize("response", RESPONSES)
+def test_each_kind_of_noise_keeps_its_level_beside_a_signal(rng, response):
+    frame = noise(rng, 80, response).select("y", signal=pl.col("y").rank("dense") + rng.normal(size=80))
+    columns = {f"{name} {j}": kind(rng, 80) for name, kind in KINDS.items() for j in range(500)}
+    table = forestry.fit("y ~ .", frame.hstack(pl.DataFrame(columns)), trees=300).significance()
+    assert value(table, "signal", "p_adjusted") < 0.05 and (table["p_adjusted"] < 0.05).sum() <= 2
+    for name in KINDS:
+        assert 0.01 < (table.filter(pl.col("term").str.starts_with(name))["p_value"] <= 0.05).mean() < 0.075
+
+
+def test_it_finds_what_a_t_test_misses(rng):
+    a, b = rng.normal(size=(2, 400))
+    y = a * b > 0
+    frame = noise(rng, 400).with_columns(y=y, a=a, b=b, spread=rng.normal(size=400) * (1 + y))
+    table = forestry.fit("y ~ .", frame).significance()
+    assert set(table.filter(pl.col("p_adjusted") < 0.001)["term"]) == {"a", "b", "spread"}
+
+
+def test_one_true_variable_among_thousands_survives_either_adjustment(rng):
+    frame = pl.DataFrame(rng.normal(size=(60, 3000))).with_columns(y=pl.col("column_0") > 0)
+    forest = forestry.fit("y ~ .", frame, trees=100)
+    for adjust in ("bh", "holm"):
+        term, _, p_value, p_adjusted, at_limit = forest.significance(adjust=adjust).row(0)
+        assert term == "column_0" and at_limit and 0 < p_value < p_adjusted < 0.02
