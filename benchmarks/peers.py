@@ -24,13 +24,9 @@ def run_r(script: str, frame: pl.DataFrame) -> list[float]:
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
         frame.write_csv(path)
-        Path(folder, "classes").write_text(
-            "".join("numeric\n" if t.is_numeric() else "factor\n" for t in frame.dtypes)
-        )
+        Path(folder, "classes").write_text("".join("numeric\n" if t.is_numeric() else "factor\n" for t in frame.dtypes))
         reader = f'd <- read.csv("{path}", colClasses=readLines("{folder}/classes"), na.strings="")'
         timer = "timed <- function(job) system.time(job)[['elapsed']]"
         Path(folder, "job.R").write_text("\n".join([reader, timer, script]))
-        output = subprocess.run(
-            ["Rscript", f"{folder}/job.R"], capture_output=True, text=True, check=True
-        ).stdout
+        output = subprocess.run(["Rscript", f"{folder}/job.R"], capture_output=True, text=True, check=True).stdout
     return [float(word) for word in output.strip().split("\n")[-1].split()]

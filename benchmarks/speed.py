@@ -52,8 +52,4 @@ def compare(name: str, with_r: bool) -> dict[str, object]:
 
 if __name__ == "__main__":
     names = [word for word in sys.argv[1:] if word in SHAPES] or SHAPES
-    print(
-        tabulate(
-            [compare(name, "--no-r" not in sys.argv) for name in names], "keys", "github", floatfmt=".3g"
-        )
-    )
+    print(tabulate([compare(name, "--no-r" not in sys.argv) for name in names], "keys", "github", floatfmt=".3g"))

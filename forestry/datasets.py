@@ -16,7 +16,5 @@ def names() -> list[str]:
 def load(name: str) -> pl.DataFrame:
     """An example data set, such as "heart"."""
     if name not in names():
-        raise ForestryError(
-            f"There is no data set {name!r}.{suggestion(str(name), names())} Choose from {names()}."
-        )
+        raise ForestryError(f"There is no data set {name!r}.{suggestion(str(name), names())} Choose from {names()}.")
     return pl.read_parquet(files("forestry_data").joinpath(f"{name}.parquet").read_bytes())

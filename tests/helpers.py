@@ -20,9 +20,7 @@ RESPONSES = {
 
 
 def noise(rng, n, response="two"):
-    return pl.DataFrame(
-        {"y": RESPONSES[response](rng, n)} | {name: kind(rng, n) for name, kind in KINDS.items()}
-    )
+    return pl.DataFrame({"y": RESPONSES[response](rng, n)} | {name: kind(rng, n) for name, kind in KINDS.items()})
 
 
 def value(table, key, column=None):

@@ -46,9 +46,7 @@ def test_statistic_equals_coin(case):
 
 def test_small_nodes_use_the_linear_score_alone():
     y = [2, 1, 4, 3, 7, 5, 6, 10, 8, 9]
-    assert statistic(range(1, 11), False, y, 1)[:2] == pytest.approx(
-        (9 * np.corrcoef(range(10), y)[0, 1] ** 2, 1)
-    )
+    assert statistic(range(1, 11), False, y, 1)[:2] == pytest.approx((9 * np.corrcoef(range(10), y)[0, 1] ** 2, 1))
 
 
 @pytest.mark.parametrize(("y", "outputs"), [([0, 0, 1, 1, 1, 9, 2], 1), ([0, 0, 0, 1, 1, 2, 2], 3)])

@@ -21,9 +21,7 @@ def grown(rng, response, n=90, **options):
 
 
 def in_bag(ensemble, tree):
-    return np.setdiff1d(
-        ensemble.sampling.rows, out_of_bag_rows(ensemble.sampling, ensemble.trees.seeds[[tree]])[1]
-    )
+    return np.setdiff1d(ensemble.sampling.rows, out_of_bag_rows(ensemble.sampling, ensemble.trees.seeds[[tree]])[1])
 
 
 @pytest.mark.parametrize("response", RESPONSES)
@@ -33,9 +31,7 @@ def test_leaves_hold_the_mean_of_their_in_bag_rows(rng, response):
     reached = set()
     for tree in range(6):
         rows = in_bag(ensemble, tree)
-        leaves = np.array(
-            [slow_leaf(ensemble.trees, tree, ensemble.predictors.codes[:, row]) for row in rows]
-        )
+        leaves = np.array([slow_leaf(ensemble.trees, tree, ensemble.predictors.codes[:, row]) for row in rows])
         reached |= set(leaves)
         for leaf in set(leaves):
             assert (leaves == leaf).sum() >= 3
@@ -86,17 +82,11 @@ def test_the_root_cut_is_the_best_of_all_cuts(rng, response, variable):
         )
 
         def gain(side, y=y):
-            contrast = (y[side] - y.mean(axis=0)).sum(axis=0) ** 2 / (
-                y.mean(axis=0) if response == "many" else 1
-            )
+            contrast = (y[side] - y.mean(axis=0)).sum(axis=0) ** 2 / (y.mean(axis=0) if response == "many" else 1)
             return contrast.sum() / (side.sum() * (~side).sum()) if 0 < side.sum() < len(side) else 0
 
         if variable == "few":
-            sides = [
-                np.isin(x, levels)
-                for size in (1, 2, 3)
-                for levels in itertools.combinations(range(1, 7), size)
-            ]
+            sides = [np.isin(x, levels) for size in (1, 2, 3) for levels in itertools.combinations(range(1, 7), size)]
         else:
             sides = [(x > cut) | ((x == 0) & missing) for cut in range(256) for missing in (False, True)]
         test = int(ensemble.trees.splits[tree, 1])

@@ -38,10 +38,7 @@ def test_the_same_seed_gives_the_same_bits_at_any_thread_count(rng, response):
 
 @pytest.mark.parametrize(("response", "metric"), [("two", "auc"), ("many", "auc"), ("two", "error_rate")])
 def test_out_of_bag_performance_is_at_chance_on_noise(rng, response, metric):
-    found = [
-        value(forestry.fit("y ~ .", noise(rng, 60, response), trees=100).performance(), metric)
-        for _ in range(80)
-    ]
+    found = [value(forestry.fit("y ~ .", noise(rng, 60, response), trees=100).performance(), metric) for _ in range(80)]
     assert np.mean(found) == pytest.approx(0.5, abs=0.03)
 
 
@@ -51,17 +48,11 @@ def test_metrics_equal_scikit_learn(heart):
         forest = forestry.fit(f"{response} ~ .", train, trees=50)
         table, y, shares = forest.performance(test), test[response], forest.predict_proba(test).to_numpy()
         scores = shares[:, 1] if response == "disease" else shares
-        assert value(table, "auc") == pytest.approx(
-            metrics.roc_auc_score(y, scores.round(12), multi_class="ovr")
-        )
+        assert value(table, "auc") == pytest.approx(metrics.roc_auc_score(y, scores.round(12), multi_class="ovr"))
         assert value(table, "brier") == pytest.approx(metrics.brier_score_loss(y, shares))
         assert value(table, "error_rate") == pytest.approx((forest.predict(test) != y).mean())
-        assert value(table, "error_rate", "baseline") == pytest.approx(
-            (y != train[response].mode()[0]).mean()
-        )
-        assert (
-            forest.confusion(test)[:, 1:].to_numpy() == metrics.confusion_matrix(y, forest.predict(test))
-        ).all()
+        assert value(table, "error_rate", "baseline") == pytest.approx((y != train[response].mode()[0]).mean())
+        assert (forest.confusion(test)[:, 1:].to_numpy() == metrics.confusion_matrix(y, forest.predict(test))).all()
     forest = forestry.fit("age ~ .", train, trees=50)
     table, predicted = forest.performance(test), forest.predict(test)
     assert value(table, "r_squared") == pytest.approx(metrics.r2_score(test["age"], predicted))
@@ -81,9 +72,7 @@ def test_the_positive_class_can_be_chosen(heart, heart_forest):
 )
 def test_labels_come_back_in_the_type_of_the_response(dtype):
     y = pl.Series([0] * 10 + [1] * 10)
-    frame = pl.DataFrame(
-        {"x": range(20), "y": (y if dtype in (pl.Boolean, pl.Int8) else y.cast(str)).cast(dtype)}
-    )
+    frame = pl.DataFrame({"x": range(20), "y": (y if dtype in (pl.Boolean, pl.Int8) else y.cast(str)).cast(dtype)})
     predicted = forestry.fit("y ~ x", frame).predict(frame)
     assert (predicted.dtype, predicted.to_list()) == (frame["y"].dtype, frame["y"].to_list())
 
@@ -101,9 +90,7 @@ def test_rows_without_a_response_or_a_tree_are_null_and_counted(heart):
 
 def test_a_prediction_depends_on_its_own_row_alone(heart, heart_forest):
     expected = heart_forest.predict_proba(heart)
-    changed = (
-        heart.select(reversed(heart.columns)).drop("disease").with_columns(pl.col("age").cast(float), extra=1)
-    )
+    changed = heart.select(reversed(heart.columns)).drop("disease").with_columns(pl.col("age").cast(float), extra=1)
     assert heart_forest.predict_proba(changed).equals(expected)
     assert pl.concat(heart_forest.predict_proba(heart[row]) for row in range(80, 90)).equals(expected[80:90])
     assert heart_forest.predict_proba(heart[:0]).shape == (0, 2)
@@ -118,9 +105,7 @@ def test_copies_of_a_column_share_its_splits(rng):
 
 
 def test_a_class_of_one_row_works(heart):
-    frame = heart.with_columns(
-        disease=pl.when(pl.int_range(303) == 0).then(pl.lit("odd")).otherwise("disease")
-    )
+    frame = heart.with_columns(disease=pl.when(pl.int_range(303) == 0).then(pl.lit("odd")).otherwise("disease"))
     assert value(forestry.fit("disease ~ .", frame, trees=100).summary().performance, "error_rate") < 0.22
 
 

@@ -71,9 +71,7 @@ def test_algebra(formula, names):
     ],
 )
 def test_transforms(term, expected):
-    assert resolve(f"y ~ {term}", FRAME).predictors.read(FRAME).to_series().to_list() == pytest.approx(
-        list(expected)
-    )
+    assert resolve(f"y ~ {term}", FRAME).predictors.read(FRAME).to_series().to_list() == pytest.approx(list(expected))
 
 
 def test_factor_makes_categories_in_fit_and_predict(heart):
@@ -88,9 +86,7 @@ def test_factor_makes_categories_in_fit_and_predict(heart):
 def test_any_name_works_and_comes_back_unchanged(rng):
     frame = pl.DataFrame(rng.normal(size=(40, len(ODD_NAMES) + 3)), ["y", "*", "^a$", *ODD_NAMES])
     assert set(forestry.fit("y ~ .", frame, trees=5).significance()["term"]) == set(frame.columns[1:])
-    assert (
-        resolve("y ~ " + " + ".join(f"`{name}`" for name in ODD_NAMES), frame).predictors.names == ODD_NAMES
-    )
+    assert resolve("y ~ " + " + ".join(f"`{name}`" for name in ODD_NAMES), frame).predictors.names == ODD_NAMES
     assert resolve("y ~ Solar.R + 1007_s_at + abs(class)", frame).predictors.read(frame).width == 3
 
 

@@ -26,10 +26,7 @@ RESCALINGS = {
     "infinite ends": pl.when(X == 0).then(-np.inf).when(X == 99).then(np.inf).otherwise(X),
     "exponential": (X * 7).exp(),
     "NaN for null": X.cast(float).fill_null(np.nan),
-    **{
-        str(dtype): X.cast(dtype)
-        for dtype in (pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Decimal(9, 2), pl.Date)
-    },
+    **{str(dtype): X.cast(dtype) for dtype in (pl.Int8, pl.UInt64, pl.Int128, pl.Float32, pl.Decimal(9, 2), pl.Date)},
     **{str(dtype): (X + 2**60).cast(dtype) for dtype in (pl.Datetime("ns"), pl.Duration("ns"))},
 }
 
@@ -90,9 +87,7 @@ def test_a_thousand_levels_carry_signal_and_noise_gains_nothing(rng):
 
 
 def test_new_levels_and_new_missing_values_join_the_larger_child():
-    frame = pl.DataFrame(
-        {"g": ["a"] * 10 + ["b"] * 40, "x": [0.0] * 10 + [1.0] * 40, "y": [0] * 10 + [1] * 40}
-    )
+    frame = pl.DataFrame({"g": ["a"] * 10 + ["b"] * 40, "x": [0.0] * 10 + [1.0] * 40, "y": [0] * 10 + [1] * 40})
     with pytest.warns(ForestryWarning, match="g = new"):
         assert forestry.fit("y ~ g", frame).predict({"g": ["new", None, "a"]}).to_list() == [1, 1, 0]
     for sign in (1, -1):
@@ -105,13 +100,9 @@ def test_being_missing_can_carry_signal(rng):
 
 
 def test_useless_columns_change_nothing(heart, heart_forest):
-    frame = heart.with_columns(
-        id=pl.format("p{}", pl.int_range(303)), one=1, none=None, blank=pl.lit(None, pl.String)
-    )
+    frame = heart.with_columns(id=pl.format("p{}", pl.int_range(303)), one=1, none=None, blank=pl.lit(None, pl.String))
     forest = forestry.fit("disease ~ .", frame)
-    assert (
-        forest.significance().filter(pl.col("term").is_in(heart.columns)).equals(heart_forest.significance())
-    )
+    assert forest.significance().filter(pl.col("term").is_in(heart.columns)).equals(heart_forest.significance())
     for name in ("id", "one", "none", "blank"):
         assert forest.significance().filter(term=name).row(0)[1:4] == (0, 1, 1)
     assert "different label in every row: 'id'" in str(forest.summary())

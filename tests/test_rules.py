@@ -25,11 +25,7 @@ def link_from_table(model, frame, label=None):
             term = pl.sql_expr(row["term"]).fill_null(False)
         else:
             term = (
-                pl.col(row["term"])
-                .cast(float)
-                .fill_nan(None)
-                .clip(row["lower"], row["upper"])
-                .fill_null(row["fill"])
+                pl.col(row["term"]).cast(float).fill_nan(None).clip(row["lower"], row["upper"]).fill_null(row["fill"])
             )
         if label is None or row["class"] == label:
             link += row["coefficient"] * frame.select(term).to_series().to_numpy()
@@ -73,12 +69,7 @@ def test_the_lasso_path_equals_glum(rng, loss):
 def test_the_multinomial_path_meets_the_conditions_for_a_minimum(rng):
     lasso, matrix, strengths = lasso_problem(rng, "multinomial")
     for strength, fit in zip(strengths, lasso.path(strengths), strict=True):
-        pulls = (
-            (lasso.y - lasso.loss.mean(fit.link(fit.coefficients)))
-            @ matrix
-            / 203
-            / lasso.candidates.penalties
-        )
+        pulls = (lasso.y - lasso.loss.mean(fit.link(fit.coefficients))) @ matrix / 203 / lasso.candidates.penalties
         assert np.abs(pulls).max() < strength * 1.001
         assert pulls[fit.outputs[3:], fit.terms[3:]] == pytest.approx(
             strength * np.sign(fit.coefficients[3:]), rel=1e-3
@@ -88,9 +79,7 @@ def test_the_multinomial_path_meets_the_conditions_for_a_minimum(rng):
 def test_a_planted_rule_is_recovered(rng):
     frame = noise(rng, 1500).with_columns(age=rng.integers(20, 80, 1500), site=rng.choice(list("abcd"), 1500))
     planted = frame.select((pl.col("age") > 50) & (pl.col("site") == "b")).to_series().to_numpy()
-    top = forestry.rulefit("y ~ .", frame.with_columns(y=3 * planted + rng.normal(size=1500))).rules.row(
-        0, named=True
-    )
+    top = forestry.rulefit("y ~ .", frame.with_columns(y=3 * planted + rng.normal(size=1500))).rules.row(0, named=True)
     assert (top["term"], top["stability"]) == ("age > 50 AND site IN ('b')", 1)
     assert top["support"] == pytest.approx(planted.mean())
     assert [top["coefficient"], top["inside"], top["outside"]] == pytest.approx([3, 3, 0], abs=0.3)
@@ -127,17 +116,12 @@ COLUMNS = {
     ("kind", "name", "term"),
     [(kind, "x", "x") for kind in COLUMNS]
     + [("tiny", name, f"`{name}`") for name in ("HLA-DRB1", "select", "not", "null", 'a "b"', "Age", "a.b")]
-    + [
-        (kind, "x", "factor(x)")
-        for kind in ("Float32", "NaN", "huge", "date", "Boolean", "decimal", "duration")
-    ]
+    + [(kind, "x", "factor(x)") for kind in ("Float32", "NaN", "huge", "date", "Boolean", "decimal", "duration")]
     + [("enum", "x", "ordered(x)"), ("NaN", "x", "I(log(x - 2) > 0.5)"), ("text", "x", "x:Boolean")],
 )
 def test_the_printed_rules_are_the_fitted_rules(rng, kind, name, term):
     x = pl.Series([None] * 30 + rng.integers(0, 10, 270).tolist())
-    frame = pl.DataFrame(
-        {"x": x, "y": 5 * x.is_between(4, 6).fill_null(True).to_numpy() + rng.normal(size=300)}
-    )
+    frame = pl.DataFrame({"x": x, "y": 5 * x.is_between(4, 6).fill_null(True).to_numpy() + rng.normal(size=300)})
     frame = frame.select("y", COLUMNS[kind].alias(name), Boolean=X > 7)
     model = forestry.rulefit(f"y ~ {term}", frame)
     assert "rule" in model.rules["kind"]
@@ -147,9 +131,7 @@ def test_the_printed_rules_are_the_fitted_rules(rng, kind, name, term):
 def test_the_table_gives_the_probabilities(heart):
     two, many = forestry.rulefit("disease ~ .", heart, max_terms=5), forestry.rulefit("chest_pain ~ .", heart)
     assert 0 < len(two.rules) <= 5 and value(two.performance(), "auc") > 0.84
-    assert 1 / (1 + np.exp(-link_from_table(two, heart))) == pytest.approx(
-        two.predict_proba(heart)["present"]
-    )
+    assert 1 / (1 + np.exp(-link_from_table(two, heart))) == pytest.approx(two.predict_proba(heart)["present"])
     odds = np.exp([link_from_table(many, heart, label) for label in many.classes])
     assert pytest.approx(many.predict_proba(heart).to_numpy()) == (odds / odds.sum(axis=0)).T
     assert two.importance()["importance"].sum() == pytest.approx(two.rules["importance"].sum())

@@ -27,9 +27,7 @@ def learn_cuts(ordered: Array, marks: Array) -> tuple[Array, Array, Array]:
 
 
 @kernel
-def _learn_cuts(
-    ordered: Array, marks: Array, cuts: Array, starts: Array, magnitudes: Array, run_ends: Array
-) -> None:
+def _learn_cuts(ordered: Array, marks: Array, cuts: Array, starts: Array, magnitudes: Array, run_ends: Array) -> None:
     for variable in range(len(ordered)):
         values, own = ordered[variable], cuts[starts[variable] :]
         size = len(values)
@@ -82,9 +80,7 @@ def assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, co
 
 
 @kernel
-def _assign_codes(
-    values: Array, cuts: Array, starts: Array, variables: Array, codes: Array, padded: Array
-) -> None:
+def _assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array, padded: Array) -> None:
     for j in range(len(values)):
         own, column, out = cuts[starts[j] : starts[j + 1]], values[j], codes[variables[j]]
         if len(own) <= _FEW_CUTS:  # comparing with every cut vectorises

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
+from forestry.data.dtypes import as_labels
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
 
@@ -23,15 +24,11 @@ class Categories:
         examples: dict[int, str] = {}
         for block in _column_blocks(values, variables):
             levels = self.levels.filter(pl.col("variable").is_between(block[0], block[-1]))
-            cells = _cells(values, block).join(
-                levels, on=["variable", "label"], how="left", maintain_order="left"
-            )
+            cells = _cells(values, block).join(levels, on=["variable", "label"], how="left", maintain_order="left")
             is_new = cells["code"].is_null() & cells["label"].is_not_null()
             found = cells["code"].fill_null(0).to_numpy()
             if is_new.any():
-                examples |= dict(
-                    cells.filter(is_new).unique("variable", keep="first").drop("code").iter_rows()
-                )
+                examples |= dict(cells.filter(is_new).unique("variable", keep="first").drop("code").iter_rows())
                 found = np.where(is_new.to_numpy(), unseen[cells["variable"].to_numpy()], found)
             codes[np.searchsorted(variables, block)] = found.reshape(len(block), values.height)
         return examples
@@ -46,19 +43,7 @@ def learn_categories(values: pl.DataFrame, variables: Array, ordered: list[int])
         labels = values.to_series(variable).dtype.categories  # type: ignore[attr-defined]
         parts.append(pl.DataFrame({"variable": variable, "label": labels}, schema=parts[0].schema))
     levels = pl.concat(parts).sort("variable", maintain_order=True)
-    return Categories(
-        levels.with_columns(code=pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).over("variable"))
-    )
-
-
-def as_labels(column: pl.Series) -> pl.Series:
-    """A column as text, such that 1 and 1.0 are the same level and NaN is missing."""
-    dtype = column.dtype
-    if dtype == pl.String:
-        return column
-    if dtype.is_float():
-        return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
-    return (column.to_physical() if dtype == pl.Duration else column).cast(pl.String)
+    return Categories(levels.with_columns(code=pl.int_range(1, pl.len() + 1, dtype=pl.UInt32).over("variable")))
 
 
 def _column_blocks(values: pl.DataFrame, variables: Array) -> list[Array]:
@@ -66,7 +51,5 @@ def _column_blocks(values: pl.DataFrame, variables: Array) -> list[Array]:
 
 
 def _cells(values: pl.DataFrame, variables: Array) -> pl.DataFrame:
-    labels = pl.concat(
-        [as_labels(column) for column in values[:, variables.tolist()].get_columns()], rechunk=True
-    )
+    labels = pl.concat([as_labels(column) for column in values[:, variables.tolist()].get_columns()], rechunk=True)
     return pl.DataFrame({"variable": np.repeat(variables.astype(np.int64), values.height), "label": labels})

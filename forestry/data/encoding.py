@@ -7,13 +7,12 @@ import polars as pl
 
 from forestry.data.bins import MAX_BINS
 from forestry.data.categories import Categories, learn_categories
+from forestry.data.dtypes import CATEGORY, OTHER, TEMPORAL, TEXT, conformed, kinds_of
 from forestry.data.formula import Variables
 from forestry.data.numbers import Numbers, as_floats, learn_numbers
 from forestry.data.text import check_labels
 from forestry.errors import ForestryError, listing, warn
 from forestry.runtime.kernels import Array
-
-NUMBER, TEMPORAL, TEXT, CATEGORY, EMPTY, OTHER = range(6)
 
 
 @dataclass(frozen=True)
@@ -36,17 +35,9 @@ class Encoding:
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The variables of new data, checked against the kinds that they had in training."""
         values = self.variables.read(frame)
-        was, now = _kinds(self.dtypes), _kinds(values.dtypes)
-        was[self.labelled] = TEXT
-        for j in np.flatnonzero((was != now) | (was == TEMPORAL)).tolist():
-            column, trained = values.to_series(j), self.dtypes[j]
-            if column.null_count() == len(column) or was[j] == EMPTY:
-                values.replace_column(j, pl.Series(column.name, dtype=trained).clear(len(column)))
-            elif now[j] == OTHER or (was[j] != TEXT and not _same_kind_of_time(column.dtype, trained)):
-                raise ForestryError(
-                    f"Column {column.name!r} is {column.dtype} here, but was {trained} in training. "
-                    "Cast it, or read the file with the same options."
-                )
+        was = kinds_of(self.dtypes)
+        for j in np.flatnonzero((was != kinds_of(values.dtypes)) | (was == TEMPORAL)).tolist():
+            values.replace_column(j, conformed(values.to_series(j), self.dtypes[j]))
         return values
 
     def encode(self, values: pl.DataFrame, threads: int) -> Array:
@@ -66,9 +57,7 @@ class Encoding:
         unseen = self.categories.encode(values, variables, (self.levels + 1) * self.nominal, codes)
         if unseen:
             examples = [f"{self.variables.names[j]} = {label}" for j, label in sorted(unseen.items())]
-            warn(
-                f"Levels not seen in training are treated like any level that a split or rule does not name: {listing(examples)}."
-            )
+            warn(f"New levels are treated like any level that a split or rule does not name: {listing(examples)}.")
         return codes
 
     def column(self, values: pl.DataFrame, variable: int) -> Array:
@@ -76,20 +65,21 @@ class Encoding:
         if variable not in self.labelled:
             floats = as_floats(values[:, [variable]], self.numbers.rankings)[0]
             # polars compares a Float32 with a number in single precision, and so must a rule.
-            return floats.astype(np.float32) if values.to_series(variable).dtype == pl.Float32 else floats
+            with np.errstate(over="ignore"):
+                return floats.astype(np.float32) if self.dtypes[variable] == pl.Float32 else floats
         codes = self._label_codes(values, np.array([variable]))[0]
         return codes if self.nominal[variable] else np.where(codes == 0, np.nan, codes)
 
 
-def learn_encoding(
-    variables: Variables, values: pl.DataFrame, threads: int
-) -> tuple[Encoding, Array, list[str]]:
+def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> tuple[Encoding, Array, list[str]]:
     """The encoding, the training codes, and notes for the summary."""
     names, dtypes = variables.names, values.dtypes
     kinds, ordered = _declared_kinds(variables, dtypes)
     labelled = np.flatnonzero((kinds == TEXT) | (kinds == CATEGORY))
     categories = learn_categories(values, labelled, ordered)
     notes = check_labels(categories.levels, names, (kinds == CATEGORY).tolist()) if len(labelled) else []
+    for note in notes:
+        warn(note)
 
     levels = np.bincount(categories.levels["variable"].to_numpy(), minlength=len(names)).astype(np.int32)
     nominal = np.isin(np.arange(len(names)), np.setdiff1d(labelled, ordered))
@@ -97,15 +87,11 @@ def learn_encoding(
     if len(identifiers):
         levels[identifiers] = 0
         categories = Categories(categories.levels.filter(~pl.col("variable").is_in(identifiers.tolist())))
-        notes.append(
-            f"Never used, having a different label in every row: {listing([names[j] for j in identifiers])}."
-        )
+        notes.append(f"Never used, having a different label in every row: {listing([names[j] for j in identifiers])}.")
 
     codes = _new_codes(levels, values.height)
     ranked = [names[j] for j in np.flatnonzero(kinds == TEMPORAL)]
-    numbers = learn_numbers(
-        values, np.flatnonzero((kinds != TEXT) & (kinds != CATEGORY)), ranked, codes, threads
-    )
+    numbers = learn_numbers(values, np.flatnonzero((kinds != TEXT) & (kinds != CATEGORY)), ranked, codes, threads)
     for block in numbers.blocks:
         levels[block.variables] = np.diff(block.starts) + 1
     encoding = Encoding(variables, dtypes, numbers, categories, labelled, levels, nominal)
@@ -115,18 +101,14 @@ def learn_encoding(
 
 def _new_codes(label_counts: Array, rows: int) -> Array:
     """Bytes, unless a category needs more, with its codes for missing and unseen."""
-    return np.zeros(
-        (len(label_counts), rows), np.uint8 if label_counts.max(initial=0) < MAX_BINS else np.uint32
-    )
+    return np.zeros((len(label_counts), rows), np.uint8 if label_counts.max(initial=0) < MAX_BINS else np.uint32)
 
 
 def _declared_kinds(variables: Variables, dtypes: list[pl.DataType]) -> tuple[Array, list[int]]:
-    kinds, ordered = _kinds(dtypes), []
+    kinds, ordered = kinds_of(dtypes), []
     if len(others := np.flatnonzero(kinds == OTHER)):
         name, dtype = variables.names[others[0]], dtypes[others[0]]
-        raise ForestryError(
-            f"Column {name!r} is {dtype}, which cannot be a predictor. Unnest it, or leave it out."
-        )
+        raise ForestryError(f"Column {name!r} is {dtype}, which cannot be a predictor. Unnest it, or leave it out.")
     for j, name in enumerate(variables.names if variables.transforms else []):
         dtype = dtypes[j]
         if variables.declared(name) == "factor":
@@ -138,22 +120,3 @@ def _declared_kinds(variables: Variables, dtypes: list[pl.DataType]) -> tuple[Ar
                 )
             ordered.append(j)
     return kinds, ordered
-
-
-def _kinds(dtypes: list[pl.DataType]) -> Array:
-    classes = list(map(type, dtypes))
-    by_class = {dtype: _kind(dtype) for dtype in set(classes)}
-    return np.fromiter(map(by_class.__getitem__, classes), np.int8, len(classes))
-
-
-def _kind(dtype: type[pl.DataType]) -> int:
-    if dtype.is_numeric() or dtype is pl.Boolean:
-        return NUMBER
-    if dtype.is_temporal():
-        return TEMPORAL
-    return {pl.String: TEXT, pl.Categorical: CATEGORY, pl.Enum: CATEGORY, pl.Null: EMPTY}.get(dtype, OTHER)
-
-
-def _same_kind_of_time(new: pl.DataType, trained: pl.DataType) -> bool:
-    zones = [getattr(dtype, "time_zone", None) is None for dtype in (new, trained)]
-    return type(new) is type(trained) and zones[0] == zones[1]

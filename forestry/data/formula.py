@@ -15,7 +15,7 @@ from forestry.data.transforms import Transform, Types, compile_transform, intera
 from forestry.errors import ForestryError
 
 MAX_INTERACTIONS = 20_000
-_ROW_NUMBER_NAMES = ("", "Unnamed: 0", "...1")  # as R, pandas and readr leave them
+_ROW_NUMBER_NAMES = ("", "Unnamed: 0", "...1", "__index_level_0__")  # as R, pandas, readr and Arrow leave them
 
 # Terms in order. The key is a main effect itself, or an interaction's set of factors with their order as value.
 Terms = dict[Expression | frozenset[Expression], tuple[Expression, ...] | None]
@@ -28,13 +28,17 @@ class Variables:
     names: list[str]
     transforms: dict[str, Transform]
 
+    @property
+    def columns(self) -> list[str]:
+        """Those of the frame that are read."""
+        plain = [name for name in self.names if name not in self.transforms]
+        return list(dict.fromkeys(plain + [name for own in self.transforms.values() for name in own.columns]))
+
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """One column per variable."""
         if not self.transforms:
             return require_columns(frame, self.names)
-        plain = [name for name in self.names if name not in self.transforms]
-        sources = [column for transform in self.transforms.values() for column in transform.columns]
-        frame = require_columns(frame, list(dict.fromkeys(plain + sources)))
+        frame = require_columns(frame, self.columns)
         computed = {name: transform.evaluate(frame) for name, transform in self.transforms.items()}
         return pl.DataFrame([computed[name] if name in computed else frame[name] for name in self.names])
 
@@ -50,6 +54,7 @@ class Formula:
     text: str
     response: Variables
     predictors: Variables
+    survival: str  # the left side as typed, if it is Surv(time, status)
     notes: tuple[str, ...]
 
 
@@ -62,40 +67,36 @@ def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> For
     types = dict(zip(named, require_columns(frame, named).dtypes, strict=True)) if named else {}
     if isinstance(left, Constant) or (isinstance(left, Call) and not left.text):
         raise ForestryError("The left of ~ must be one column, or a function such as log(y) or I(a / b).")
-    response = _variables({left: None}, frame, types)
+    survival = left.text if isinstance(left, Call) and left.function == "Surv" else ""
+    response = _variables(_survival_terms(left) if survival else {left: None}, frame, types)  # type: ignore[arg-type]
 
     unnamed = [name for name in _ROW_NUMBER_NAMES if name in columns]
-    left_out = {*columns_in(left), *reserved, *unnamed}
+    left_out = {*response.columns, *reserved, *unnamed}
     terms = _expand(right, [name for name in columns if name not in left_out])
-    if leaks := [
-        name
-        for term in terms
-        if type(term) is not str or term in left_out
-        for name in _sources(term)
-        if name in columns_in(left)
-    ]:
-        if isinstance(left, str) or len(set(columns_in(left)) - set(leaks)) == 0:
-            raise ForestryError(
-                f"{leaks[0]!r} is on both sides of ~, so it would predict itself. Take it off the right."
-            )
     if not terms:
-        raise ForestryError(
-            "The formula leaves no predictor. Name some columns after ~, or write '.' for all."
-        )
-    notes = [
-        f"The unnamed column {name!r} is taken for row names and left out."
-        for name in unnamed
-        if name not in terms
-    ]
-    return Formula(text, response, _variables(terms, frame, types), tuple(notes))
+        raise ForestryError("The formula leaves no predictor. Name some columns after ~, or write '.' for all.")
+    # A change from baseline, I(after - before), may have `before` on the right.
+    reused = {name for term in terms if type(term) is not str or term in left_out for name in _sources(term)}
+    for part in left.arguments if isinstance(left, Call) and survival else [left]:
+        if reused.issuperset(sources := columns_in(part)) and sources:
+            raise ForestryError(
+                f"{sources[0]!r} is on both sides of ~, so it would predict itself. Take it off the right."
+            )
+    notes = [f"The column {name!r} is taken for row names and left out." for name in unnamed if name not in terms]
+    return Formula(text, response, _variables(terms, frame, types), survival, tuple(notes))
+
+
+def _survival_terms(call: Call) -> Terms:
+    if len(set(call.arguments)) != 2 or len(call.arguments) != 2:
+        raise ForestryError(f"Write a survival response as Surv(time, status), not {call.text}.")
+    return {
+        part if isinstance(part, str) else Call("I", (part,), f"{role} of {call.text}"): None
+        for role, part in zip(("time", "status"), call.arguments, strict=True)
+    }
 
 
 def _sources(term: Expression | frozenset[Expression]) -> list[str]:
-    return (
-        [name for factor in term for name in columns_in(factor)]
-        if isinstance(term, frozenset)
-        else columns_in(term)
-    )
+    return [name for factor in term for name in columns_in(factor)] if isinstance(term, frozenset) else columns_in(term)
 
 
 def _refuse_ambiguous_names(text: str, columns: Collection[str]) -> None:
@@ -115,9 +116,7 @@ def _expand(expression: Expression, dot: list[str]) -> Terms:
     if isinstance(expression, Constant):
         if expression.value in (0, 1):  # an intercept means nothing to trees
             return {}
-        raise ForestryError(
-            f"{expression.value!r} is not a term. Put a column's name in backticks, not quotes."
-        )
+        raise ForestryError(f"{expression.value!r} is not a term. Put a column's name in backticks, not quotes.")
     if expression == DOT:
         return dict.fromkeys(dot)
     if isinstance(expression, str) or expression.function not in ("+", "-", ":", "*", "^"):
@@ -133,9 +132,7 @@ def _expand(expression: Expression, dot: list[str]) -> Terms:
         return terms
     left, right = _expand(expression.arguments[0], dot), expression.arguments[1]
     if expression.function == "^":
-        if not (
-            isinstance(right, Constant) and isinstance(right.value, float) and right.value in range(1, 21)
-        ):
+        if not (isinstance(right, Constant) and isinstance(right.value, float) and right.value in range(1, 21)):
             raise ForestryError("In a formula, ^ takes a whole number up to 20. For a power, write I(x^0.5).")
         return reduce(lambda terms, _: terms | _cross(terms, left), range(int(right.value) - 1), left)
     others = _expand(right, dot)
@@ -160,10 +157,10 @@ def _variables(terms: Terms, frame: pl.DataFrame, types: Types) -> Variables:
     def as_transform(factor: Expression) -> Transform:
         if isinstance(factor, Call):
             return compile_transform(factor, types)
-        return Transform(str(factor), sql.identifier(str(factor)), (str(factor),))
+        return Transform(str(factor), sql.identifier(str(factor)), {str(factor): frame[str(factor)].dtype})
 
     def is_categorical(factor: Transform) -> bool:
-        dtype = factor.evaluate(frame.head(0)).dtype
+        dtype = factor.evaluate(frame[list(factor.columns)].head(0)).dtype
         return factor.declared is not None or not (dtype.is_numeric() or dtype.is_temporal())
 
     variables: list[str | Transform] = []

@@ -11,16 +11,25 @@ from forestry.errors import ForestryError, listing, suggestion
 def as_frame(data: Any) -> pl.DataFrame:
     if isinstance(data, pl.DataFrame):
         return data
-    if isinstance(data, pl.LazyFrame):
-        return data.collect()
-    if not (isinstance(data, dict) or hasattr(data, "__arrow_c_stream__")):
-        raise ForestryError(
-            f"data must be a polars or pandas frame, an Arrow table or a dict of columns, not {type(data).__name__}."
-        )
+    if not (isinstance(data, dict | pl.LazyFrame) or hasattr(data, "__arrow_c_stream__")):
+        kinds = "a polars or pandas frame, an Arrow table or a dict of columns"
+        raise ForestryError(f"data must be {kinds}, not {type(data).__name__}.")
     try:
-        return pl.DataFrame(data)
-    except (pl.exceptions.PolarsError, TypeError, ValueError) as error:
+        if isinstance(data, pl.LazyFrame):
+            return data.collect()
+        return _from_pandas(data) if hasattr(data, "select_dtypes") else pl.DataFrame(data, strict=False)
+    except (pl.exceptions.PolarsError, TypeError, ValueError, NotImplementedError) as error:
         raise ForestryError(f"data cannot be made a polars frame: {error}") from None
+
+
+def _from_pandas(data: Any) -> pl.DataFrame:
+    """Categoricals become Enums: left alone, those of numbers would become amounts, and all would lose their order."""
+    data, enums = data.copy(deep=False), {}
+    for name in data.select_dtypes("category"):
+        data[name] = data[name].cat.rename_categories(str)
+        enums[str(name)] = pl.Enum(list(data[name].cat.categories))
+    frame = pl.from_pandas(data)
+    return frame.cast(enums) if enums else frame  # type: ignore[arg-type]
 
 
 def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
@@ -30,9 +39,7 @@ def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     except pl.exceptions.ColumnNotFoundError:
         present = set(frame.columns)
         absent = [name for name in names if name not in present]
-        raise ForestryError(
-            f"The data has no column {listing(absent)}.{_likely_cause(frame, absent[0])}"
-        ) from None
+        raise ForestryError(f"The data has no column {listing(absent)}.{_likely_cause(frame, absent[0])}") from None
 
 
 def _likely_cause(frame: pl.DataFrame, name: str) -> str:

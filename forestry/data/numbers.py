@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from forestry.data.bins import assign_codes, bin_marks, learn_cuts
+from forestry.data.dtypes import conformed
+from forestry.errors import ForestryError
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
@@ -40,30 +42,22 @@ class Numbers:
                 codes,
             )
 
-        for _ in run_tasks(
-            encode_block, self.blocks, threads if codes.size > _BLOCK_CELLS else 1, "Encoding"
-        ):
+        for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _BLOCK_CELLS else 1, "Encoding"):
             pass
 
 
-def learn_numbers(
-    values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int
-) -> Numbers:
+def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:
     """Learn the bins, and fill `codes[variables]` on the way."""
-    rankings = {name: values[name].drop_nulls().unique().sort() for name in ranked}
+    rankings = {name: values[name].alias("values").drop_nulls().unique().sort() for name in ranked}
     marks, names = bin_marks(values.height), np.array(values.columns, object)[variables]
 
     def learn_block(part: slice) -> tuple[_Block, Array]:
         floats = as_floats(values[names[part].tolist()], rankings)
         cuts, starts, magnitudes = learn_cuts(np.sort(floats), marks)
         assign_codes(floats, cuts, starts, variables[part], codes)
-        return _Block(variables[part], names[part].tolist(), cuts, starts), names[part][
-            magnitudes >= _EXACT_INTEGERS
-        ]
+        return _Block(variables[part], names[part].tolist(), cuts, starts), names[part][magnitudes >= _EXACT_INTEGERS]
 
-    parts = list(
-        run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding")
-    )
+    parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
     if rounded := [name for _, huge in parts for name in huge if not values[name].dtype.is_float()]:
         return learn_numbers(values, variables, ranked + rounded, codes, threads)
     return Numbers([block for block, _ in parts], rankings)
@@ -81,5 +75,8 @@ def as_floats(columns: pl.DataFrame, rankings: Rankings) -> Array:
 
 
 def _ranks(column: pl.Series, ranking: pl.Series) -> pl.Series:
-    ranks = ranking.search_sorted(column.cast(ranking.dtype), side="left").cast(pl.Float64)
-    return ranks.set(column.is_null(), None).alias(column.name)
+    values = conformed(column, ranking.dtype).alias("values")
+    if values.dtype != ranking.dtype:
+        raise ForestryError(f"Column {column.name!r} has values that its training type, {ranking.dtype}, cannot hold.")
+    ranks = ranking.search_sorted(values, side="left").cast(pl.Float64)
+    return ranks.set(values.is_null(), None).alias(column.name)

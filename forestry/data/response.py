@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forestry.data.categories import as_labels
+from forestry.data.dtypes import as_labels
 from forestry.data.formula import Variables
 from forestry.data.text import check_classes, check_labels
-from forestry.errors import ForestryError, listing
+from forestry.errors import ForestryError, listing, warn
 from forestry.runtime.kernels import Array
 
 MAX_CLASSES = 1_000
@@ -34,22 +34,21 @@ class Response:
         return [] if self.classes is None else self.classes.cast(pl.String).to_list()
 
     @property
-    def outputs(self) -> int:
-        """How many numbers a prediction takes: one, or a probability for each of many classes."""
-        return len(self.classes) if self.classes is not None and len(self.classes) > 2 else 1
+    def class_values(self) -> list[Any]:
+        return [] if self.classes is None else self.classes.to_list()
 
-    def encode(self, frame: pl.DataFrame) -> Array:
-        """Values, or the classes' indexes; NaN where missing."""
+    def encode(self, frame: pl.DataFrame) -> tuple[Array, Array | None]:
+        """Values, or the classes' indexes, with NaN where missing; and no events."""
         column = _read(self.variable, frame)
         if self.classes is None:
-            return _as_numbers(column)
+            return as_numbers(column), None
         labels, known = as_labels(column), as_labels(self.classes)
         indexes = labels.cast(pl.Enum(known), strict=False).to_physical()
         if len(new := labels.filter(indexes.is_null()).drop_nulls().unique().sort()):
             raise ForestryError(
                 f"{self.name!r} has {listing(new.to_list())}, but the model's classes are {listing(self.labels)}."
             )
-        return np.array(indexes.cast(pl.Float64).to_numpy())
+        return np.array(indexes.cast(pl.Float64).to_numpy()), None
 
 
 def learn_response(variable: Variables, frame: pl.DataFrame, task: str | None, positive: Any) -> Response:
@@ -62,19 +61,21 @@ def learn_response(variable: Variables, frame: pl.DataFrame, task: str | None, p
     if len(distinct) < 2:
         found = f"only the value {distinct[0]!r}" if len(distinct) else "no value"
         raise ForestryError(f"The response {name!r} has {found}, so there is nothing to predict.")
-    classes = (
-        distinct.sort() if dtype != pl.Categorical else distinct.gather(distinct.cast(pl.String).arg_sort())
-    )
+    classes = distinct.sort() if dtype != pl.Categorical else distinct.gather(distinct.cast(pl.String).arg_sort())
     declared = variable.declared(name) is not None
     if not is_number and dtype != pl.Boolean:
         labels, meant = as_labels(classes), declared or dtype != pl.String
-        check_labels(pl.DataFrame({"variable": 0, "label": labels}), [name], [meant])
+        notes = check_labels(pl.DataFrame({"variable": 0, "label": labels}), [name], [meant])
         if not meant:
             check_classes(name, labels)
+        for note in notes:
+            warn(note)
 
     if task == "regression" or (task is None and is_number and not declared and len(classes) > 2):
         if positive is not None:
             raise ForestryError(f"positive= is for two classes, but {name!r} is a regression response.")
+        if not np.ptp(as_numbers(distinct)) > max(1 / _LARGEST_VALUE, 1e-12 * np.abs(as_numbers(distinct)).max()):
+            raise ForestryError(f"The response {name!r} varies too little for floats. Centre it and rescale it.")
         return Response(variable, None)
     if len(classes) > min(MAX_CLASSES, max(2, len(column) / 2)):
         raise ForestryError(
@@ -98,9 +99,7 @@ def _read(variable: Variables, frame: pl.DataFrame) -> pl.Series:
     if not column.dtype.is_float():
         return column
     for transform in variable.transforms.values():
-        sources = (
-            frame[list(transform.columns)].fill_nan(None).select(pl.all_horizontal(pl.all().is_not_null()))
-        )
+        sources = frame[list(transform.columns)].fill_nan(None).select(pl.all_horizontal(pl.all().is_not_null()))
         if undefined := (column.is_nan() & sources.to_series()).sum():
             raise ForestryError(
                 f"The response {column.name} is undefined in {undefined:,} rows. Transform it another way."
@@ -108,9 +107,9 @@ def _read(variable: Variables, frame: pl.DataFrame) -> pl.Series:
     return column.fill_nan(None)
 
 
-def _as_numbers(column: pl.Series) -> Array:
+def as_numbers(column: pl.Series) -> Array:
     if not (column.dtype.is_numeric() or column.dtype == pl.Boolean or column.null_count() == len(column)):
-        raise ForestryError(f"Regression needs numbers, but the response {column.name!r} is {column.dtype}.")
+        raise ForestryError(f"The response {column.name!r} needs numbers for this task, but is {column.dtype}.")
     values = np.array(column.cast(pl.Float64).to_numpy())
     if (np.abs(values) > _LARGEST_VALUE).any():
         raise ForestryError(

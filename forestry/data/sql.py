@@ -1,6 +1,5 @@
 """Names and values as SQL that polars reads back exactly."""
 
-import datetime
 import re
 
 import polars as pl
@@ -30,15 +29,15 @@ def number(value: float) -> str:
 
 def nan_to_null(sql: str) -> str:
     """polars ranks NaN above every number; for forestry it is missing."""
-    return f"NULLIF({sql}, CAST('NaN' AS DOUBLE))"
+    return f"NULLIF({sql}, CAST('NaN' AS REAL))"
 
 
 def labelled(sql: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list[str]]:
     """An expression and literals that match the values of `sql` which have these labels."""
+    if dtype == pl.Float64:
+        return sql, [number(float(label)) for label in labels]
     if dtype.is_float():
-        return sql, [number(float(label)) for label in labels] if dtype == pl.Float64 else [
-            f"CAST({text(label)} AS REAL)" for label in labels
-        ]
+        return sql, [f"CAST({text(label)} AS REAL)" for label in labels]
     if dtype.is_integer() or dtype == pl.Boolean:
         return sql, labels
     if dtype == pl.Duration:
@@ -47,13 +46,17 @@ def labelled(sql: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list
     return sql if is_text else f"CAST({sql} AS VARCHAR)", [text(label) for label in labels]
 
 
-def comparable(sql: str, value: pl.Series) -> tuple[str, str]:
-    """An expression and a literal that compare as `sql` does with this one date, time or large integer."""
-    item = value.item()
-    if value.dtype == pl.Date:
-        return sql, f"DATE '{item}'"
-    if isinstance(item, datetime.datetime) and item.tzinfo is None and (value == item).all():
-        return sql, f"TIMESTAMP '{item}'"
-    if value.dtype.is_temporal():
-        return f"CAST({sql} AS BIGINT)", str(value.to_physical().item())
-    return sql, str(item)
+def comparable(sql: str, ranking: pl.Series, rank: int) -> tuple[str, str]:
+    """An expression and a literal that compare as `sql` does with one of its dates, times or large integers."""
+    value, dtype = ranking.slice(rank, 1), ranking.dtype
+    if not dtype.is_temporal():
+        return sql, str(value.item())
+    is_plain = isinstance(dtype, pl.Date | pl.Datetime) and getattr(dtype, "time_zone", None) is None
+    # A literal has four digits for the year, and is compared to the microsecond.
+    if (
+        is_plain
+        and 1000 <= value.dt.year().item() <= 9999
+        and ranking.cast(pl.Datetime("us")).cast(dtype).equals(ranking)
+    ):
+        return sql, f"{'DATE' if dtype == pl.Date else 'TIMESTAMP'} '{value.item()}'"
+    return f"CAST({sql} AS BIGINT)", str(value.to_physical().item())

@@ -59,9 +59,7 @@ def parse(formula: str) -> tuple[Expression, Expression]:
     """The two sides of `response ~ predictors`."""
     tree = _parse(formula, 0) if isinstance(formula, str) and "~" in formula else None
     if not (isinstance(tree, Call) and tree.function == "~"):
-        raise ForestryError(
-            f"The formula must be text like 'disease ~ age + sex' or 'y ~ .', not {formula!r:.80}."
-        )
+        raise ForestryError(f"The formula must be text like 'disease ~ age + sex' or 'y ~ .', not {formula!r:.80}.")
     return tree.arguments[0], tree.arguments[1]
 
 
@@ -118,9 +116,7 @@ def _grammar() -> Any:
             return [
                 Operator(symbol, arity=1, precedence=rank, fixity="prefix", associativity="right")
                 if symbol.startswith("(")
-                else Operator(
-                    symbol, arity=2, precedence=rank, associativity="right" if "^" in level else "left"
-                )
+                else Operator(symbol, arity=2, precedence=rank, associativity="right" if "^" in level else "left")
                 for rank, level in enumerate(_PRECEDENCE)
                 for symbol in level.split()
             ]
@@ -130,9 +126,7 @@ def _grammar() -> Any:
 
 def _convert(node: Any, depth: int) -> Expression:
     if depth > MAX_NESTING:
-        raise ForestryError(
-            f"The formula is nested more than {MAX_NESTING} deep. Compute that term as a column."
-        )
+        raise ForestryError(f"The formula is nested more than {MAX_NESTING} deep. Compute that term as a column.")
     if not hasattr(node, "operator"):
         return _convert_token(node, depth)
     family = next((run for run in (("+", "-"), (",",)) if node.operator.symbol in run), None)
@@ -156,8 +150,10 @@ def _convert_token(token: "Token", depth: int) -> Expression:
         inside = _parse(call[2], depth + 1) if call else None
         if call is None or inside is None:
             raise ForestryError(f"Cannot read {text!r:.200} in the formula. Write a function as in log(x).")
-        several = isinstance(inside, Call) and inside.function == ","
-        return Call(call[1], inside.arguments if several else (inside,), text)  # type: ignore[union-attr]
+        arguments = inside.arguments if isinstance(inside, Call) and inside.function == "," else (inside,)
+        if any(isinstance(argument, Call) and argument.function == "=" for argument in arguments):
+            raise ForestryError(f"Give the arguments of {text} in order, without names. To compare, write ==.")
+        return Call(call[1], arguments, text)
     if text == ".":
         return DOT
     if text in ("TRUE", "FALSE"):

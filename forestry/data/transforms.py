@@ -3,13 +3,15 @@
 Each becomes SQL, which polars turns into an expression. So a rule can print the very text that was evaluated.
 """
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import polars as pl
 
 from forestry.data import sql
+from forestry.data.dtypes import conformed, ticks_per_day
 from forestry.data.syntax import Call, Constant, Expression, columns_in
 from forestry.errors import ForestryError, suggestion
 
@@ -45,19 +47,20 @@ class Transform:
 
     name: str
     sql: str
-    columns: tuple[str, ...]
+    columns: dict[str, pl.DataType] = field(compare=False)  # with their training types, which the SQL relies on
     declared: Literal["factor", "ordered"] | None = None
 
     def evaluate(self, frame: pl.DataFrame) -> pl.Series:
+        sources = pl.DataFrame([conformed(frame[name], dtype) for name, dtype in self.columns.items()])
         try:
-            return frame[list(self.columns)].select(pl.sql_expr(self.sql)).to_series().alias(self.name)
+            return sources.select(pl.sql_expr(self.sql)).to_series().alias(self.name)
         except pl.exceptions.PolarsError as error:
             reason = str(error).split("\n")[0]
             raise ForestryError(f"Cannot compute {self.name}: {reason}. Check its columns' types.") from None
 
 
 def compile_transform(call: Call, types: Types) -> Transform:
-    columns = tuple(dict.fromkeys(columns_in(call)))
+    columns = {name: types[name] for name in columns_in(call)}
     if not call.text or not columns:
         raise ForestryError(
             f"Cannot use {call.text or call.function!r} there in the formula. Join columns with +, "
@@ -72,9 +75,7 @@ def _to_sql(expression: Expression, types: Types) -> str:
     if isinstance(expression, str):
         return sql.identifier(expression)
     if isinstance(expression, Constant):
-        return (
-            sql.text(expression.value) if isinstance(expression.value, str) else sql.number(expression.value)
-        )
+        return sql.text(expression.value) if isinstance(expression.value, str) else sql.number(expression.value)
     function, arguments = expression.function, expression.arguments
     if function in ("TRUE", "FALSE"):
         return function
@@ -98,7 +99,7 @@ def _to_sql(expression: Expression, types: Types) -> str:
         return f"(-{operands[0]})" if function == "-" else "(" + f" {function} ".join(operands) + ")"
     known = ["I", "is.na", *FUNCTIONS, *_DECLARATIONS]
     if function == "Surv":
-        raise ForestryError("Survival responses, Surv(time, status), are not supported.")
+        raise ForestryError("Surv(time, status) must be the whole of the formula's left side.")
     if function in _DECLARATIONS or not expression.text:
         raise ForestryError(f"{function!r} cannot be used inside another function of the formula.")
     raise ForestryError(
@@ -117,15 +118,15 @@ def _as_double(expression: Expression, types: Types) -> str:
     """Integers would overflow, and divide to whole numbers."""
     plain = _to_sql(expression, types)
     if isinstance(expression, Constant) and not isinstance(expression.value, str):
-        return repr(expression.value)
+        return sql.number(expression.value) if math.isinf(expression.value) else repr(expression.value)
     if isinstance(expression, str):
         dtype = types[expression]
         if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean):
-            raise ForestryError(
-                f"The formula does arithmetic on {expression!r}, which is {dtype}, not a number."
-            )
+            raise ForestryError(f"The formula does arithmetic on {expression!r}, which is {dtype}, not a number.")
         if dtype == pl.Float64:
             return plain
+        if dtype.is_temporal():  # in days, so that dates and times of any unit can meet
+            return f"(CAST({plain} AS DOUBLE) / {ticks_per_day(dtype)!r})"
     return plain if _is_double(expression) else f"CAST({plain} AS DOUBLE)"
 
 
@@ -138,22 +139,15 @@ def _without_nan(expression: Expression, types: Types) -> str:
     if isinstance(expression, str):
         return sql.nan_to_null(plain) if types[expression].is_float() else plain
     inner = expression.arguments[0] if isinstance(expression, Call) and expression.function == "I" else None
-    return (
-        _without_nan(inner, types) if inner else sql.nan_to_null(plain) if _is_double(expression) else plain
-    )
+    return _without_nan(inner, types) if inner else sql.nan_to_null(plain) if _is_double(expression) else plain
 
 
 def interaction(factors: list[Transform], categorical: bool) -> Transform:
     """The product of numbers, or a category for each combination of levels."""
-    name, columns = (
-        ":".join(factor.name for factor in factors),
-        [c for factor in factors for c in factor.columns],
-    )
+    name = ":".join(factor.name for factor in factors)
+    columns = {column: dtype for factor in factors for column, dtype in factor.columns.items()}
     if categorical:
         # Escaped, so that the levels "a:b" and "c" do not meet "a" and "b:c".
         parts = [f"REPLACE(CAST({factor.sql} AS VARCHAR), ':', '::')" for factor in factors]
-        return Transform(
-            name, "(" + " || ' : ' || ".join(parts) + ")", tuple(dict.fromkeys(columns)), "factor"
-        )
-    product = " * ".join(f"CAST({factor.sql} AS DOUBLE)" for factor in factors)
-    return Transform(name, f"({product})", tuple(dict.fromkeys(columns)))
+        return Transform(name, "(" + " || ' : ' || ".join(parts) + ")", columns, "factor")
+    return Transform(name, "(" + " * ".join(f"CAST({factor.sql} AS DOUBLE)" for factor in factors) + ")", columns)

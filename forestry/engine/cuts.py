@@ -1,9 +1,12 @@
 """The best split of a node on one given variable."""
 
+import math
+
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
 from forestry.engine.node import Scores, Tally
+from forestry.engine.records import ENTROPY, MISCLASSIFICATION, UNBIASED, Growth
 from forestry.engine.splits import (
     LEVEL_LIST,
     LEVEL_MASK,
@@ -16,16 +19,17 @@ from forestry.runtime.kernels import Array, step
 
 NO_GAIN = -1.0
 _POWER_ITERATIONS = 8
+_ROUNDING = 1e-15
 
 
 @step
 def ordered_cut(
-    tally: Tally, present: int, scores: Scores, groups: int, min_leaf: int, sums: Array
+    tally: Tally, present: int, scores: Scores, groups: int, growth: Growth, sums: Array
 ) -> tuple[float, int]:
     """Gain and test of the best cut, with missing values tried on either side and alone."""
     codes = tally.present[:present]
     _sort_bytes(codes, sums[0].view(np.uint64))
-    gain, cut, left_is_larger = _scan(tally, codes, scores, groups, min_leaf, sums[0])
+    gain, cut, left_is_larger = _scan(tally, codes, scores, groups, growth, sums[0])
     if gain == NO_GAIN and codes[0] != 0:
         return NO_GAIN, 0
     if codes[0] != 0:  # no missing value here, so one met later joins the larger child
@@ -34,7 +38,7 @@ def ordered_cut(
     for i in range(present - 1):
         codes[i] = codes[i + 1]
     codes[present - 1] = 0
-    other_gain, cut, _ = _scan(tally, codes, scores, groups, min_leaf, sums[0])
+    other_gain, cut, _ = _scan(tally, codes, scores, groups, growth, sums[0])
     if other_gain > gain and cut < present - 2:
         return other_gain, _between(codes, cut, MISSING_RIGHT)
     return gain, test
@@ -42,7 +46,7 @@ def ordered_cut(
 
 @step
 def _between(codes: Array, cut: int, kind: int) -> int:
-    return pack_test(kind, (np.int64(codes[cut]) + np.int64(codes[cut + 1]) - 1) // 2 - kind)
+    return pack_test(kind, (int(codes[cut]) + int(codes[cut + 1]) - 1) // 2 - kind)
 
 
 @step
@@ -55,13 +59,13 @@ def _sort_bytes(codes: Array, words: Array) -> None:
     for word in range(4):
         bits = words[word]
         while bits:
-            codes[np.uint64(done)] = 64 * word + np.int64(trailing_zeros(bits))
+            codes[np.uint64(done)] = 64 * word + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
             bits, done = bits & (bits - np.uint64(1)), done + 1
 
 
 @step
 def _scan(
-    tally: Tally, codes: Array, scores: Scores, groups: int, min_leaf: int, left_sums: Array
+    tally: Tally, codes: Array, scores: Scores, groups: int, growth: Growth, left_sums: Array
 ) -> tuple[float, int, bool]:
     """Try `codes[: cut + 1]` against the rest. Returns gain, cut, and whether that side is the larger."""
     rows, weight = scores.group_ends[groups - 1], 0.0
@@ -82,16 +86,46 @@ def _scan(
             for group in range(groups):
                 left_sums[group] += tally.sums[code, group]
                 share = scores.group_totals[group] / weight
-                contrast += (left_sums[group] - left_weight * share) ** 2 / share
-        gain = contrast * weight / (left_weight * (weight - left_weight))
-        if (gain > best_gain) & (left_rows >= min_leaf) & (rows - left_rows >= min_leaf):
+                excess = (left_sums[group] - left_weight * share) ** 2
+                contrast += excess / share if growth.criterion == UNBIASED else excess  # chi-square, or Gini
+        if growth.criterion in (ENTROPY, MISCLASSIFICATION):
+            gain = _purity_gain(growth.criterion, scores, groups, left_sums, left_sum, left_weight, weight)
+        else:
+            gain = contrast * weight / (left_weight * (weight - left_weight) + _ROUNDING * weight * weight)
+        if (gain > best_gain) & (left_rows >= growth.min_leaf) & (rows - left_rows >= growth.min_leaf):
             best_gain, best_cut, best_rows = gain, cut, left_rows
     return best_gain, best_cut, 2 * best_rows >= rows
 
 
 @step
+def _purity_gain(
+    criterion: int, scores: Scores, groups: int, left_sums: Array, left_sum: float, left_weight: float, weight: float
+) -> float:
+    left = right = whole = 0.0
+    for group in range(max(groups, 2)):
+        if groups > 1:
+            inside, total = left_sums[group], scores.group_totals[group]
+        else:  # two classes, held as centred zeros and ones
+            share = scores.mean[0] if group else 1 - scores.mean[0]
+            inside, total = left_weight * share + (left_sum if group else -left_sum), weight * share
+        if criterion == ENTROPY:
+            left, right, whole = left + _x_log_x(inside), right + _x_log_x(total - inside), whole + _x_log_x(total)
+        else:
+            left, right, whole = max(left, inside), max(right, total - inside), max(whole, total)
+    gain = left + right - whole
+    if criterion == ENTROPY:
+        return max(0.0, gain + _x_log_x(weight) - _x_log_x(left_weight) - _x_log_x(weight - left_weight))
+    return gain if gain > 1e-9 * weight else NO_GAIN
+
+
+@step
+def _x_log_x(x: float) -> float:
+    return x * math.log(x) if x > 0 else 0.0
+
+
+@step
 def nominal_cut(
-    tally: Tally, present: int, scores: Scores, groups: int, min_leaf: int, sums: Array
+    tally: Tally, present: int, scores: Scores, groups: int, growth: Growth, sums: Array
 ) -> tuple[float, Array]:
     """Gain of the best cut through the levels in order of response, and the smaller side's levels."""
     codes, keys = tally.present[:present], sums[2]
@@ -101,7 +135,7 @@ def nominal_cut(
     else:
         _principal_scores(tally, codes, scores, groups, sums)
     _sort_by(codes, keys)
-    gain, cut, left_is_larger = _scan(tally, codes, scores, groups, min_leaf, sums[0])
+    gain, cut, left_is_larger = _scan(tally, codes, scores, groups, growth, sums[0])
     return gain, codes[cut + 1 :] if left_is_larger else codes[: cut + 1]
 
 
@@ -147,7 +181,7 @@ def level_test(codes: Array, levels: int, level_lists: Array, used: int, keys: A
     if levels <= MASK_LEVELS:
         mask = 0
         for i in range(len(codes)):
-            mask |= 1 << np.int64(codes[i])
+            mask |= 1 << int(codes[i])
         return pack_test(LEVEL_MASK, mask), used
     listed = level_lists[used + 1 : used + 1 + len(codes)]
     level_lists[used] = len(codes)

@@ -1,7 +1,8 @@
-"""A forest as arrays: grown, and put to work, in batches of trees across threads."""
+"""A forest as arrays: grown from a recipe, and put to work, in batches of trees across threads."""
 
+import math
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TypeVar
 
@@ -10,76 +11,129 @@ import numpy as np
 from forestry.engine.grower import grow_trees
 from forestry.engine.records import Growth, Predictors, Target, Trees, join_trees
 from forestry.engine.routing import Visits, add_predictions, visit
-from forestry.engine.sampling import Sampling, out_of_bag_rows
+from forestry.engine.sampling import Sampling, plan_sampling, sampled_rows
+from forestry.engine.streams import Purpose, spawn_seeds
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
 Result = TypeVar("Result")
 
 _TASK_SIZE = 400_000  # rows x trees x cost of a row: some milliseconds of work
+_SCREENED_BATCHES = 20
+
+
+def as_votes(leaves: Array) -> Array:
+    """Each leaf gives its whole vote to its largest class, or shares it among those that tie."""
+    if leaves.shape[1] == 1:
+        return (np.sign(leaves - 0.5) + 1) / 2
+    largest = leaves == leaves.max(axis=1, keepdims=True)
+    return largest / largest.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that makes a forest but the seed, so that a refit repeats it all."""
+
+    predictors: Predictors
+    target: Target
+    clusters: Array | None  # each row's, numbered from 0
+    growth: Growth
+    mtry_for: Callable[[int], int]  # of the number of variables, for refits on others
+    trees: int
+    share: float
+    replace: bool
+    balanced: bool
+    votes: bool
+    threads: int
+    # Grows a batch in place of the plain grower, choosing the variables on offer from each tree's own sample.
+    screen: Callable[["Recipe", Array], Trees] | None = None
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        return plan_sampling(self.target, self.clusters, self.share, self.replace, self.balanced)
+
+    def on_rows(self, rows: Array) -> "Recipe":
+        predictors = self.predictors._replace(codes=self.predictors.codes.take(rows, axis=1))
+        clusters = None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1]
+        return replace(self, predictors=predictors, target=self.target.take(rows), clusters=clusters)
+
+    def on_variables(self, variables: Array) -> "Recipe":
+        mtry = min(self.mtry_for(len(variables)), len(variables))
+        return replace(self, growth=self.growth._replace(variables=variables.astype(np.uint32), mtry=mtry))
+
+    def grow_batch(self, seeds: Array, growth: Growth | None = None) -> Trees:
+        return grow_trees(self.predictors, self.target, self.sampling, growth or self.growth, seeds)
+
+    def grow(self, seed: int) -> "Ensemble":
+        seeds = spawn_seeds(seed, Purpose.TREES, self.trees)
+        size = 4 * _TASK_SIZE / (self.sampling.largest_sample * (self.growth.mtry + 10))
+        batches = blocks(self.trees, math.ceil(self.trees / _SCREENED_BATCHES) if self.screen else size)
+
+        def grow_batch(batch: slice) -> Trees:
+            trees = self.screen(self, seeds[batch]) if self.screen else self.grow_batch(seeds[batch])
+            return trees._replace(leaves=as_votes(trees.leaves)) if self.votes else trees
+
+        return Ensemble(self, join_trees(list(run_tasks(grow_batch, batches, self.threads, "Growing trees"))), seed)
 
 
 @dataclass(frozen=True)
 class Ensemble:
-    """Trees with everything that made them, so that a refit can repeat it all."""
-
-    predictors: Predictors
-    target: Target
-    sampling: Sampling
-    growth: Growth
+    recipe: Recipe
     trees: Trees
-    threads: int
+    seed: int
 
-    def map_trees(self, task: Callable[[Trees], Result], label: str) -> Iterator[Result]:
+    @property
+    def codes(self) -> Array:
+        return self.recipe.predictors.codes
+
+    @property
+    def target(self) -> Target:
+        return self.recipe.target
+
+    def with_leaves(self, leaves: Array) -> "Ensemble":
+        """The same trees, predicting something else."""
+        return replace(self, trees=self.trees._replace(leaves=np.ascontiguousarray(leaves, float)))
+
+    def map_trees(self, task: Callable[[Trees], Result], label: str, cost: float = 1) -> Iterator[Result]:
         """Run `task` on batches of the trees, and yield the results in order."""
-        batches = blocks(len(self.trees.seeds), _TASK_SIZE / (2 * len(self.sampling.rows)))
-        return run_tasks(lambda batch: task(self.trees.part(batch)), batches, self.threads, label)
+        batches = blocks(len(self.trees.seeds), _TASK_SIZE / (5 * cost * self.codes.shape[1]))
+        return run_tasks(lambda batch: task(self.trees.part(batch)), batches, self.recipe.threads, label)
+
+    def visits(self, trees: Trees, in_bag: bool = False) -> Visits:
+        """Where the rows that these trees left out end up; or those that they were grown on."""
+        return visit(trees, self.codes, *sampled_rows(self.recipe.sampling, trees.seeds, in_bag))
 
     def predict(self, codes: Array) -> Array:
         """(rows, outputs): the mean leaf over all trees."""
-        rows, count = np.arange(codes.shape[1], dtype=np.uint32), len(self.trees.seeds)
-        sums = np.zeros((len(rows), self.target.outputs))
+        rows, count, threads = np.arange(codes.shape[1], dtype=np.uint32), len(self.trees.seeds), self.recipe.threads
+        sums = np.zeros((len(rows), self.trees.leaves.shape[1]))
 
         def predict_block(block: slice) -> None:
             add_predictions(self.trees, codes, rows[block], sums[block])
 
         # Each row adds its trees in the same order, so here the blocks may follow the threads.
-        size = np.clip(len(rows) / self.threads + 1, 256, max(256, 25 * _TASK_SIZE / count))
-        for _ in run_tasks(predict_block, blocks(len(rows), size), self.threads, "Predicting"):
+        size = np.clip(len(rows) / threads + 1, 256, max(256, 25 * _TASK_SIZE / count))
+        for _ in run_tasks(predict_block, blocks(len(rows), size), threads, "Predicting"):
             pass
         return sums / count
 
-    def out_of_bag_visits(self, trees: Trees) -> Visits:
-        return visit(trees, self.predictors.codes, *out_of_bag_rows(self.sampling, trees.seeds))
+    def out_of_bag_sums(self, trees: Trees) -> Array:
+        """(outputs + 1, rows): each row's leaves summed over those of `trees` that left it out, then their number."""
+        visits = self.visits(trees)
+        rows, columns = visits.rows.astype(np.intp), [*trees.leaves.take(visits.leaves, axis=0).T, None]
+        return np.stack([np.bincount(rows, column, self.codes.shape[1]) for column in columns], dtype=float)
 
     @cached_property
-    def _out_of_bag_sums(self) -> Array:
-        def sum_batch(trees: Trees) -> Array:
-            visits, size = self.out_of_bag_visits(trees), len(self.target.values)
-            rows = visits.rows.astype(np.intp)
-            columns = [*trees.leaves.take(visits.leaves, axis=0).T, None]
-            return np.stack([np.bincount(rows, column, size) for column in columns], dtype=float)
-
-        return np.asarray(sum(self.map_trees(sum_batch, "Out-of-bag rows"))).T
+    def _out_of_bag_totals(self) -> Array:
+        return np.asarray(sum(self.map_trees(self.out_of_bag_sums, "Out-of-bag rows", cost=0.5)))
 
     @property
     def out_of_bag_counts(self) -> Array:
         """(rows,): how many trees left each row out."""
-        return self._out_of_bag_sums[:, -1]
+        return self._out_of_bag_totals[-1]
 
     @property
     def out_of_bag(self) -> Array:
         """(rows, outputs): the mean leaf over the trees that left the row out; NaN if none did."""
         with np.errstate(invalid="ignore"):
-            return self._out_of_bag_sums[:, :-1] / self.out_of_bag_counts[:, None]
-
-
-def grow_ensemble(
-    predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, seeds: Array, threads: int
-) -> Ensemble:
-    def grow_batch(batch: slice) -> Trees:
-        return grow_trees(predictors, target, sampling, growth, seeds[batch])
-
-    batches = blocks(len(seeds), 2 * _TASK_SIZE / (sampling.largest_sample * (growth.mtry + 10)))
-    trees = join_trees(list(run_tasks(grow_batch, batches, threads, "Growing trees")))
-    return Ensemble(predictors, target, sampling, growth, trees, threads)
+            return (self._out_of_bag_totals[:-1] / self.out_of_bag_counts).T

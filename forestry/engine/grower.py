@@ -26,10 +26,8 @@ class _Workspace(NamedTuple):
     search: Search
 
 
-def grow_trees(
-    predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, seeds: Array
-) -> Trees:
-    """Grow one tree for each seed, on the calling thread. With many classes, those must be the strata."""
+def grow_trees(predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, seeds: Array) -> Trees:
+    """Grow one tree for each seed, on the calling thread. A repeated seed grows another tree on the same sample."""
     rows, count = sampling.largest_sample, len(seeds)
     leaves = max(1, min(rows // growth.min_leaf, growth.max_leaves, 2 ** min(growth.max_depth, 30)))
     # Only the smaller child's levels are listed, and a row is in the smaller child log2(rows) times at most.
@@ -43,16 +41,9 @@ def grow_trees(
         np.empty((count * leaves, target.outputs)),
         np.empty(count * list_room, np.uint32),
     )
-    sample, spill = np.empty((2, len(sampling.rows) + 1), np.uint32)
-    search = new_search(predictors, target, growth, rows)
-    _grow_each(
-        predictors,
-        target,
-        sampling,
-        growth,
-        _Workspace(sample, spill, np.empty(leaves, _NODE), search),
-        trees,
-    )
+    sample, spill = np.empty((2, max(rows, len(sampling.rows)) + 1), np.uint32)
+    work = _Workspace(sample, spill, np.empty(leaves, _NODE), new_search(predictors, target, growth, rows))
+    _grow_each(predictors, target, sampling, growth, work, trees)
     return Trees(*(array.copy() for array in trees.part(slice(0, count))))
 
 
@@ -60,12 +51,14 @@ def grow_trees(
 def _grow_each(
     predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, work: _Workspace, trees: Trees
 ) -> None:
-    search = work.search
+    search, repeats = work.search, 0
     for tree in range(len(trees.seeds)):
         search.stream[0], search.lists_used[0] = trees.seeds[tree], 0
         for i in range(len(search.pool)):
             search.pool[i] = growth.variables[i]
-        size, _ = draw_sample(sampling, search.stream, work.sample, work.spill)
+        size = draw_sample(sampling, search.stream, work.spill, work.sample, True)
+        repeats = repeats + 1 if tree and trees.seeds[tree] == trees.seeds[tree - 1] else 0
+        search.stream[0] += np.uint64(repeats << 40)
         first, first_list = trees.split_starts[tree], trees.list_starts[tree]
         out = trees.splits[first:], trees.leaves[first + tree :], trees.level_lists[first_list:]
         trees.split_starts[tree + 1] = first + _grow_one(predictors, target, growth, size, work, out)
@@ -90,11 +83,7 @@ def _grow_one(
         may_grow = split_count + 1 < growth.max_leaves
         for i in range(searched, waiting):
             node = frontier[i]
-            if (
-                may_grow
-                and node["depth"] < growth.max_depth
-                and node["end"] - node["start"] >= growth.min_split
-            ):
+            if may_grow and node["depth"] < growth.max_depth and node["end"] - node["start"] >= growth.min_split:
                 rows = work.sample[node["start"] : node["end"]]
                 found = find_split(predictors, target, growth, rows, work.search, level_lists)
                 node["gain"], node["variable"], node["test"] = found

@@ -2,6 +2,7 @@
 
 A node's rows fall in groups: one per class present if there are many classes, and otherwise just
 one. A row's score is its weight in the first case, and its weighted, centred value in the second.
+For survival it is the weighted log-rank score, and a node's rows are in order of time.
 """
 
 from typing import NamedTuple
@@ -18,6 +19,7 @@ class Scores(NamedTuple):
     group_ends: Array  # (outputs,) int64; samples list rows class by class, and splits keep the order
     group_totals: Array  # sum of scores
     group_precisions: Array  # 1 / sum of squared scores
+    mean: Array  # (1,): what was taken off, when there is one group of numbers
 
 
 class Tally(NamedTuple):
@@ -30,29 +32,32 @@ class Tally(NamedTuple):
 
 
 def new_scores(rows: int, outputs: int) -> Scores:
-    return Scores(np.empty(rows), np.empty(rows), np.empty(outputs, np.int64), *np.empty((2, outputs)))
+    return Scores(np.empty(rows), np.empty(rows), np.empty(outputs, np.int64), *np.empty((2, outputs)), np.zeros(1))
 
 
 def new_tally(levels: int, outputs: int) -> Tally:
     codes = levels + 2
-    return Tally(
-        np.empty(codes, np.uint32), np.zeros(codes, np.int64), np.zeros(codes), np.zeros((codes, outputs))
-    )
+    return Tally(np.empty(codes, np.uint32), np.zeros(codes, np.int64), np.zeros(codes), np.zeros((codes, outputs)))
 
 
 @step
-def score_node(target: Target, rows: Array, scores: Scores) -> int:
+def score_node(target: Target, rows: Array, scores: Scores, by_exposure: bool) -> int:
     """Fill `scores` and return the number of groups, or 0 if the response is constant."""
     values, weights = scores.values[: len(rows)], scores.weights[: len(rows)]
+    if len(target.events):
+        squares = _log_rank_scores(target, rows, values, weights, by_exposure)
+        scores.group_ends[0], scores.group_totals[0], scores.group_precisions[0] = len(rows), 0.0, 1 / squares
+        return 1 if squares > 1e-20 else 0
     origin, varies = target.values[rows[0]], False
     for i in range(len(rows)):
         values[i], weights[i] = target.values[rows[i]] - origin, target.weights[rows[i]]
         varies |= values[i] != 0
     if not varies:
         return 0
-    if target.outputs == 1:
+    if target.classes <= 2:
+        mean, squares = _centre(values, weights)
         scores.group_ends[0], scores.group_totals[0] = len(rows), 0.0
-        scores.group_precisions[0] = 1 / _centre(values, weights)
+        scores.group_precisions[0], scores.mean[0] = 1 / squares, origin + mean
         return 1
     groups, total, squares = 0, 0.0, 0.0
     for i in range(len(rows)):
@@ -66,7 +71,7 @@ def score_node(target: Target, rows: Array, scores: Scores) -> int:
 
 
 @summing_step
-def _centre(values: Array, weights: Array) -> float:
+def _centre(values: Array, weights: Array) -> tuple[float, float]:
     total = weight = squares = 0.0
     for i in range(len(values)):
         total, weight = total + weights[i] * values[i], weight + weights[i]
@@ -74,19 +79,56 @@ def _centre(values: Array, weights: Array) -> float:
     for i in range(len(values)):
         values[i] = weights[i] * (values[i] - mean)
         squares += values[i] * values[i]
+    return mean, squares
+
+
+@step
+def _log_rank_scores(target: Target, rows: Array, values: Array, weights: Array, by_exposure: bool) -> float:
+    """Events less expected events. Weighing rows by the latter turns a cut's gain into (O - E)^2 / E."""
+    at_risk = 0.0
+    for i in range(len(rows) - 1, -1, -1):
+        at_risk += target.weights[rows[i]]
+        values[i] = at_risk
+    hazard, squares, start = 0.0, 0.0, 0
+    while start < len(rows):
+        end, at_risk = start, values[start]
+        while end < len(rows) and target.values[rows[end]] == target.values[rows[start]]:
+            hazard += target.weights[rows[end]] * target.events[rows[end]] / at_risk
+            end += 1
+        for i in range(start, end):
+            weight = target.weights[rows[i]]
+            values[i] = weight * (target.events[rows[i]] - hazard)
+            weights[i] = weight * (hazard + 1e-6) if by_exposure else weight
+            squares += values[i] * values[i]
+        start = end
     return squares
 
 
 @step
+def _mean_cumulative_hazard(target: Target, rows: Array) -> float:
+    """The rows' Nelson-Aalen curve, averaged over the training times."""
+    risk = at_risk = events = 0.0
+    for i in range(len(rows) - 1, -1, -1):
+        row = rows[i]
+        at_risk, events = at_risk + target.weights[row], events + target.weights[row] * target.events[row]
+        if i == 0 or target.values[rows[i - 1]] != target.values[row]:
+            risk, events = risk + target.values[row] * events / at_risk, 0.0
+    return risk
+
+
+@step
 def summarise_leaf(target: Target, rows: Array, leaf: Array) -> None:
-    """Write the rows' weighted mean, or their class shares."""
+    """Write the rows' weighted mean, their class shares, or their risk."""
+    if len(target.events):
+        leaf[0] = _mean_cumulative_hazard(target, rows)
+        return
     for output in range(len(leaf)):
         leaf[output] = 0.0
     weight = 0.0
     for i in range(len(rows)):
         row = rows[i]
         weight += target.weights[row]
-        if target.outputs == 1:
+        if target.classes <= 2:
             leaf[0] += target.weights[row] * target.values[row]
         else:
             leaf[int(target.values[row])] += target.weights[row]

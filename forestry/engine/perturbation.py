@@ -1,28 +1,45 @@
-"""Where rows end up when one variable at a time takes its value from another row."""
+"""Where rows end up when the splits on one variable, or group of variables, no longer read the row's own value."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.records import VARIABLE, Trees
-from forestry.engine.routing import Tree, Visits, child, one_tree, split_depths
-from forestry.engine.streams import draw_next
+from forestry.engine.anatomy import split_depths
+from forestry.engine.records import LEFT, VARIABLE, Trees
+from forestry.engine.routing import Tree, Visits, child, one_tree
+from forestry.engine.streams import draw_next, random_bits
 from forestry.runtime.kernels import Array, kernel, step
+
+UNTOUCHED = -1
+
+
+class Perturbation(NamedTuple):
+    """Each unit is perturbed in turn: its splits read a donor row's value or, given `left_shares`, toss a coin."""
+
+    units: Array  # (splits,) int32, or UNTOUCHED
+    donors: Array  # (lists, visits) uint32
+    donor_lists: Array  # (splits,) int32: which list a split reads
+    left_shares: Array  # (splits,) float64, or empty
 
 
 class Changes(NamedTuple):
-    """The visits that a perturbed variable sends to another leaf. All others stay where they were."""
+    """The visits that a perturbed unit sends to another leaf. All others stay where they were."""
 
     visits: Array
-    variables: Array
+    splits: Array  # where the visit first turns the other way
     leaves: Array
 
 
-def shuffled_rows(visits: Visits, seeds: Array) -> Array:
-    """A donor for each visit: the tree's own visiting rows, permuted."""
-    donors = visits.rows.copy()
-    _shuffle_each(donors, visits.starts, ~seeds)  # not the streams that grew the trees
-    return donors
+def shuffled(items: Array, visits: Visits, seeds: Array, salt: int = 0) -> Array:
+    """One item per visit, permuted within each tree. Another salt gives another permutation."""
+    items = items.copy()
+    _shuffle_each(items, visits.starts, tree_streams(seeds, salt))
+    return items
+
+
+def tree_streams(seeds: Array, salt: int) -> Array:
+    """A stream per tree: not the one that grew it, nor that of another tree with the same sample."""
+    return seeds ^ ~(np.arange(len(seeds), dtype=np.uint64) + np.uint64(salt << 32))
 
 
 @kernel
@@ -33,44 +50,58 @@ def _shuffle_each(items: Array, starts: Array, streams: Array) -> None:
             draw_next(streams[index:], part, drawn)
 
 
-def perturb(trees: Trees, codes: Array, visits: Visits, donors: Array) -> Changes:
-    """Re-route each visit once for every variable on its path, with the donor's value of that variable."""
-    longest_path = min(split_depths(trees).max(initial=0) + 1, len(codes))
+def by_permutation(trees: Trees, visits: Visits) -> Perturbation:
+    """Each variable alone, permuted among the tree's visiting rows."""
+    donors = shuffled(visits.rows, visits, trees.seeds)[None]
+    return Perturbation(trees.splits[:, VARIABLE].copy(), donors, np.zeros(len(trees.splits), np.int32), np.empty(0))
+
+
+def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbation) -> Changes:
+    """Re-route each visit once for every unit on its path."""
+    units = int(perturbation.units.max(initial=0)) + 1
+    longest_path = min(int(split_depths(trees).max(initial=0)) + 1, units)
     changes = Changes(*np.empty((3, len(visits.rows) * longest_path + 1), np.int32))
-    count = _perturb(trees, codes, visits, donors, changes, np.full(len(codes), -1, np.int32))
+    last_moved = np.full(units + 1, -1, np.int32)
+    count = _perturb(trees, codes, visits, perturbation, changes, last_moved, tree_streams(trees.seeds, 1))
     return Changes(*(column[:count] for column in changes))
 
 
 @kernel
 def _perturb(
-    trees: Trees, codes: Array, visits: Visits, donors: Array, changes: Changes, last_moved: Array
+    trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, last_moved: Array, streams: Array
 ) -> int:
     count = 0
     for index in range(len(trees.seeds)):
-        tree, first_leaf = one_tree(trees, index), trees.split_starts[index] + index
+        tree, first_split, stream = one_tree(trees, index), trees.split_starts[index], streams[index:]
+        own = Perturbation(
+            how.units[first_split:], how.donors, how.donor_lists[first_split:], how.left_shares[first_split:]
+        )
         for i in range(visits.starts[index], visits.starts[index + 1]):
-            row, donor, node, first = visits.rows[i], donors[i], tree.root, count
+            row, node, first = visits.rows[i], tree.root, count
             while node >= 0:
-                variable = np.uint32(tree.splits[np.uint32(node), VARIABLE])
-                own, other = (
-                    child(tree, node, codes[variable, row]),
-                    child(tree, node, codes[variable, donor]),
-                )
-                # Only the first split at which the donor's value turns the other way matters.
-                departs = (own != other) & (last_moved[variable] != i)
-                last_moved[variable] = i if departs else last_moved[variable]
-                at = np.uint64(count)
-                changes.visits[at], changes.variables[at], changes.leaves[at] = i, variable, other
-                count, node = count + departs, own
+                unit, variable = own.units[np.uint32(node)], np.uint32(tree.splits[np.uint32(node), VARIABLE])
+                taken, other = child(tree, node, codes[variable, row]), _diverted(tree, node, codes, own, i, stream)
+                slot = np.uint32(unit - UNTOUCHED)
+                departs = (taken != other) & (last_moved[slot] != i) & (unit != UNTOUCHED)
+                last_moved[slot] = i if departs else last_moved[slot]
+                at = np.uint64(count)  # written in any case, to spare a branch
+                changes.visits[at], changes.splits[at], changes.leaves[at] = i, first_split + node, other
+                count, node = count + departs, taken
             for change in range(first, count):
-                leaf = _descend(tree, changes.leaves[change], codes, row, donor, changes.variables[change])
-                changes.leaves[change] = first_leaf + leaf
+                unit, node = how.units[changes.splits[change]], changes.leaves[change]
+                while node >= 0:
+                    if own.units[np.uint32(node)] == unit:
+                        node = _diverted(tree, node, codes, own, i, stream)
+                    else:
+                        node = child(tree, node, codes[np.uint32(tree.splits[np.uint32(node), VARIABLE]), row])
+                changes.leaves[change] = first_split + index + ~node
     return count
 
 
 @step
-def _descend(tree: Tree, node: int, codes: Array, row: int, donor: int, perturbed: int) -> int:
-    while node >= 0:
-        variable = tree.splits[np.uint32(node), VARIABLE]
-        node = child(tree, node, codes[np.uint32(variable), donor if variable == perturbed else row])
-    return ~node
+def _diverted(tree: Tree, node: int, codes: Array, how: Perturbation, visit: int, stream: Array) -> int:
+    split = np.uint32(node)
+    if len(how.left_shares):
+        return tree.splits[split, LEFT + (random_bits(stream) >= how.left_shares[split] * 2.0**32)]
+    donor = how.donors[np.uint32(how.donor_lists[split]), np.uint64(visit)]
+    return child(tree, node, codes[np.uint32(tree.splits[split, VARIABLE]), donor])

@@ -8,6 +8,9 @@ from forestry.runtime.kernels import Array
 
 UNLIMITED = 2**30
 
+# How a node chooses its split: the variable by a test, or as in CART, the largest gain among all cuts.
+UNBIASED, VARIANCE, ENTROPY, MISCLASSIFICATION, LOGRANK = range(5)  # for classes, variance is Gini impurity
+
 # A split is one row of four int32. A child c is a split if c >= 0, and otherwise the leaf ~c.
 VARIABLE, TEST, LEFT, RIGHT = range(4)
 
@@ -22,11 +25,34 @@ class Predictors(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What trees predict: a number (two classes are 0 and 1), or one of `outputs` > 2 classes."""
+    """What trees predict: a number, a class, or the risk of an event."""
 
-    values: Array  # (rows,) float64: the number, or the class's index
+    # (rows,) float64: the number, or the class's index; for survival, the share of rows followed at least as long.
+    values: Array
     weights: Array  # (rows,) float64, positive
-    outputs: int
+    events: Array  # (rows,) float64, 1 or 0 for censored; empty unless survival
+    classes: int  # 0 unless classification
+
+    @property
+    def outputs(self) -> int:
+        """How many numbers a leaf holds. With two classes, the second one's share is enough."""
+        return self.classes if self.classes > 2 else 1
+
+    @property
+    def is_survival(self) -> bool:
+        return len(self.events) > 0
+
+    def take(self, rows: Array) -> "Target":
+        events = self.events[rows] if self.is_survival else self.events
+        return Target(self.values[rows], self.weights[rows], events, self.classes)
+
+
+def new_target(y: Array, weights: Array | None = None, events: Array | None = None, classes: int = 0) -> Target:
+    """With `events`, `y` holds times."""
+    values = y if events is None else 1 - np.searchsorted(np.sort(y), y) / len(y)
+    return Target(
+        values, np.ones(len(y)) if weights is None else weights, np.empty(0) if events is None else events, classes
+    )
 
 
 class Growth(NamedTuple):
@@ -38,6 +64,8 @@ class Growth(NamedTuple):
     min_split: int  # at least twice min_leaf
     max_depth: int = UNLIMITED
     max_leaves: int = UNLIMITED  # if limited, the split with the best gain is made first
+    criterion: int = UNBIASED
+    strong: int = 0  # if not 0, the first so many variables and the rest each give their share of every draw
 
 
 class Trees(NamedTuple):

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
+from forestry.engine.records import LEFT, TEST, VARIABLE, Trees
 from forestry.engine.splits import goes_right
 from forestry.runtime.kernels import Array, kernel, step
 
@@ -62,9 +62,7 @@ def add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array) -> Non
 
 
 @kernel
-def _add_predictions(
-    trees: Trees, codes: Array, rows: Array, sums: Array, nodes: Array, active: Array
-) -> None:
+def _add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array, nodes: Array, active: Array) -> None:
     for index in range(len(trees.seeds)):
         tree = one_tree(trees, index)
         find_leaves(tree, codes, rows, nodes, active)
@@ -96,20 +94,3 @@ def _visit(trees: Trees, codes: Array, visits: Visits, active: Array) -> None:
         find_leaves(one_tree(trees, index), codes, visits.rows[start:end], leaves, active)
         for i in range(len(leaves)):
             leaves[i] = first_leaf + ~leaves[i]
-
-
-def split_depths(trees: Trees) -> Array:
-    """The depth of each split; a root has depth 0."""
-    depths = np.zeros(len(trees.splits), np.int32)
-    _fill_depths(trees, depths)
-    return depths
-
-
-@kernel
-def _fill_depths(trees: Trees, depths: Array) -> None:
-    for index in range(len(trees.seeds)):
-        start = trees.split_starts[index]
-        for split in range(start, trees.split_starts[index + 1]):  # parents come before their children
-            for side in (LEFT, RIGHT):
-                if trees.splits[split, side] >= 0:
-                    depths[start + trees.splits[split, side]] = depths[split] + 1

@@ -14,7 +14,7 @@ from forestry.engine.association import (
 from forestry.engine.cuts import NO_GAIN, level_test, nominal_cut, ordered_cut
 from forestry.engine.node import Scores, Tally, clear_tally, fill_tally, new_scores, new_tally, score_node
 from forestry.engine.prefetch import prefetch_cells
-from forestry.engine.records import Growth, Predictors, Target
+from forestry.engine.records import LOGRANK, UNBIASED, Growth, Predictors, Target
 from forestry.engine.streams import draw_next
 from forestry.runtime.kernels import Array, step
 
@@ -58,22 +58,38 @@ def find_split(
     predictors: Predictors, target: Target, growth: Growth, rows: Array, search: Search, level_lists: Array
 ) -> tuple[float, int, int]:
     """Gain, variable and test of the node's split. The gain is NO_GAIN if there is none."""
-    groups = score_node(target, rows, search.scores)
+    groups = score_node(target, rows, search.scores, growth.criterion == LOGRANK)
     if groups == 0:
         return NO_GAIN, 0, 0
     for first in range(0, min(len(search.pool), _DRAWS * growth.mtry), growth.mtry):
-        candidates = search.pool[first : first + growth.mtry]
-        for i in range(len(candidates)):
-            draw_next(search.stream, search.pool, first + i)
-        _test_candidates(predictors, candidates, rows, groups, search)
-        found = _cut_strongest(predictors, growth, candidates, rows, groups, search, level_lists)
+        start = _draw_candidates(growth, first, search)
+        candidates = search.pool[start : start + growth.mtry]
+        if growth.criterion == UNBIASED:
+            test_candidates(predictors, candidates, rows, groups, search)
+        found = _best_cut(predictors, growth, candidates, rows, groups, search, level_lists)
         if found[0] != NO_GAIN:
             return found
     return NO_GAIN, 0, 0
 
 
 @step
-def _cut_strongest(
+def _draw_candidates(growth: Growth, drawn: int, search: Search) -> int:
+    """Shuffle mtry variables into one stretch of the pool, and return where it starts."""
+    pool, strong = search.pool, growth.strong
+    if strong == 0:
+        for i in range(drawn, min(drawn + growth.mtry, len(pool))):
+            draw_next(search.stream, pool, i)
+        return drawn
+    wanted = min(-(-growth.mtry * strong // len(pool)), max(1, growth.mtry - 1))
+    for i in range(wanted):
+        draw_next(search.stream, pool[strong - 1 :: -1], i)
+    for i in range(growth.mtry - wanted):
+        draw_next(search.stream, pool[strong:], i)
+    return strong - wanted
+
+
+@step
+def _best_cut(
     predictors: Predictors,
     growth: Growth,
     candidates: Array,
@@ -82,31 +98,31 @@ def _cut_strongest(
     search: Search,
     level_lists: Array,
 ) -> tuple[float, int, int]:
-    """Cut the candidate with the smallest p that has a legal cut. Among those beyond doubt, the gain decides."""
+    """Cut the candidate with the smallest p that has a legal cut. Among those beyond doubt, the gain decides.
+
+    In CART, the gain decides among all.
+    """
     tests, scores, tally = search.tests[: len(candidates)], search.scores, search.tally
     best_gain, best_variable, best_test, list_start = NO_GAIN, 0, 0, search.lists_used[0]
-    for _ in range(_ATTEMPTS):
-        next_best = _strongest(tests)
-        if next_best < 0:
-            break
-        variable = np.int64(candidates[next_best])
-        statistic, df = tests[next_best, 0], tests[next_best, 1]
-        # The gain of many levels is inflated by their number, so they compete by p alone.
-        contests = statistic > _BEYOND_DOUBT**2 and df <= _FEW_LEVELS * max(1, groups - 1)
-        contests = contests and evidence(statistic, df) > _BEYOND_DOUBT
-        if best_gain != NO_GAIN and not contests:
-            break
-        tests[next_best, 1] = 0.0
+    for attempt in range(_ATTEMPTS if growth.criterion == UNBIASED else len(candidates)):
+        place, contests = attempt, True
+        if growth.criterion == UNBIASED:
+            place = _strongest(tests)
+            contests = place >= 0 and _is_beyond_doubt(tests[place, 0], tests[place, 1], groups)
+            if place < 0 or (best_gain != NO_GAIN and not contests):
+                break
+            tests[place, 1] = 0.0
+        else:
+            _look_ahead(predictors, candidates, place, rows)
+        variable = int(candidates[place])
         present = fill_tally(predictors.codes[variable], rows, scores, groups, tally)
         if predictors.nominal[variable]:
-            gain, codes = nominal_cut(tally, present, scores, groups, growth.min_leaf, search.sums)
+            gain, codes = nominal_cut(tally, present, scores, groups, growth, search.sums)
             if gain > best_gain:
                 levels = predictors.levels[variable]
-                best_test, search.lists_used[0] = level_test(
-                    codes, levels, level_lists, list_start, search.sums[2]
-                )
+                best_test, search.lists_used[0] = level_test(codes, levels, level_lists, list_start, search.sums[2])
         else:
-            gain, test = ordered_cut(tally, present, scores, groups, growth.min_leaf, search.sums)
+            gain, test = ordered_cut(tally, present, scores, groups, growth, search.sums)
             if gain > best_gain:
                 best_test, search.lists_used[0] = test, list_start
         clear_tally(tally, present, groups)
@@ -118,15 +134,25 @@ def _cut_strongest(
 
 
 @step
-def _test_candidates(
-    predictors: Predictors, candidates: Array, rows: Array, groups: int, search: Search
-) -> None:
+def _is_beyond_doubt(statistic: float, df: float, groups: int) -> bool:
+    # The gain of many levels is inflated by their number, so they compete by p alone.
+    few_levels = df <= _FEW_LEVELS * max(1, groups - 1)
+    return few_levels and statistic > _BEYOND_DOUBT**2 and evidence(statistic, df) > _BEYOND_DOUBT
+
+
+@step
+def _look_ahead(predictors: Predictors, candidates: Array, place: int, rows: Array) -> None:
+    if predictors.codes.size > _CACHED_CELLS and place + _LOOK_AHEAD < len(candidates):
+        prefetch_cells(predictors.codes[candidates[place + _LOOK_AHEAD]], rows)
+
+
+@step
+def test_candidates(predictors: Predictors, candidates: Array, rows: Array, groups: int, search: Search) -> None:
     response_kurtosis = np.nan  # only worked out if needed
     for i in range(len(candidates)):
         variable = candidates[i]
         column = predictors.codes[variable]
-        if predictors.codes.size > _CACHED_CELLS and i + _LOOK_AHEAD < len(candidates):
-            prefetch_cells(predictors.codes[candidates[i + _LOOK_AHEAD]], rows)
+        _look_ahead(predictors, candidates, i, rows)
         if predictors.nominal[variable] and predictors.levels[variable] > 2:
             statistic, df, kurtosis = nominal_statistic(column, rows, search.scores, groups, search.tally)
             if df > 2 * max(1, groups - 1):

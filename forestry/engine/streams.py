@@ -14,10 +14,17 @@ class Purpose(IntEnum):
     SIGNIFICANCE = 1
     RULES = 2
     FOLDS = 3
+    REFITS = 4
+    SHADOWS = 5
+    SELECTION = 6
 
 
 def spawn_seeds(seed: int, purpose: Purpose, count: int) -> Array:
     return np.random.SeedSequence(seed, spawn_key=(int(purpose),)).generate_state(count, np.uint64)
+
+
+def generator(seed: int, purpose: Purpose) -> np.random.Generator:
+    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose),)))
 
 
 @step

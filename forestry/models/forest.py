@@ -1,185 +1,211 @@
-"""`fit`, and the forest that it returns."""
+"""A fitted forest."""
 
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 import polars as pl
 
-from forestry.data.design import Design, encode
-from forestry.data.observations import observe
-from forestry.engine.ensemble import Ensemble, grow_ensemble
-from forestry.engine.records import UNLIMITED, Growth, Target
-from forestry.engine.sampling import subsampling
-from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.data import sql
+from forestry.data.design import Design
+from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options
-from forestry.models.defaults import forest_defaults
-from forestry.models.model import Model, predictors_of
+from forestry.models.importance import Comparison, ImportanceTables
+from forestry.models.model import Model, as_table
+from forestry.models.recipes import ForestOptions
 from forestry.models.rule_model import RuleFit
-from forestry.report.summary import Summary, TestFacts
+from forestry.models.rule_options import rule_settings
+from forestry.models.significance import SignificanceTables
+from forestry.report import sections
+from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
-from forestry.statistics.importance import MEASURES
-from forestry.statistics.significance import ADJUSTMENTS, TESTS
+from forestry.statistics import quantiles as quantile_forest
+from forestry.statistics.rules.problem import Settings
+from forestry.statistics.survival import survival_curves
 
-MAX_TREES = 1_000_000
 _SUMMARY_TERMS = 10
-
-
-@options.known_options
-def fit(
-    formula: str,
-    data: Any,
-    *,
-    task: str | None = None,
-    positive: Any = None,
-    trees: int | None = None,
-    mtry: int | None = None,
-    min_leaf: int | None = None,
-    max_depth: int | None = None,
-    sample_share: float | None = None,
-    split: str = "unbiased",
-    seed: int = 0,
-    threads: int | None = None,
-) -> "Forest":
-    """Grow a conditional inference forest.
-
-    Args:
-        formula: As in R: "disease ~ .", "log(price) ~ . - id", "y ~ age + factor(site)".
-        data: A polars frame, or anything that converts to one. Rows without a response are left out.
-        task: "classification" or "regression". By default, labels and two-valued numbers are classes.
-        positive: Which of two classes is the event. By default, the last in order.
-        trees: How many trees. This and the next three defaults follow from the data's shape.
-        mtry: How many variables compete for each split.
-        min_leaf: The fewest rows in a leaf.
-        sample_share: The share of rows that each tree draws, without replacement.
-        max_depth: The most splits from root to leaf. By default, no limit.
-        split: How a split is chosen. "unbiased" picks the variable by a test, and then the cut.
-        seed: The same seed gives the same result, whatever `threads` is.
-        threads: By default, the cores that the process may use.
-    """
-    trees = options.optional_number("trees", trees, MAX_TREES)
-    mtry = options.optional_number("mtry", mtry, UNLIMITED)
-    min_leaf = options.optional_number("min_leaf", min_leaf, UNLIMITED)
-    max_depth = options.optional_number("max_depth", max_depth, UNLIMITED)
-    if sample_share is not None and not (
-        isinstance(sample_share, float | np.floating) and 0 < sample_share < 1
-    ):
-        raise ForestryError(
-            f"sample_share must lie between 0 and 1, to leave rows out of bag, not {sample_share!r}."
-        )
-    options.one_of("split", split, ["unbiased"])
-    seed, threads = options.seed_option(seed), options.threads_option(threads)
-
-    observed = observe(formula, data, task=options.task_option(task), positive=positive)
-    options.optional_number("mtry", mtry, len(observed.names))
-    if min_leaf is not None and 2 * min_leaf > len(observed.y) * (sample_share or 0.8):
-        raise ForestryError(f"min_leaf={min_leaf} allows no split of {len(observed.y):,} rows. Lower it.")
-    design = encode(observed, threads)
-    rows, variables = len(design.y), design.varying
-    # Drawing each class in proportion keeps a left-out row's own class from being scarce in its trees.
-    strata = design.y.astype(np.uint16) if design.response.classes is not None else np.zeros(rows, np.uint16)
-    default = forest_defaults(rows, len(variables), len(design.response.labels))
-    sampling = subsampling(np.arange(rows), strata, sample_share or default.sample_share)
-    growth = Growth(
-        variables,
-        min(mtry or default.mtry, len(variables)),
-        min_leaf or default.min_leaf,
-        2 * min_leaf if min_leaf else default.min_split,
-        max_depth or UNLIMITED,
-    )
-    target = Target(design.y, np.ones(rows), design.response.outputs)
-    seeds = spawn_seeds(seed, Purpose.TREES, trees or default.trees)
-    return Forest(
-        design, grow_ensemble(predictors_of(design), target, sampling, growth, seeds, threads), seed
-    )
 
 
 class Forest(Model):
     """A fitted forest. Without `data`, predictions and performance are out-of-bag."""
 
-    def __init__(self, design: Design, ensemble: Ensemble, seed: int) -> None:
-        super().__init__(design, seed, ensemble.threads)
-        self._ensemble = ensemble
-        self._importances: dict[str, Array] = {}
-        self._tests: dict[tuple[str, str, str], tuple[pl.DataFrame, TestFacts]] = {}
-        self.trees, self.mtry, self.min_leaf = (
-            len(ensemble.trees.seeds),
-            ensemble.growth.mtry,
-            ensemble.growth.min_leaf,
-        )
+    def __init__(self, design: Design, given: ForestOptions, ensemble: Ensemble, selected: bool = False) -> None:
+        super().__init__(design, ensemble.seed, ensemble.recipe.threads)
+        self._options, self._ensemble, self._selected = given, ensemble, selected
+        self._importance = ImportanceTables(design, ensemble)
+        self._significance = SignificanceTables(design, ensemble, self._importance)
+        growth = ensemble.recipe.growth
+        self.trees, self.mtry, self.min_leaf = ensemble.recipe.trees, growth.mtry, growth.min_leaf
 
     @options.known_options
-    def importance(self, measure: str = "permutation") -> pl.DataFrame:
-        """`term, importance`, most important first.
+    def importance(
+        self,
+        measure: str = "permutation",
+        *,
+        scaled: bool = False,
+        by: str | None = None,
+        groups: Mapping[str, Sequence[str]] | None = None,
+    ) -> pl.DataFrame:
+        """`term, importance, ...`, most important first.
 
-        "permutation" is the rise in a tree's out-of-bag squared error (for classes, its Brier score) when
-        the variable is permuted. "splits" is the number of splits on the variable, per tree.
+        "permutation" is the rise in a tree's out-of-bag loss when the variable is permuted: squared error, Brier
+        score or 1 - C. It alone can be `scaled` by its error over the trees, be taken for named `groups` of
+        variables, or be broken down `by` "class" (a further column for each) or "row" (a column per variable).
         """
-        return self._ranked(importance=self._importance(options.one_of("measure", measure, MEASURES)))
+        if not options.flag("scaled", scaled) and by is None and groups is None:
+            return self._importance.table(measure)
+        if measure != "permutation":
+            raise ForestryError(f"scaled, by and groups are for measure='permutation', not {measure!r}.")
+        if by is None:
+            return self._importance.of_groups(self._groups(groups), scaled)
+        if scaled or groups is not None:
+            raise ForestryError("by= goes with neither scaled nor groups. Ask for one at a time.")
+        if options.one_of("by", by, ("class", "row")) == "class":
+            self._require("by='class'", "classification")
+            return self._importance.by_class()
+        self._require("by='row'", "classification", "regression", otherwise=" The C-index belongs to pairs of rows.")
+        return as_table(self._design.names, self._on_all_rows(self._importance.by_row().T))
+
+    @options.known_options
+    def compare_importance(self, measures: Sequence[str] = ("permutation", "impurity", "minimal_depth")) -> Comparison:
+        """Several measures side by side in `.table`, and Spearman's correlation of each pair in `.agreement`."""
+        return self._importance.compare(measures)
 
     @options.known_options
     def significance(
-        self, method: str = "auto", *, measure: str = "permutation", adjust: str = "bh"
+        self,
+        method: str = "auto",
+        *,
+        measure: str | None = None,
+        adjust: str = "bh",
+        refits: int | None = None,
+        null: str = "empirical",
     ) -> pl.DataFrame:
-        """`term, importance, p_value, p_adjusted, at_limit`, most important first.
+        """`term, importance, p_value, p_adjusted, smallest_p, ...`, most important first.
 
-        The null is that the variable is unrelated to the response and to the other predictors. `adjust` is
-        "bh" (Benjamini-Hochberg) or "holm". `at_limit` marks p-values that are the smallest the test resolves.
+        For "auto", the null is that the variable is unrelated to the response and to the other predictors;
+        `summary` states the null of any method. `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
+        `refits` is for the methods that grow forests, and null="fitted" for "altmann".
         """
-        method, measure = (
-            options.one_of("method", method, TESTS),
-            options.one_of("measure", measure, MEASURES),
-        )
-        return self._test(method, measure, options.one_of("adjust", adjust, ADJUSTMENTS))[0].clone()
+        self._refuse_if_selected("A test")
+        return self._significance.test(method, measure, adjust, refits, null)[0].clone()
 
-    def summary(self) -> Summary:
-        """Performance, importance with p-values, and a short rule table."""
-        importance, test = self._test("auto", "permutation", "bh")
-        return Summary(
-            self._facts("Random forest"),
-            self.performance(),
-            importance.clone(),
-            self._rule_model.rules,
-            self._rule_model.performance(),
-            test,
+    @options.known_options
+    def summary(
+        self,
+        method: str = "auto",
+        *,
+        measure: str | None = None,
+        adjust: str = "bh",
+        refits: int | None = None,
+        null: str = "empirical",
+    ) -> Summary:
+        """Performance, importance with p-values, and a short rule table. The options are those of `significance`."""
+        performance, facts = self.performance(), self._facts("Random forest")
+        importance, test = self._significance.test(method, measure, adjust, refits, null)
+        rules = self._rule_model
+        parts = [
+            sections.heading(facts),
+            sections.performance("Out-of-bag performance", forest=performance),
+            sections.tested_importance(importance, test),
+            sections.rules(facts, rules.rules, rules.ratio, rules.performance(), performance),
+        ]
+        return Summary(performance, importance.clone(), rules.rules, parts)
+
+    @options.known_options
+    def rulefit(self, *, max_terms: int | None = None, terms: str = "both", candidates: int | None = None) -> RuleFit:
+        """RuleFit with its candidates taken from the top of this forest's trees, and not from boosting."""
+        self._refuse_if_selected("A cross-validated rule model")
+        settings = rule_settings(max_terms=max_terms, terms=terms, candidates=candidates)
+        return RuleFit.fitted(self._design, settings, self.seed, self._threads, forest=self._ensemble)
+
+    @options.known_options
+    def predict_survival(self, data: Any = None, *, times: Sequence[float] | float) -> pl.DataFrame:
+        """The probability of being free of the event, in a column for each time. Null past the last follow-up."""
+        self._require("predict_survival()", "survival")
+        wanted = options.numbers("times", times, 0, np.inf)
+        curves = survival_curves(self._ensemble, self._codes(data), self._design.y, wanted)
+        curves[:, wanted > self._design.y.max()] = np.nan
+        return self._row_table(wanted, curves, data)
+
+    @options.known_options
+    def predict_quantiles(
+        self, data: Any = None, *, quantiles: Sequence[float] | float = (0.1, 0.5, 0.9)
+    ) -> pl.DataFrame:
+        """A column for each quantile of the response, given the predictors."""
+        self._require("predict_quantiles()", "regression")
+        levels = options.numbers("quantiles", quantiles, 0, 1)
+        return self._row_table(levels, quantile_forest.quantiles(self._drawn, self._codes(data), levels), data)
+
+    @options.known_options
+    def predict_interval(self, data: Any = None, *, level: float = 0.9) -> pl.DataFrame:
+        """`lower, upper`: central quantiles, moved until they cover `level` of the out-of-bag rows."""
+        self._require("predict_interval()", "regression")
+        self._refuse_if_selected("An interval")
+        level = options.share("level", level)
+        margin = quantile_forest.interval_margin(self._drawn, level)
+        if margin == np.inf:
+            raise ForestryError(f"Too few rows are out of bag to calibrate level={level}. Lower it.")
+        lower, upper = quantile_forest.quantiles(
+            self._drawn, self._codes(data), quantile_forest.central_levels(level)
+        ).T
+        margins = np.maximum(margin, (lower - upper) / 2)
+        bounds = np.column_stack([lower - margins, upper + margins])
+        return as_table(["lower", "upper"], self._on_all_rows(bounds) if data is None else bounds)
+
+    def _groups(self, groups: Any) -> dict[str, list[int]] | None:
+        if groups is None:
+            return None
+        if not (isinstance(groups, Mapping) and groups):
+            raise ForestryError("groups must map names to lists of variables, as in {'lipids': ['hdl', 'ldl']}.")
+        return {str(name): self._variable_indexes(f"The group {name!r}", members) for name, members in groups.items()}
+
+    def _codes(self, data: Any) -> Array | None:
+        if data is None:
+            self._refuse_if_selected("An out-of-bag prediction")
+        return None if data is None else self._design.encoding.encode(self._read(data), self._threads)
+
+    def _row_table(self, points: Array, results: Array, data: Any) -> pl.DataFrame:
+        return as_table(
+            [sql.number(point) for point in points], self._on_all_rows(results) if data is None else results
         )
 
-    @property
-    def _settings(self) -> str:
-        return (
-            f"{self.trees:,} unbiased trees, mtry {self.mtry:,}, min_leaf {self.min_leaf:,}, seed {self.seed}"
-        )
+    def _refuse_if_selected(self, subject: str) -> None:
+        if self._selected:
+            raise ForestryError(
+                f"{subject} from this forest would be optimistic, since the same rows chose its variables. "
+                "Use the selection's validate(), or pass new data."
+            )
+
+    @cached_property
+    def _drawn(self) -> Ensemble:
+        return quantile_forest.with_drawn_leaves(self._ensemble)
 
     @cached_property
     def _rule_model(self) -> RuleFit:
-        return RuleFit(self._design, max(_SUMMARY_TERMS, 2 * len(self.classes)), self.seed, self._threads)
+        settings = Settings(max_terms=max(_SUMMARY_TERMS, 2 * len(self.classes)))
+        return RuleFit.fitted(self._design, settings, self.seed, self._threads)
+
+    @property
+    def _settings(self) -> str:
+        given = self._options
+        parts = [f"{self.trees:,} {given.split} trees", f"mtry {self.mtry:,}", f"min_leaf {self.min_leaf:,}"]
+        parts += [f"{name} {value}" for name in ("max_depth", "balance", "screen") if (value := getattr(given, name))]
+        return ", ".join([*parts, *["votes"] * given.votes, f"seed {self.seed}"])
 
     def _predict(self, values: pl.DataFrame) -> Array:
         return self._ensemble.predict(self._design.encoding.encode(values, self._threads))
 
+    def _mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int], weights: Array) -> Array:
+        codes, means = self._design.codes.take(rows, axis=1), []
+        for point in self._design.encoding.encode(grid, self._threads)[variables].T:
+            codes[variables] = point[:, None]
+            means.append(np.average(self._ensemble.predict(codes), axis=0, weights=weights))
+        return np.array(means)
+
     @property
     def _held_out(self) -> Array:
+        self._refuse_if_selected("An out-of-bag figure")
         return self._ensemble.out_of_bag
-
-    def _importance(self, measure: str) -> Array:
-        if measure not in self._importances:
-            self._importances[measure] = MEASURES[measure](self._ensemble)
-        return self._importances[measure]
-
-    def _test(self, method: str, measure: str, adjust: str) -> tuple[pl.DataFrame, TestFacts]:
-        if (method, measure, adjust) not in self._tests:
-            adjustment, tested = ADJUSTMENTS[adjust], self._design.varying
-            p_values, smallest = TESTS[method](
-                self._ensemble, self._importance("permutation"), adjustment.family_wise, self.seed
-            )
-            adjusted = np.ones(len(p_values))
-            adjusted[tested] = adjustment(p_values[tested])
-            table = self._ranked(
-                importance=self._importance(measure),
-                p_value=p_values,
-                p_adjusted=adjusted,
-                at_limit=p_values <= smallest,
-            )
-            self._tests[method, measure, adjust] = table, TestFacts(smallest, adjustment.title)
-        return self._tests[method, measure, adjust]

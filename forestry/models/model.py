@@ -2,6 +2,7 @@
 
 import textwrap
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,15 +10,19 @@ import polars as pl
 
 from forestry.data.design import Design
 from forestry.data.frames import as_frame
-from forestry.engine.records import Predictors
-from forestry.errors import ForestryError
-from forestry.models.options import known_options
-from forestry.report import digits
-from forestry.report.summary import DataFacts
+from forestry.data.observations import read_weights
+from forestry.engine.records import Target, new_target
+from forestry.engine.streams import Purpose, generator
+from forestry.errors import ForestryError, suggestion
+from forestry.models import options
+from forestry.models.dependence import dependence_grid
+from forestry.models.recipes import target_of
+from forestry.report.sections import DataFacts
 from forestry.runtime.kernels import Array
 from forestry.statistics import performance
 
 _LONGEST_FORMULA = 400  # characters printed
+_DEPENDENCE_ROWS = 1_000
 
 
 class Model(ABC):
@@ -30,6 +35,10 @@ class Model(ABC):
     @abstractmethod
     def _predict(self, values: pl.DataFrame) -> Array:
         """(rows, outputs) for new values of the predictors."""
+
+    @abstractmethod
+    def _mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int], weights: Array) -> Array:
+        """(points, outputs): the mean over these training rows, with `variables` as in each row of `grid`."""
 
     @property
     @abstractmethod
@@ -46,94 +55,137 @@ class Model(ABC):
 
     @property
     def classes(self) -> list[Any]:
-        """The classes in order, the positive one last; none for regression."""
-        classes = self._design.response.classes
-        return [] if classes is None else classes.to_list()
+        """The classes in order, the positive one last; none unless the task is classification."""
+        return self._design.response.class_values
 
-    @known_options
+    @options.known_options
     def predict(self, data: Any = None) -> pl.Series:
-        """One value or most probable class for each row, in order."""
+        """One value, most probable class or risk for each row, in order."""
         response, predictions = self._design.response, self._predictions(data)
         if response.classes is None:
-            return pl.Series(response.name, predictions[:, 0], nan_to_null=True)
+            return pl.Series("risk" if self.task == "survival" else response.name, predictions[:, 0], nan_to_null=True)
         best = pl.Series(performance.class_probabilities(predictions).argmax(axis=1))
         return response.classes.gather(best.set(pl.Series(np.isnan(predictions[:, 0])), None))
 
-    @known_options
+    @options.known_options
     def predict_proba(self, data: Any = None) -> pl.DataFrame:
         """One column of probabilities for each class, named by its label."""
-        labels = self._labels("predict_proba")
-        probabilities = performance.class_probabilities(self._predictions(data))
-        return pl.DataFrame(
-            [pl.Series(*pair, nan_to_null=True) for pair in zip(labels, probabilities.T, strict=True)]
-        )
+        self._require("predict_proba()", "classification")
+        return as_table(self._design.response.labels, performance.class_probabilities(self._predictions(data)))
 
-    @known_options
+    @options.known_options
     def performance(self, data: Any = None) -> pl.DataFrame:
         """`metric, value, baseline`. The baseline is the metric for a model that ignores the predictors."""
-        scores = performance.score(*self._scored_rows(data), self._design.y, len(self.classes))
-        return pl.DataFrame(scores, ["metric", "value", "baseline"], orient="row").fill_nan(None)
+        return score_table(performance.score(*self._scored_rows(data), target_of(self._design)))
 
-    @known_options
+    @options.known_options
     def confusion(self, data: Any = None) -> pl.DataFrame:
         """Counts of rows: the observed class in the first column, then a column for each predicted class."""
-        labels = self._labels("confusion")
-        counts = performance.confusion(*self._scored_rows(data), len(labels))
-        heading = "observed"
-        while heading in labels:
-            heading += "_"
-        return pl.DataFrame(
-            {heading: self._design.response.classes, **dict(zip(labels, counts.T, strict=True))}
-        )
+        self._require("confusion()", "classification")
+        response = self._design.response
+        counts = as_table(response.labels, performance.confusion(*self._scored_rows(data)))
+        return counts.insert_column(0, pl.Series(free_name("observed", response.labels), response.classes))
 
-    def _ranked(self, **columns: Array) -> pl.DataFrame:
-        table = pl.DataFrame({"term": self._design.names, **columns})
-        return table.sort("importance", descending=True, maintain_order=True)
+    @options.known_options
+    def partial_dependence(self, variables: str | Sequence[str], *, points: int = 20) -> pl.DataFrame:
+        """The mean `prediction` with one or two variables set to each level, or each of `points` quantiles.
 
-    def _facts(self, kind: str) -> DataFacts:
+        For classes it is a probability: of the positive class, or with many, of each `class`.
+        """
+        indexes = self._variable_indexes("variables", variables)
+        if len(indexes) > 2:
+            raise ForestryError(f"partial_dependence() takes one or two variables, not {len(indexes)}.")
         design, labels = self._design, self._design.response.labels
-        notes = list(design.notes)
-        if left_out := int((~design.used).sum()):
-            notes.append(f"Left out for having no {design.response.name}: {digits.count(left_out, 'row')}.")
-        if unscored := int(np.isnan(self._held_out[:, 0]).sum()):
-            notes.append(
-                f"Never out of bag, so left out of the performance: {digits.count(unscored, 'row')}."
+        grid = dependence_grid(design, indexes, options.whole_number("points", points, 2, 1000))
+        rows = np.sort(generator(self.seed, Purpose.FOLDS).permutation(len(design.y))[:_DEPENDENCE_ROWS])
+        filled = design.values[[0] * grid.height].with_columns(grid)
+        means = self._mean_predictions(rows, filled, indexes, target_of(design).weights[rows])
+        if len(labels) > 2:
+            grid = grid.join(
+                pl.DataFrame({free_name("class", grid.columns): labels}), how="cross", maintain_order="left"
             )
-        sizes = {label: int((design.y == index).sum()) for index, label in enumerate(labels)}
-        title = f"{kind}: {textwrap.shorten(self.formula, _LONGEST_FORMULA, placeholder=' ...')}"
-        return DataFacts(
-            title, design.response.name, sizes, len(design.y), len(design.names), self._settings, tuple(notes)
-        )
+        return grid.with_columns(pl.Series(free_name("prediction", grid.columns), means.ravel()))
 
-    def _labels(self, method: str) -> list[str]:
-        if self.task == "regression":
+    def _variable_indexes(self, option: str, variables: Any) -> list[int]:
+        names = [variables] if isinstance(variables, str) else variables
+        if not (isinstance(names, Collection) and len(names) and all(isinstance(name, str) for name in names)):
+            raise ForestryError(f"{option} must name one or more of the model's variables, not {variables!r:.80}.")
+        known = self._design.indexes
+        for name in names:
+            if name not in known:
+                raise ForestryError(
+                    f"{option} names {name!r}, which is no variable of the model.{suggestion(name, known)}"
+                )
+        return [known[name] for name in dict.fromkeys(names)]
+
+    def _require(self, call: str, *tasks: str, otherwise: str = "") -> None:
+        if self.task not in tasks:
             name = self._design.response.name
             raise ForestryError(
-                f"{method}() is for classes, but {name!r} was fitted as a number. Refit with task='classification'."
+                f"{call} is for {' or '.join(tasks)}, but {name!r} was fitted as {self.task}.{otherwise}"
             )
-        return self._design.response.labels
 
     def _predictions(self, data: Any) -> Array:
-        if data is not None:
-            return self._predict(self._design.encoding.read(as_frame(data)))
-        predictions = np.full((len(self._design.used), self._design.response.outputs), np.nan)
-        predictions[self._design.used] = self._held_out
-        return predictions
+        return self._on_all_rows(self._held_out) if data is None else self._predict(self._read(data))
 
-    def _scored_rows(self, data: Any) -> tuple[Array, Array]:
+    def _read(self, data: Any) -> pl.DataFrame:
+        return self._design.encoding.read(as_frame(data))
+
+    def _on_all_rows(self, results: Array) -> Array:
+        """Results for the rows used, placed among all rows of the training frame."""
+        placed = np.full((len(self._design.used), results.shape[1]), np.nan)
+        placed[self._design.used] = results
+        return placed
+
+    def _scored_rows(self, data: Any) -> tuple[Target, Array]:
+        design = self._design
         if data is None:
-            y, predictions = self._design.y, self._held_out
-        else:
-            frame = as_frame(data)
-            y, predictions = self._design.response.encode(frame), self._predictions(frame)
-        scored = ~np.isnan(y) & ~np.isnan(predictions[:, 0])
-        if not scored.any():
-            fix = "Grow more trees, or pass new data." if data is None else "Pass rows that have one."
-            raise ForestryError(
-                f"No row has both a prediction and a value of {self._design.response.name!r}. {fix}"
-            )
-        return y[scored], predictions[scored]
+            if np.isnan(self._held_out).all():
+                raise ForestryError("No row was ever out of bag. Grow more trees, or pass new data.")
+            return target_of(design), self._held_out
+        frame = as_frame(data)
+        y, events = design.response.encode(frame)
+        rows = ~np.isnan(y)
+        if not rows.any():
+            raise ForestryError(f"No row has a value of {design.response.name!r} to score against.")
+        weights = read_weights(design.weights_column if design.weights_column in frame.columns else None, frame, rows)
+        weights, events = (None if array is None else array[rows] for array in (weights, events))
+        return new_target(y[rows], weights, events, len(self.classes)), self._predictions(frame)[rows]
+
+    def _facts(self, kind: str) -> DataFacts:
+        unscored = int(np.isnan(self._held_out[:, 0]).sum())
+        notes = [f"Rows never out of bag, so left out of the performance: {unscored:,}."] if unscored else []
+        return data_facts(self._design, kind, self._settings, notes)
 
 
-def predictors_of(design: Design) -> Predictors:
-    return Predictors(design.codes, design.encoding.levels, design.encoding.nominal, design.incomplete)
+def data_facts(design: Design, kind: str, settings: str, notes: list[str]) -> DataFacts:
+    return DataFacts(
+        f"{kind}: {textwrap.shorten(design.formula, _LONGEST_FORMULA, placeholder=' ...')}",
+        design.response.name,
+        {label: int((design.y == index).sum()) for index, label in enumerate(design.response.labels)},
+        None if design.events is None else int(design.events.sum()),
+        len(design.y),
+        None if design.clusters is None else int(design.clusters.max()) + 1,
+        design.weights is not None,
+        len(design.names),
+        (settings, *design.notes, *notes),
+    )
+
+
+def as_table(names: Sequence[str], matrix: Array) -> pl.DataFrame:
+    return pl.DataFrame([pl.Series(*pair, nan_to_null=True) for pair in zip(names, matrix.T, strict=True)])
+
+
+def ranked_table(terms: Sequence[str], columns: dict[str, Any]) -> pl.DataFrame:
+    """A row per term, in falling order of the first of `columns`."""
+    table = pl.DataFrame({"term": terms, **columns}, nan_to_null=True)
+    return table.sort(next(iter(columns)), descending=True, nulls_last=True, maintain_order=True)
+
+
+def score_table(scores: list[tuple[str, float, float]]) -> pl.DataFrame:
+    return pl.DataFrame(scores, ["metric", "value", "baseline"], orient="row").fill_nan(None)
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """No name is reserved, so ours give way to the user's."""
+    return free_name(name + "_", taken) if name in taken else name

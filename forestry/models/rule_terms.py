@@ -9,7 +9,7 @@ from forestry.data import sql
 from forestry.data.design import Design
 from forestry.data.encoding import Encoding
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, Rule, RuleModel
+from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, Rule, RuleModel, Term
 
 
 class TermColumns:
@@ -25,45 +25,35 @@ class TermColumns:
         return self._read[variable]
 
 
-def term_table(design: Design, model: RuleModel, description: dict[str, Array]) -> pl.DataFrame:
-    labels, terms = design.response.labels, model.terms
-    columns: dict = {
-        "term": pl.Series(
-            [_rule_sql(design, t) if isinstance(t, Rule) else design.names[t.variable] for t in terms],
-            dtype=pl.String,
-        ),
-        "kind": pl.Series(
-            ["rule" if isinstance(term, Rule) else "linear" for term in terms], dtype=pl.String
-        ),
-        "coefficient": model.coefficients,
-        **description,
-    }
-    if labels:
-        columns["class"] = pl.Series(
-            [labels[output if len(labels) > 2 else 1] for output in model.outputs], dtype=pl.String
-        )
-        with np.errstate(over="ignore"):
-            columns["odds_ratio"] = np.exp(model.coefficients)
-    for field in ("lower", "upper", "fill"):
-        columns[field] = np.array(
-            [getattr(term, field) if isinstance(term, Linear) else np.nan for term in terms]
-        )
-    return pl.DataFrame(columns, nan_to_null=True).sort("importance", descending=True, maintain_order=True)
+def named_terms(design: Design, model: RuleModel) -> pl.DataFrame:
+    """`term, kind, coefficient`."""
+    kinds = ["rule" if isinstance(term, Rule) else "hinge" if term.is_hinge else "linear" for term in model.terms]
+    texts = [
+        design.names[term.variables[0]] if kind == "linear" else term_sql(design, term, nan_safe=False)
+        for term, kind in zip(model.terms, kinds, strict=True)
+    ]
+    columns = {"term": texts, "kind": kinds, "coefficient": model.coefficients}
+    return pl.DataFrame(columns, {"term": pl.String, "kind": pl.String, "coefficient": pl.Float64}, nan_to_null=True)
 
 
-def _rule_sql(design: Design, rule: Rule) -> str:
-    parts = [_condition_sql(design, condition) for condition in rule.conditions]
-    return " AND ".join(
-        f"({' OR '.join(part)})" if len(part) > 1 and len(parts) > 1 else " OR ".join(part) for part in parts
-    )
+def term_sql(design: Design, term: Term, nan_safe: bool) -> str:
+    """A predicate for a rule, and otherwise a number. NaN is provided for if `nan_safe`, or if training had any."""
+    if isinstance(term, Linear):
+        name = f"CAST({_variable_sql(design, term.variable, nan_safe)} AS DOUBLE)"
+        return f"LEAST(GREATEST(COALESCE({name}, {term.fill!r}), {term.lower!r}), {term.upper!r})"
+    parts = [_condition_sql(design, condition, nan_safe) for condition in term.conditions]
+    brackets = "({})" if len(parts) > 1 else "{}"
+    return " AND ".join(brackets.format(" OR ".join(part)) if len(part) > 1 else part[0] for part in parts)
 
 
-def _condition_sql(design: Design, condition: Condition) -> list[str]:
+def _variable_sql(design: Design, variable: int, nan_safe: bool) -> str:
+    column, name = design.values.to_series(variable).alias("values"), design.predictors.sql(design.names[variable])
+    return sql.nan_to_null(name) if column.dtype.is_float() and (nan_safe or column.is_nan().any()) else name
+
+
+def _condition_sql(design: Design, condition: Condition, nan_safe: bool) -> list[str]:
     """Alternatives, of which one must hold."""
-    column = design.values.to_series(condition.variable)
-    name = design.encoding.variables.sql(column.name)
-    if column.dtype.is_float() and column.is_nan().any():
-        name = sql.nan_to_null(name)
+    column, name = design.values.to_series(condition.variable), _variable_sql(design, condition.variable, nan_safe)
     if isinstance(condition, Levels):
         present = _levels_sql(design, name, column, condition)
     else:
@@ -72,14 +62,10 @@ def _condition_sql(design: Design, condition: Condition) -> list[str]:
 
 
 def _levels_sql(design: Design, name: str, column: pl.Series, condition: Levels) -> str:
-    codes = (
-        set(range(1, condition.levels + 1)) - condition.codes if condition.by_exclusion else condition.codes
-    )
+    codes = set(range(1, condition.levels + 1)) - condition.codes if condition.by_exclusion else condition.codes
     if not codes:
         return f"{name} IS NOT NULL" if condition.by_exclusion else ""
-    labels = design.encoding.categories.labels(condition.variable).gather(
-        [code - 1 for code in sorted(codes)]
-    )
+    labels = design.encoding.categories.labels(condition.variable).gather([code - 1 for code in sorted(codes)])
     name, literals = sql.labelled(name, column.dtype, labels.to_list())
     return f"{name} {'NOT IN' if condition.by_exclusion else 'IN'} ({', '.join(literals)})"
 
@@ -100,10 +86,6 @@ def _range_sql(design: Design, name: str, column: pl.Series, condition: Range) -
     for operator, bound in ((">", above), ("<=", up_to)):
         if math.isfinite(bound):
             ranking = design.encoding.numbers.rankings.get(column.name)
-            left, right = (
-                (name, sql.number(bound))
-                if ranking is None
-                else sql.comparable(name, ranking.slice(int(bound), 1))
-            )
+            left, right = (name, sql.number(bound)) if ranking is None else sql.comparable(name, ranking, int(bound))
             comparisons.append(f"{left} {operator} {right}")
     return " AND ".join(comparisons)

@@ -20,28 +20,20 @@ class Section:
     def table(self, rows: list[list[str]], style: str) -> str:
         # The first column holds names, and those without a header hold bars and stars.
         sides = ["right" if place and header else "left" for place, header in enumerate(self.headers)]
-        return str(
-            tabulate(
-                rows, self.headers, style, colalign=sides, disable_numparse=True, preserve_whitespace=True
-            )
-        )
+        return str(tabulate(rows, self.headers, style, colalign=sides, disable_numparse=True, preserve_whitespace=True))
 
 
 def as_text(sections: list[Section]) -> str:
-    blocks = []
+    blocks: list[str] = []
     for section in sections:
         lines = _wrap(section.title, WIDTH)
         if section.rows:
-            taken = max(
-                map(len, section.table([["", *row[1:]] for row in section.rows], "plain").split("\n"))
-            )
+            taken = max(map(len, section.table([["", *row[1:]] for row in section.rows], "plain").split("\n")))
             room = max(20, WIDTH - len(_INDENT) - taken + len(section.headers[0]) + 2)
             rows = [["\n".join(_wrap(row[0], room)), *row[1:]] for row in section.rows]
             lines += [_INDENT + line.rstrip() for line in section.table(rows, "plain").split("\n")]
         indent = _INDENT if blocks else ""
-        lines += [
-            indent + line for note in section.notes for line in _wrap(note, WIDTH - len(indent), hang="")
-        ]
+        lines += [indent + line for note in section.notes for line in _wrap(note, WIDTH - len(indent), hang="")]
         blocks.append("\n".join(lines))
     return "\n\n".join(blocks)
 

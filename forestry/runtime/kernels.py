@@ -15,7 +15,9 @@ from numpy.typing import NDArray
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_OPTIONS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+_KERNEL = _COMMON | {"_nrt": False}
+_STEP = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
 
 # numba's cache misses edits to callees in other files. All such callees live in the engine.
 _SOURCES = [Path(__file__), *sorted(Path(__file__).parents[1].glob("engine/*.py"))]
@@ -24,19 +26,27 @@ _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdi
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls: compiled on first use, then cached on disk."""
-    function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_OPTIONS)(function))
-    except RuntimeError:  # no writable cache folder
-        return cast(Function, numba.njit(**_OPTIONS)(function))
+    return _cached(function, _KERNEL)
+
+
+def allocating_kernel(function: Function) -> Function:
+    """A kernel that makes arrays of its own. The steps that it calls may return numbers only."""
+    return _cached(function, _COMMON)
 
 
 def step(function: Function) -> Function:
     """A part of a kernel, compiled into its callers."""
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **_OPTIONS)(function))
+    return cast(Function, numba.njit(**_STEP)(function))
 
 
 def summing_step(function: Function) -> Function:
     """A step whose sums may be reordered, so that they vectorise."""
-    options = {**_OPTIONS, "fastmath": {"reassoc", "contract", "nsz"}}
-    return cast(Function, numba.njit(forceinline=True, no_cpython_wrapper=True, **options)(function))
+    return cast(Function, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_STEP)(function))
+
+
+def _cached(function: Function, options: dict[str, Any]) -> Function:
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return cast(Function, numba.njit(cache=True, **options)(function))
+    except RuntimeError:  # no writable cache folder
+        return cast(Function, numba.njit(**options)(function))

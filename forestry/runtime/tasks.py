@@ -1,6 +1,7 @@
 """Short tasks on a thread pool, with results in a fixed order."""
 
 import sys
+import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,7 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 PROGRESS_DELAY = 1.0  # seconds; shorter work shows no bar
+_WORKER = "forestry"
 
 
 def blocks(count: int, size: float) -> list[slice]:
@@ -20,19 +22,18 @@ def blocks(count: int, size: float) -> list[slice]:
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
 
 
-def run_tasks(
-    task: Callable[[Item], Result], items: Sequence[Item], threads: int, label: str
-) -> Iterator[Result]:
+def run_tasks(task: Callable[[Item], Result], items: Sequence[Item], threads: int, label: str) -> Iterator[Result]:
     """Yield `task(item)` in the order of `items`, with a progress bar if someone is watching."""
     results = map(task, items) if threads == 1 or len(items) == 1 else _pooled(task, items, threads)
-    if "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty()):
+    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+    if watched and not threading.current_thread().name.startswith(_WORKER):  # a task's own tasks stay quiet
         return iter(tqdm(results, label, len(items), leave=False, delay=PROGRESS_DELAY, unit="step"))
     return results
 
 
 def _pooled(task: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
     # Only a few tasks are queued at once: that bounds both memory and the wait after Ctrl-C.
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, _WORKER)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:

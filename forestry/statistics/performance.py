@@ -1,79 +1,87 @@
-"""How good predictions are. A prediction is a row: a value, the positive class's probability, or all classes'."""
+"""How good predictions are. A prediction is a row: a value, a risk, or the positive or every class's probability."""
 
 from collections.abc import Callable
 
 import numpy as np
 
+from forestry.engine.records import Target
 from forestry.runtime.kernels import Array
+from forestry.statistics.concordance import concordance, orderings
+from forestry.statistics.survival import log_rank_scores
+
+Metrics = dict[str, Callable[[Target, Array], float]]
 
 
-def as_outputs(y: Array, outputs: int) -> Array:
-    """(rows, outputs): the response in the form of a perfect prediction."""
-    return y[:, None] if outputs == 1 else (y[:, None] == np.arange(outputs)).astype(float)
+def as_outputs(target: Target) -> Array:
+    """(rows, outputs): the response in the form of a prediction; for survival, log-rank scores."""
+    if target.is_survival:
+        return log_rank_scores(target)[:, None]
+    y = target.values[:, None]
+    return y if target.outputs == 1 else (y == np.arange(target.outputs)).astype(float)
 
 
 def class_probabilities(predictions: Array) -> Array:
     return np.hstack([1 - predictions, predictions]) if predictions.shape[1] == 1 else predictions
 
 
-def midranks(values: Array) -> Array:
-    _, runs, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return (np.cumsum(sizes) - (sizes - 1) / 2)[runs]
+def _mean(values: Array, weights: Array) -> float:
+    return float((values * weights).sum() / weights.sum()) if weights.any() else np.nan
 
 
-def _correct(y: Array, predictions: Array) -> Array:
-    return class_probabilities(predictions).argmax(axis=1) == y
+def _accuracy(truth: Target, predictions: Array, among: Array | bool = True) -> float:
+    return _mean(class_probabilities(predictions).argmax(axis=1) == truth.values, truth.weights * among)
 
 
-def _recall(y: Array, predictions: Array, label: int) -> float:
-    return float(_correct(y, predictions)[y == label].mean()) if (y == label).any() else np.nan
+def mean_concordance(truth: Target, predictions: Array) -> float:
+    """With many classes, the mean over those present of one against the rest."""
+    areas = np.array([concordance(*pair) for pair in zip(orderings(truth), predictions.T, strict=True)])
+    return _mean(np.nan_to_num(areas), ~np.isnan(areas))
 
 
-def _auc(y: Array, predictions: Array) -> float:
-    """With many classes, the mean over classes of one against the rest."""
-    areas = []
-    for members, scores in zip(as_outputs(y, predictions.shape[1]).T == 1, predictions.T, strict=True):
-        inside, outside = float(members.sum()), float((~members).sum())
-        if inside and outside:
-            # Rounded, so that scores which differ only by the order of a sum still tie.
-            areas.append((midranks(scores.round(12))[members].sum() / inside - (inside + 1) / 2) / outside)
-    return float(np.mean(areas)) if areas else np.nan
+def _squared_error(truth: Target, predictions: Array) -> float:
+    return _mean(((as_outputs(truth) - predictions) ** 2).sum(axis=1), truth.weights)
 
 
-def _squared_error(y: Array, predictions: Array) -> float:
-    return float(((as_outputs(y, predictions.shape[1]) - predictions) ** 2).sum(axis=1).mean())
+def _r_squared(truth: Target, predictions: Array) -> float:
+    if np.ptp(truth.values) == 0:
+        return np.nan
+    return 1 - _squared_error(truth, predictions) / _squared_error(truth, uninformed(truth, len(predictions)))
 
 
-Metrics = dict[str, Callable[[Array, Array], float]]
-
+SURVIVAL: Metrics = {"c_index": mean_concordance}
 REGRESSION: Metrics = {
-    "rmse": lambda y, predictions: _squared_error(y, predictions) ** 0.5,
-    "mae": lambda y, predictions: np.abs(y - predictions[:, 0]).mean(),
-    "r_squared": lambda y, predictions: 1 - _squared_error(y, predictions) / y.var() if y.var() else np.nan,
+    "rmse": lambda truth, predictions: _squared_error(truth, predictions) ** 0.5,
+    "mae": lambda truth, predictions: _mean(np.abs(truth.values - predictions[:, 0]), truth.weights),
+    "r_squared": _r_squared,
 }
 MANY_CLASSES: Metrics = {
-    "error_rate": lambda y, predictions: 1 - _correct(y, predictions).mean(),
-    "auc": _auc,
+    "error_rate": lambda truth, predictions: 1 - _accuracy(truth, predictions),
+    "auc": mean_concordance,
     "brier": _squared_error,
 }
 TWO_CLASSES: Metrics = MANY_CLASSES | {
-    "sensitivity": lambda y, predictions: _recall(y, predictions, 1),
-    "specificity": lambda y, predictions: _recall(y, predictions, 0),
+    "sensitivity": lambda truth, predictions: _accuracy(truth, predictions, truth.values == 1),
+    "specificity": lambda truth, predictions: _accuracy(truth, predictions, truth.values == 0),
 }
 
 
-def score(y: Array, predictions: Array, training_y: Array, classes: int) -> list[tuple[str, float, float]]:
-    """Each metric's value, and its baseline: the value for predicting the training mean in every row."""
-    metrics = REGRESSION if classes == 0 else TWO_CLASSES if classes == 2 else MANY_CLASSES
-    mean = as_outputs(training_y, predictions.shape[1]).mean(axis=0)
-    uninformed = np.broadcast_to(mean, predictions.shape)
-    return [
-        (name, float(metric(y, predictions)), float(metric(y, uninformed)))
-        for name, metric in metrics.items()
-    ]
+def metrics_for(truth: Target) -> Metrics:
+    return SURVIVAL if truth.is_survival else {0: REGRESSION, 2: TWO_CLASSES}.get(truth.classes, MANY_CLASSES)
 
 
-def confusion(y: Array, predictions: Array, classes: int) -> Array:
-    """Counts by observed class (rows) and predicted class (columns)."""
-    cells = y.astype(int) * classes + class_probabilities(predictions).argmax(axis=1)
-    return np.bincount(cells, minlength=classes**2).reshape(classes, classes)
+def uninformed(training: Target, rows: int) -> Array:
+    """The training mean, as the prediction for every row."""
+    return np.tile(np.average(as_outputs(training), axis=0, weights=training.weights), (rows, 1))
+
+
+def score(truth: Target, predictions: Array, training: Target) -> list[tuple[str, float, float]]:
+    """Each metric's name, value and baseline, over the rows that have a prediction."""
+    rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
+    truth, predictions, baseline = truth.take(rows), predictions[rows], uninformed(training, len(rows))
+    return [(name, metric(truth, predictions), metric(truth, baseline)) for name, metric in metrics_for(truth).items()]
+
+
+def confusion(truth: Target, predictions: Array) -> Array:
+    """Counts of rows by observed class (rows) and predicted class (columns)."""
+    cells = truth.values.astype(int) * truth.classes + class_probabilities(predictions).argmax(axis=1)
+    return np.bincount(cells[~np.isnan(predictions[:, 0])], minlength=truth.classes**2).reshape(truth.classes, -1)

@@ -1,31 +1,111 @@
-"""Breiman's out-of-bag permutation importance."""
+"""The permutation family: measures that differ only in how they perturb out-of-bag rows and how they score them."""
+
+from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from forestry.engine.anatomy import split_trees
 from forestry.engine.ensemble import Ensemble
-from forestry.engine.perturbation import perturb, shuffled_rows
-from forestry.engine.records import Trees
+from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, by_permutation, perturb
+from forestry.engine.records import VARIABLE, Target, Trees
+from forestry.engine.routing import Visits
 from forestry.runtime.kernels import Array
+from forestry.statistics.importance.scoring import Scorer, concordance_falls, default_scorer, row_rises, visit_shares
+
+Perturber = Callable[[Trees, Visits], Perturbation]
 
 
-def permutation_importance(forest: Ensemble) -> Array:
-    """The mean rise in a tree's out-of-bag squared error when the variable is permuted."""
-    codes = forest.predictors.codes
+class Rises(NamedTuple):
+    """For each unit, the rise in loss summed over the trees."""
 
-    def sum_batch(trees: Trees) -> Array:
-        visits = forest.out_of_bag_visits(trees)
-        changes = perturb(trees, codes, visits, shuffled_rows(visits, trees.seeds))
-        y, sizes = forest.target.values.take(visits.rows), np.diff(visits.starts)
-        changed = changes.visits.astype(np.intp)
-        rises = _squared_errors(trees.leaves, changes.leaves, y[changed])
-        rises -= _squared_errors(trees.leaves, visits.leaves, y)[changed]
-        return np.bincount(changes.variables, rises / np.repeat(sizes, sizes)[changed], len(codes))
+    sums: Array
+    squares: Array
+    users: Array  # the number of trees that split on the unit
+    trees: float
 
-    return np.asarray(sum(forest.map_trees(sum_batch, "Importance"))) / len(forest.trees.seeds)
+    @property
+    def mean(self) -> Array:
+        return self.sums / (self.trees or 1)
 
 
-def _squared_errors(leaves: Array, reached: Array, y: Array) -> Array:
-    if leaves.shape[1] == 1:
-        return (leaves[:, 0].take(reached) - y) ** 2
-    # Half the sum over classes, which for two classes would be the line above.
-    return ((leaves**2).sum(axis=1).take(reached) + 1) / 2 - leaves[reached, y.astype(np.intp)]
+def loss_rises(
+    forest: Ensemble, perturber: Perturber = by_permutation, scorer: Scorer | None = None, units: int | None = None
+) -> Rises:
+    """Perturb each unit in each tree. By default the units are the variables, and the loss suits the response."""
+    score, count = scorer or default_scorer(forest.target), units or len(forest.codes)
+
+    def rises_of_batch(trees: Trees) -> tuple[Array, Array, float]:
+        visits = forest.visits(trees)
+        perturbation = perturber(trees, visits)
+        changes = perturb(trees, forest.codes, visits, perturbation)
+        rises, scored = score(forest.target, trees, visits, perturbation, changes)
+        touched = perturbation.units != UNTOUCHED
+        pairs, pair_of = np.unique((split_trees(trees) * count + perturbation.units)[touched], return_inverse=True)
+        by_split = np.bincount(changes.splits, rises, len(trees.splits))
+        return pairs % count, np.bincount(pair_of, by_split[touched], len(pairs)), scored
+
+    totals, trees = np.zeros((3, count)), 0.0
+    for used, rises, scored in forest.map_trees(rises_of_batch, "Importance"):
+        totals += [np.bincount(used, weights, count) for weights in (rises, rises**2, None)]
+        trees += scored
+    return Rises(totals[0], totals[1], totals[2], trees)
+
+
+def permutation_importance(forest: Ensemble) -> dict[str, Array]:
+    """Breiman's measure: the mean rise in a tree's loss when the variable is permuted."""
+    return {"importance": loss_rises(forest).mean}
+
+
+def scaled_importance(forest: Ensemble) -> dict[str, Array]:
+    """Divided by its standard error over the trees, so it grows with their number."""
+    return {"importance": standardised(loss_rises(forest))}
+
+
+def standardised(rises: Rises) -> Array:
+    trees = rises.trees or 1
+    errors = np.sqrt(np.maximum(rises.squares / trees - rises.mean**2, 0) / trees)
+    return np.divide(rises.mean, errors, np.zeros(len(errors)), where=errors > 0)
+
+
+def used_trees_importance(forest: Ensemble) -> dict[str, Array]:
+    """Averaged over only those trees that split on the variable (Meng et al. 2009)."""
+    rises = loss_rises(forest)
+    means = np.divide(rises.sums, rises.users, np.full(len(rises.sums), np.nan), where=rises.users > 0)
+    return {"importance": means, "trees": rises.users.astype(int)}
+
+
+def auc_importance(forest: Ensemble) -> dict[str, Array]:
+    """The mean fall in a tree's AUC (Janitza et al. 2013)."""
+    return {"importance": loss_rises(forest, scorer=concordance_falls).mean}
+
+
+def class_importance(forest: Ensemble, label: int) -> Array:
+    """Permutation importance on the out-of-bag rows of one class."""
+    weights = forest.target.weights * (forest.target.values == label)
+
+    def score(target: Target, trees: Trees, visits: Visits, _: Perturbation, changes: Changes) -> tuple[Array, float]:
+        shares, scored = visit_shares(weights, visits)
+        return row_rises(target, trees, visits, changes) * shares.take(changes.visits), scored
+
+    return loss_rises(forest, scorer=score).mean
+
+
+def group_rises(forest: Ensemble, groups: list[Array]) -> Rises:
+    """A group's variables share one permutation. Groups that overlap are perturbed in separate passes."""
+    passes: list[Array] = []  # each gives every variable's group
+    for index, members in enumerate(groups):
+        free = next((group_of for group_of in passes if (group_of[members] == UNTOUCHED).all()), None)
+        if free is None:
+            passes.append(free := np.full(len(forest.codes), UNTOUCHED, np.int32))
+        free[members] = index
+
+    def rises_of_pass(group_of: Array) -> Rises:
+        def by_group(trees: Trees, visits: Visits) -> Perturbation:
+            return by_permutation(trees, visits)._replace(units=group_of[trees.splits[:, VARIABLE]])
+
+        return loss_rises(forest, by_group, units=len(groups))
+
+    parts = [rises_of_pass(group_of) for group_of in passes]
+    sums, squares, users = np.sum([part[:3] for part in parts], axis=0)
+    return Rises(sums, squares, users, parts[0].trees)

@@ -1,15 +1,17 @@
 """The columns that the lasso chooses among: rules packed as bits, then linear terms."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, reduce
 
 import numpy as np
 
 from forestry.runtime.kernels import Array, kernel
-from forestry.statistics.rules.terms import Columns, Condition, Levels, Linear, Rule, Term, winsorised
+from forestry.statistics.rules.terms import Columns, Condition, Levels, Linear, Rule, Term
 
 _LINEAR_SPREAD = 0.6  # a typical rule has 0.4, but is also the pick of many cuts
 _PENALTY_PER_CONDITION = 0.25
+_PENALTY_FOR_HINGE = 0.1
 _FEWEST_ROWS = 5  # on either side of a rule
 
 
@@ -28,9 +30,7 @@ class Candidates:
         dense = np.empty((len(chosen), rows))
         for place, term in enumerate(chosen):
             if term < rules:
-                dense[place] = (
-                    np.unpackbits(self.bits[:, term], count=rows, bitorder="little") - self.means[term]
-                )
+                dense[place] = np.unpackbits(self.bits[:, term], count=rows, bitorder="little") - self.means[term]
             else:
                 dense[place] = self.linear[term - rules]
         return dense
@@ -57,46 +57,40 @@ def _sum_within_rules(bits: Array, values: Array, sums: Array, subset_sums: Arra
                 sums[output, rule] += subset_sums[bits[byte, rule]]
 
 
-def build_candidates(
-    rules: list[Rule], linear_variables: list[int], columns: Columns, rows: int
-) -> Candidates:
-    """Of rules with the same or opposite rows, only the first is kept."""
+def build_candidates(forced: Sequence[Term], offered: list[Term], columns: Columns, rows: int) -> Candidates:
+    """Forced terms have no penalty. Of rules with the same or opposite rows, only the first is kept."""
+    terms = [*forced, *offered]
 
     @cache
     def condition_bits(condition: Condition) -> int:
-        return int.from_bytes(
-            np.packbits(condition.holds(columns(condition.variable)), bitorder="little"), "little"
-        )
+        return int.from_bytes(np.packbits(condition.holds(columns(condition.variable)), bitorder="little"), "little")
 
     everyone, fewest = (1 << rows) - 1, min(_FEWEST_ROWS, max(1, rows // 8))
     distinct: dict[int, tuple[Rule, int]] = {}
-    for rule in rules:
+    for rule in (term for term in terms if isinstance(term, Rule)):
         members = reduce(int.__and__, map(condition_bits, rule.conditions))
-        if fewest <= members.bit_count() <= rows - fewest:
+        if min(members.bit_count(), rows - members.bit_count()) >= (1 if rule in forced else fewest):
             distinct.setdefault(min(members, everyone ^ members), (rule, members))
     width = (rows + 7) // 8
-    packed = np.frombuffer(
-        b"".join(members.to_bytes(width, "little") for _, members in distinct.values()), np.uint8
-    )
+    packed = np.frombuffer(b"".join(members.to_bytes(width, "little") for _, members in distinct.values()), np.uint8)
 
-    linear: list[Linear] = [term for j in linear_variables if (term := winsorised(j, columns(j)))]
+    linear = [term for term in terms if isinstance(term, Linear) and np.ptp(term.values(columns)) > 0]
+    kept: list[Term] = [*(rule for rule, _ in distinct.values()), *linear]
     values = np.array([term.values(columns) for term in linear]).reshape(len(linear), rows)
     means, scales = values.mean(axis=1), _LINEAR_SPREAD / values.std(axis=1)
     return Candidates(
-        [*(rule for rule, _ in distinct.values()), *linear],
+        kept,
         packed.reshape(len(distinct), width).T.copy(),
         (values - means[:, None]) * scales[:, None],
         np.append([members.bit_count() / rows for _, members in distinct.values()], means),
         np.append(np.ones(len(distinct)), scales),
-        np.append([_penalty(rule) for rule, _ in distinct.values()], np.ones(len(linear))),
+        np.array([0.0 if term in forced else _penalty(term) for term in kept]),
     )
 
 
-def _penalty(rule: Rule) -> float:
-    """Longer rules, and long lists of levels, must do more to be chosen."""
-    listed = [
-        min(len(own.codes), own.levels - len(own.codes)) for own in rule.conditions if isinstance(own, Levels)
-    ]
-    return 1 + _PENALTY_PER_CONDITION * (
-        len(rule.conditions) - 1 + sum(max(0, size - 3) / 3 for size in listed)
-    )
+def _penalty(term: Term) -> float:
+    """Longer rules, long lists of levels and hinges must do more to be chosen."""
+    if isinstance(term, Linear):
+        return 1 + _PENALTY_FOR_HINGE * term.is_hinge
+    listed = [min(len(own.codes), own.levels - len(own.codes)) for own in term.conditions if isinstance(own, Levels)]
+    return 1 + _PENALTY_PER_CONDITION * (len(term.conditions) - 1 + sum(max(0, size - 3) / 3 for size in listed))

@@ -1,38 +1,56 @@
-"""What a table says about each fitted term."""
+"""What a table says about each fitted term, and about each row (Friedman and Popescu 2008, section 6)."""
 
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.fitting import NEAR_COPY, FittedRules, Problem
-from forestry.statistics.rules.terms import Rule, Term
+from forestry.statistics.rules.fitting import NEAR_COPY, FittedRules
+from forestry.statistics.rules.problem import Problem
+from forestry.statistics.rules.terms import Columns, Rule, RuleModel, Term
 
 
-def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
-    """Support, the mean outcome inside and outside, importance and stability. NaN where a term is linear."""
-    model = fitted.model
-    values = _term_values(model.terms, problem)
-    outcomes = problem.y == model.outputs[:, None] if problem.classes > 2 else problem.y
+def term_values(terms: list[Term], columns: Columns, rows: int) -> Array:
+    return np.array([term.values(columns) for term in terms], float).reshape(len(terms), rows)
+
+
+def describe_terms(fitted: FittedRules, problem: Problem, follow_up: Array | None) -> dict[str, Array]:
+    """Support, importance, stability and the outcome inside and outside a rule: a mean, or events per follow-up."""
+    model, weights = fitted.model, problem.target.weights / problem.target.weights.sum()
+    values = term_values(model.terms, problem.columns, len(weights))
+    means = (values * weights).sum(axis=1)
     is_rule = np.array([isinstance(term, Rule) for term in model.terms], bool)
-    members = np.where(is_rule[:, None], values, np.nan)
-    partnered = [_has_partner(values, _term_values(other.terms, problem)) for other in fitted.fold_models]
+    members, outcomes = np.where(is_rule[:, None], values, np.nan), problem.family(problem.target).y[model.outputs]
+    exposures = weights if follow_up is None else weights * follow_up
+    others = (term_values(other.terms, problem.columns, len(weights)) for other in fitted.fold_models)
+    with np.errstate(invalid="ignore", divide="ignore"):
+        inside, outside = (
+            (side * outcomes * weights).sum(axis=1) / (side * exposures).sum(axis=1) for side in (members, 1 - members)
+        )
+        stability = np.mean([has_partner(values, other) for other in others], axis=0)
     return {
-        "support": members.mean(axis=1),
-        "importance": np.abs(model.coefficients) * values.std(axis=1),
-        "stability": np.mean(partnered, axis=0),
-        "inside": (members * outcomes).sum(axis=1) / members.sum(axis=1),
-        "outside": ((1 - members) * outcomes).sum(axis=1) / (1 - members).sum(axis=1),
+        "support": np.where(is_rule, means, np.nan),
+        "importance": np.abs(model.coefficients) * np.sqrt(((values - means[:, None]) ** 2 * weights).sum(axis=1)),
+        "stability": stability,
+        "inside": inside,
+        "outside": outside,
     }
 
 
-def _term_values(terms: list[Term], problem: Problem) -> Array:
-    return np.array([term.values(problem.columns) for term in terms], float).reshape(
-        len(terms), len(problem.y)
-    )
+def has_partner(values: Array, others: Array) -> Array:
+    """Is each row of `values` a near-copy of some row of `others`?"""
+    one, other = ((part.T - part.mean(axis=1)) / part.std(axis=1) for part in (values, others))
+    return (np.abs(one.T @ other) >= NEAR_COPY * len(one)).any(axis=1)
 
 
-def _has_partner(values: Array, others: Array) -> Array:
-    one, other = (
-        (part - part.mean(axis=1, keepdims=True)) / part.std(axis=1, keepdims=True)
-        for part in (values, others)
-    )
-    return (np.abs(one @ other.T) >= NEAR_COPY * values.shape[1]).any(axis=1)
+def local_importance(model: RuleModel, problem: Problem, columns: Columns, rows: int) -> Array:
+    """(terms, rows): how far each term moves the row's link from the mean link."""
+    training = term_values(model.terms, problem.columns, len(problem.target.weights))
+    means = (training * problem.target.weights).sum(axis=1, keepdims=True) / problem.target.weights.sum()
+    return np.abs(model.coefficients[:, None] * (term_values(model.terms, columns, rows) - means))
+
+
+def shared_among_variables(model: RuleModel, by_term: Array, variables: int) -> Array:
+    """A term's importance, or a row of them, goes in equal parts to its variables."""
+    totals = np.zeros((variables, *by_term.shape[1:]))
+    for term, importance in zip(model.terms, by_term, strict=True):
+        totals[term.variables] += importance / len(term.variables)
+    return totals

@@ -7,6 +7,7 @@ import numpy as np
 from forestry.engine.records import Predictors
 from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MISSING_RIGHT
 from forestry.runtime.kernels import Array
+from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Range
 
 FINE = 0.7
@@ -60,33 +61,10 @@ class Grid:
     def _bin_edges(self, variable: int) -> tuple[Array, Array]:
         if variable not in self._edges:
             ordered = np.sort(self.columns(variable))
-            sizes = np.bincount(
-                self.predictors.codes[variable], minlength=self.predictors.levels[variable] + 1
-            )[1:]
+            sizes = np.bincount(self.predictors.codes[variable], minlength=self.predictors.levels[variable] + 1)[1:]
             ends = np.cumsum(sizes)
             self._edges[variable] = (
                 ordered[np.minimum(ends - sizes, ends[-1] - 1)],
                 ordered[np.maximum(ends - 1, 0)],
             )
         return self._edges[variable]
-
-
-def roundest(low: np.floating, high: np.floating) -> float:
-    """The number with the fewest digits in [low, high), as compared at the precision of those two."""
-    if low <= 0 < high:
-        return 0.0
-    largest = float(np.finfo(type(low)).max)
-    start, end = max(float(low), -largest), min(float(high), largest)
-    if math.isinf(low) or math.isinf(high):  # keep near the finite end
-        start, end = (
-            (max(2 * end - 1, -largest), end) if math.isinf(low) else (start, min(2 * start, largest))
-        )
-    top = math.floor(math.log10(max(abs(start), abs(end), 1e-300)))
-    for exponent in range(top, max(top - 17, -305), -1):
-        for multiple in (5, 1):
-            middle = round((start / 2 + end / 2) / 10.0**exponent / multiple)
-            for steps in (middle, middle - 1, middle + 1):
-                number = float(f"{steps * multiple}e{exponent}")
-                if abs(number) <= largest and low <= number < high:
-                    return number
-    return start

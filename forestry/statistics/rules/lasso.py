@@ -36,7 +36,7 @@ class Fit:
         return (owned * coefficients) @ self.columns
 
     def pruned(self) -> "Fit":
-        kept = (self.coefficients != 0) | (self.terms < 0)
+        kept = (self.coefficients != 0) | (self.penalties == 0)
         return self if kept.all() else Fit(*(array[kept] for array in vars(self).values()))
 
     def joined(self, candidates: Candidates, terms: Array, outputs: Array) -> "Fit":
@@ -57,30 +57,29 @@ class Lasso:
     """Minimises the mean loss + strength x the sum of penalty x |coefficient|."""
 
     candidates: Candidates
-    y: Array  # (outputs, rows)
     loss: Loss
     near_copy: float = np.inf  # a term that correlates this much with one in the model stays out
     tolerance: float = 1e-6  # on the objective
 
-    def empty_fit(self) -> Fit:
-        count = len(self.y)
-        return Fit(
-            np.full(count, -1),
-            np.arange(count),
-            np.ones(self.y.shape),
-            np.zeros(count),
-            self.loss.start(self.y),
+    def first_fit(self) -> Fit:
+        """The intercepts, and the terms that have no penalty."""
+        count, free = len(self.loss.y), np.flatnonzero(self.candidates.penalties == 0)
+        empty = Fit(
+            np.full(count, -1), np.arange(count), np.ones(self.loss.y.shape), np.zeros(count), self.loss.start()
         )
+        owners = np.arange(count > 1, count)  # of many classes, the first is the reference
+        return self.solve(empty.joined(self.candidates, np.repeat(free, len(owners)), np.tile(owners, len(free))), 0)
 
     def pulls(self, fit: Fit) -> Array:
         """(outputs, terms): the strength below which each term outside `fit` would enter it."""
-        residuals = self.y - self.loss.mean(fit.link(fit.coefficients))
-        pulls = np.abs(self.candidates.products(residuals)) / self.candidates.penalties
+        residuals = self.loss.weights * self.loss.residuals(self.loss.mean(fit.link(fit.coefficients)))
+        penalties = np.where(self.candidates.penalties > 0, self.candidates.penalties, np.inf)
+        pulls = np.abs(self.candidates.products(residuals)) / penalties
         pulls[fit.outputs[fit.terms >= 0], fit.terms[fit.terms >= 0]] = 0
         return pulls
 
     def path(self, strengths: Array) -> Iterator[Fit]:
-        fit = self.empty_fit()
+        fit = self.first_fit()
         pulls = self.pulls(fit)
         for strength in strengths:
             barred = np.zeros(pulls.shape, bool)
@@ -96,9 +95,7 @@ class Lasso:
     def _admit(self, fit: Fit, pulls: Array, strength: float, barred: Array) -> Fit:
         """`fit` with the terms that pull hardest added; near-copies are marked in `barred`."""
         while len(wanting := np.flatnonzero((pulls > strength * (1 + 1e-6)) & ~barred)):
-            outputs, terms = np.unravel_index(
-                wanting[np.argsort(-pulls.flat[wanting])[:_NEWCOMERS]], pulls.shape
-            )
+            outputs, terms = np.unravel_index(wanting[np.argsort(-pulls.flat[wanting])[:_NEWCOMERS]], pulls.shape)
             grown = fit.joined(self.candidates, terms, outputs)
             products = grown.columns[len(fit.terms) :] @ grown.columns.T
             norms = np.sqrt(np.einsum("ij,ij->i", grown.columns, grown.columns))
@@ -114,20 +111,20 @@ class Lasso:
 
     def solve(self, fit: Fit, strength: float) -> Fit:
         """The best coefficients for this working set."""
-        thresholds, coefficients, rows = strength * fit.penalties, fit.coefficients, self.y.shape[1]
+        thresholds, coefficients, rows = strength * fit.penalties, fit.coefficients, len(self.loss.weights)
 
         def evaluate(trial: Array) -> tuple[Array, float]:
             link = fit.link(trial)
-            return link, self.loss.of_rows(self.y, link).mean() + thresholds @ np.abs(trial)
+            return link, self.loss.of_rows(link) @ self.loss.weights / rows + thresholds @ np.abs(trial)
 
         link, objective = evaluate(coefficients)
         for _ in range(_MOST_STEPS):
             mean = self.loss.mean(link)
-            descent = ((self.y - mean) @ fit.columns.T)[fit.outputs, np.arange(len(coefficients))] / rows
+            descent = (self.loss.weights * self.loss.residuals(mean) @ fit.columns.T)[
+                fit.outputs, np.arange(len(coefficients))
+            ] / rows
             proposal = coefficients.copy()
-            _descend_coordinates(
-                self._hessian(fit, mean), descent, thresholds, proposal, self.tolerance * 1e-4
-            )
+            _descend_coordinates(self._hessian(fit, mean), descent, thresholds, proposal, self.tolerance * 1e-4)
             new_link, new_objective = evaluate(proposal)
             for _ in range(_MOST_STEPS):
                 if new_objective <= objective + self.tolerance:
@@ -141,11 +138,12 @@ class Lasso:
 
     def _hessian(self, fit: Fit, mean: Array) -> Array:
         if len(mean) == 1:
-            weighted = fit.columns * np.sqrt(self.loss.variance(mean))
+            weighted = fit.columns * np.sqrt(self.loss.weights * self.loss.curvature(mean))
             return weighted @ weighted.T / mean.shape[1]
-        weighted = fit.columns * mean[fit.outputs]
+        rooted = fit.columns * np.sqrt(self.loss.weights)
+        weighted = rooted * mean[fit.outputs]
         same_class = fit.outputs[:, None] == fit.outputs
-        return (same_class * (weighted @ fit.columns.T) - weighted @ weighted.T) / mean.shape[1]
+        return (same_class * (weighted @ rooted.T) - weighted @ weighted.T) / mean.shape[1]
 
 
 @kernel

@@ -1,43 +1,159 @@
-"""The losses that rules are fitted under. Links and responses are (outputs, rows)."""
+"""The losses that rules are fitted under, each bound to some rows. Links and responses are (outputs, rows)."""
 
-from collections.abc import Callable
-from typing import NamedTuple
+from typing import ClassVar
 
 import numpy as np
 
+from forestry.engine.records import Target
 from forestry.runtime.kernels import Array
+from forestry.statistics.performance import as_outputs
+from forestry.statistics.survival import RiskSets
+
+_LARGEST_LINK = 300  # so that exp() of it, squared, is a float
 
 
-class Loss(NamedTuple):
-    link: Callable[[Array], Array]
-    mean: Callable[[Array], Array]  # the inverse of the link
-    variance: Callable[[Array], Array]  # of the mean: the loss's second derivative
-    of_rows: Callable[[Array, Array], Array]  # of the response and the link
+class Loss:
+    """Squared error. The other losses change what differs."""
 
-    def start(self, y: Array) -> Array:
+    task: ClassVar[str] = "regression"
+    ratio: ClassVar[str | None] = None  # what exp(coefficient) is called
+
+    def __init__(self, target: Target) -> None:
+        self.y, self.weights = as_outputs(target).T, target.weights / target.weights.mean()
+
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        return link
+
+    def start(self) -> Array:
         """The best constant link."""
-        return self.link(y.mean(axis=1))
+        return np.average(self.y, axis=1, weights=self.weights)
+
+    def mean(self, link: Array) -> Array:
+        return self.prediction(link)
+
+    def residuals(self, mean: Array) -> Array:
+        """Minus the derivative of the loss by the link."""
+        return self.y - mean
+
+    def curvature(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+    def of_rows(self, link: Array) -> Array:
+        return (self.y - link)[0] ** 2 / 2
+
+    def on(self, target: Target) -> "Loss":
+        """The same loss for other rows."""
+        return type(self)(target)
+
+    def adapt(self, link: Array) -> None:
+        """Learn any constant of the loss from the fit so far."""
 
 
-def _floored(shares: Array) -> Array:
-    return np.clip(shares, 1e-6, 1 - 1e-6)  # a fold may lack a rare class
+class Huber(Loss):
+    def __init__(self, target: Target, threshold: float = np.inf) -> None:
+        super().__init__(target)
+        self.threshold = threshold
+
+    def on(self, target: Target) -> Loss:
+        return Huber(target, self.threshold)
+
+    def adapt(self, link: Array) -> None:
+        errors = np.abs(self.y - link)
+        self.threshold = float(np.quantile(errors, 0.9) or errors.max() or 1)
+
+    def start(self) -> Array:
+        return np.median(self.y, axis=1)
+
+    def residuals(self, mean: Array) -> Array:
+        return np.clip(self.y - mean, -self.threshold, self.threshold)
+
+    def curvature(self, mean: Array) -> Array:
+        return np.minimum(1, self.threshold / np.maximum(np.abs(self.y - mean), 1e-300))
+
+    def of_rows(self, link: Array) -> Array:
+        clipped = self.residuals(link)[0]
+        return clipped * ((self.y - link)[0] - clipped / 2)
 
 
-def _softmax(link: Array) -> Array:
-    powers = np.exp(link - link.max(axis=0))
-    return powers / powers.sum(axis=0)
+class Binomial(Loss):
+    task, ratio = "classification", "odds ratio"
+
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        return 1 / (1 + np.exp(-np.maximum(link, -_LARGEST_LINK)))
+
+    def start(self) -> Array:
+        shares = np.clip(super().start(), 1e-6, 1 - 1e-6)  # a fold may lack a rare class
+        return np.log(shares / (1 - shares) if len(shares) == 1 else shares)
+
+    def curvature(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def of_rows(self, link: Array) -> Array:
+        return (np.maximum(link, 0) + np.log1p(np.exp(-np.abs(link))) - self.y * link)[0]
 
 
-def _multinomial(y: Array, link: Array) -> Array:
-    shifted = link - link.max(axis=0)
-    return np.log(np.exp(shifted).sum(axis=0)) - (y * shifted).sum(axis=0)
+class Multinomial(Binomial):
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        powers = np.exp(link - link.max(axis=0))
+        return powers / powers.sum(axis=0)
+
+    def of_rows(self, link: Array) -> Array:
+        shifted = link - link.max(axis=0)
+        return np.log(np.exp(shifted).sum(axis=0)) - (self.y * shifted).sum(axis=0)
 
 
-GAUSSIAN = Loss(lambda mean: mean, lambda link: link, np.ones_like, lambda y, link: (y - link)[0] ** 2 / 2)
-BINOMIAL = Loss(
-    lambda mean: np.log(_floored(mean) / _floored(1 - mean)),
-    lambda link: 1 / (1 + np.exp(-np.maximum(link, -700))),
-    lambda mean: mean * (1 - mean),
-    lambda y, link: (np.maximum(link, 0) + np.log1p(np.exp(-np.abs(link))) - y * link)[0],
-)
-MULTINOMIAL = Loss(lambda mean: np.log(_floored(mean)), _softmax, BINOMIAL.variance, _multinomial)
+class Poisson(Loss):
+    ratio = "rate ratio"
+
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        return np.exp(np.clip(link, -_LARGEST_LINK, _LARGEST_LINK))
+
+    def start(self) -> Array:
+        return np.log(np.maximum(super().start(), 1e-9))
+
+    def curvature(self, mean: Array) -> Array:
+        return mean
+
+    def of_rows(self, link: Array) -> Array:
+        """Half the deviance."""
+        return (self.prediction(link) - self.y + self.y * (np.log(self.y + (self.y == 0)) - link))[0]
+
+
+class Cox(Loss):
+    """The partial likelihood, with Breslow's ties. The prediction is the log hazard ratio."""
+
+    task, ratio = "survival", "hazard ratio"
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self.y, self._risk_sets = target.events[None], RiskSets(target)
+
+    def start(self) -> Array:
+        return np.zeros(1)
+
+    def mean(self, link: Array) -> Array:
+        """Each row's expected events."""
+        exposures = Poisson.prediction(link)
+        return exposures * self._risk_sets.cumulative_hazard(exposures[0])
+
+    def curvature(self, mean: Array) -> Array:
+        return mean
+
+    def of_rows(self, link: Array) -> Array:
+        # The last two terms cancel over the rows; they give each row its own part of the loss.
+        at_risk = self._risk_sets.at_risk(Poisson.prediction(link)[0])
+        return (self.y * (np.log(at_risk) - link) + self.mean(link) - self.y)[0]
+
+
+FAMILIES: dict[str, type[Loss]] = {
+    "gaussian": Loss,
+    "huber": Huber,
+    "binomial": Binomial,
+    "multinomial": Multinomial,
+    "poisson": Poisson,
+    "cox": Cox,
+}

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.runtime.kernels import Array
+from forestry.statistics.rules.rounding import roundest
 
 # A variable's values on some rows: floats with NaN for missing or, for a category, codes with 0.
 Columns = Callable[[int], Array]
@@ -22,9 +23,7 @@ class Range(NamedTuple):
     or_missing: bool
 
     def holds(self, values: Array) -> Array:
-        inside = (
-            values <= self.up_to if self.above == -np.inf else (values > self.above) & (values <= self.up_to)
-        )
+        inside = values <= self.up_to if self.above == -np.inf else (values > self.above) & (values <= self.up_to)
         return inside | np.isnan(values) if self.or_missing else inside
 
     def merge(self, other: "Range") -> "Range":
@@ -52,9 +51,7 @@ class Levels(NamedTuple):
         return table[values]
 
     def merge(self, other: "Levels") -> "Levels":
-        return Levels(
-            self.variable, self.codes & other.codes, self.levels, self.or_missing and other.or_missing
-        )
+        return Levels(self.variable, self.codes & other.codes, self.levels, self.or_missing and other.or_missing)
 
 
 Condition = Range | Levels
@@ -79,12 +76,13 @@ class Rule(NamedTuple):
 
 @dataclass(frozen=True)
 class Linear:
-    """A variable held within limits, with `fill` where it is missing."""
+    """A variable held within limits, with `fill` where it is missing. A hinge has a limit near the middle."""
 
     variable: int
     lower: float
     upper: float
     fill: float
+    is_hinge: bool = False
 
     @property
     def variables(self) -> list[int]:
@@ -95,18 +93,24 @@ class Linear:
         return np.where(np.isnan(values), self.fill, np.clip(values, self.lower, self.upper))
 
 
-def winsorised(variable: int, values: Array) -> Linear | None:
-    """The linear term learned from these values, unless a rule says as much."""
+def linear_terms(variable: int, values: Array, hinges: bool = False) -> list[Linear]:
+    """The winsorised term learned from these values, then any hinges; none if a rule says as much."""
     finite = np.sort(values[np.isfinite(values)]).astype(float)
     if (finite[1:] != finite[:-1]).sum() < 2:
-        return None
+        return []
     tail = int(0.025 * len(finite))
-    lower, upper = finite[[tail, -1 - tail]] if finite[tail] < finite[-1 - tail] else finite[[0, -1]]
+    lower, upper = (finite[[tail, -1 - tail]] if finite[tail] < finite[-1 - tail] else finite[[0, -1]]).tolist()
     if not 1e-100 < upper / 2 - lower / 2 < 1e100:  # its square would not be a float
-        return None
-    return Linear(variable, float(lower), float(upper), float(np.clip(finite, lower, upper).mean()))
+        return []
+    limits = [(lower, upper, False)]
+    early, late = finite[[int(0.4 * len(finite)), int(0.6 * len(finite))]]
+    if HINGES and lower < early < late < upper:
+        knot = roundest(early, late)
+        limits += [(lower, knot, True), (knot, upper, True)]
+    return [Linear(variable, low, high, float(np.clip(finite, low, high).mean()), bent) for low, high, bent in limits]
 
 
+HINGES = False
 Term = Rule | Linear
 
 

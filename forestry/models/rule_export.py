@@ -1,0 +1,39 @@
+"""A whole rule model as one SQL expression."""
+
+import polars as pl
+
+from forestry.data import sql
+from forestry.data.design import Design
+from forestry.models.rule_terms import term_sql
+from forestry.statistics.rules.terms import Rule, RuleModel
+
+
+def model_sql(design: Design, model: RuleModel, family: str, probability_of: int | None, nan_safe: bool) -> str:
+    links = [_link_sql(design, model, output, nan_safe) for output in range(len(model.intercepts))]
+    classes = design.response.classes
+    if classes is None:
+        return f"EXP({links[0]})" if family == "poisson" else links[0]
+    links = ["0.0", *links] if len(links) == 1 else links
+    if probability_of is not None:
+        rivals = [f"EXP({link} - {links[probability_of]})" for k, link in enumerate(links) if k != probability_of]
+        return f"1.0 / (1.0 + {' + '.join(rivals)})"
+    is_text = classes.dtype in (pl.String, pl.Categorical, pl.Enum)
+    labels = [sql.text(label) if is_text else label for label in design.response.labels]
+    # The first of the largest, as in predict.
+    wins = [" AND ".join(f"{link} >= {later}" for later in links[k + 1 :]) for k, link in enumerate(links[:-1])]
+    return f"CASE {' '.join(f'WHEN {won} THEN {label}' for won, label in zip(wins, labels, strict=False))} ELSE {labels[-1]} END"
+
+
+def _link_sql(design: Design, model: RuleModel, output: int, nan_safe: bool) -> str:
+    # Even an empty model must mention a column, to give a value for each row.
+    anchor = design.predictors.sql(design.names[0])
+    parts = [repr(float(model.intercepts[output]))]
+    for term, own, coefficient in zip(model.terms, model.outputs, model.coefficients.tolist(), strict=True):
+        if own == output:
+            text = term_sql(design, term, nan_safe)
+            parts.append(
+                f"CASE WHEN {text} THEN {coefficient!r} ELSE 0.0 END"
+                if isinstance(term, Rule)
+                else f"{coefficient!r} * {text}"
+            )
+    return f"({' + '.join(parts if model.terms else [*parts, f'CASE WHEN {anchor} IS NULL THEN 0.0 ELSE 0.0 END'])})"

@@ -1,0 +1,154 @@
+"""`select`, and the selection that it returns."""
+
+import inspect
+import math
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from forestry.data.design import Design, encode, with_variables
+from forestry.data.observations import observe
+from forestry.engine.ensemble import Recipe
+from forestry.errors import ForestryError
+from forestry.models import defaults, options
+from forestry.models.fitting import fit
+from forestry.models.forest import Forest
+from forestry.models.model import data_facts, ranked_table, score_table
+from forestry.models.recipes import ForestOptions, check_options
+from forestry.report import sections
+from forestry.report.summary import Summary
+from forestry.runtime.kernels import Array
+from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.selection import METHODS
+from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.selection.validation import VALIDATIONS, Procedure, Validation
+
+# These methods grow many forests, with the trees of their papers and an mtry of the root of the variables.
+_PUBLISHED_TREES = {"boruta": 500, "backward": 2000, "recursive": 500, "hunting": 500}
+
+
+def select(
+    formula: str,
+    data: Any,
+    *,
+    method: str = "significance",
+    alpha: float | None = None,
+    adjust: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    **forest_options: Any,
+) -> "Selection":
+    """Choose the variables that matter. None, and all, are both normal results.
+
+    `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "boruta", "backward",
+    "recursive", "minimal_depth" or "hunting". Any other option is one of `fit`'s.
+    """
+    options.refuse_unknown("select", forest_options, ["method", "alpha", "adjust", *inspect.signature(fit).parameters])
+    method = options.one_of("method", method, METHODS)
+    if method != "significance" and (alpha is not None or adjust is not None):
+        raise ForestryError(f"alpha and adjust are for method='significance'; {method!r} gives no p-values.")
+    adjust = options.one_of("adjust", "bh" if adjust is None else adjust, ADJUSTMENTS)
+    terms = Terms(options.seed_option(seed), options.optional_share("alpha", alpha) or 0.05, adjust)
+    threads, task = options.threads_option(threads), options.task_option(forest_options.get("task"))
+    row_options = {name: forest_options.get(name) for name in ("positive", "weights", "clusters")}
+    observed = observe(formula, data, task=task, **row_options)
+    checked = check_options(observed, **forest_options)
+    return Selection(encode(observed, threads), checked, method, terms, threads)
+
+
+class Selection:
+    """A decision for every variable, with its evidence, and a forest on those selected."""
+
+    def __init__(
+        self,
+        design: Design,
+        given: ForestOptions,
+        method: str,
+        terms: Terms,
+        threads: int,
+        choice: Choice | None = None,
+    ) -> None:
+        self._design, self._options, self._terms, self._threads = design, given, terms, threads
+        self.formula, self.method, self.seed = design.formula, method, terms.seed
+        self._choice = choice or METHODS[method](self._procedure.recipe, terms)
+        self._validations: dict[tuple[str, int], Validation] = {}
+
+    def __repr__(self) -> str:
+        return f"<Selection by {self.method}: {len(self.selected):,} of {len(self._design.names):,} variables>"
+
+    @property
+    def table(self) -> pl.DataFrame:
+        """`term, selected, decision` and the method's evidence; the selected first, strongest first."""
+        choice = self._choice
+        decisions = np.where(choice.selected, "selected", "rejected").astype(object)
+        if choice.undecided is not None:
+            decisions[choice.undecided] = "undecided"
+        table = ranked_table(
+            self._design.names, {**choice.evidence, "selected": choice.selected, "decision": decisions.tolist()}
+        )
+        return table.select("term", "selected", "decision", *choice.evidence).sort(
+            "selected", descending=True, maintain_order=True
+        )
+
+    @property
+    def selected(self) -> list[str]:
+        return self.table.filter("selected")["term"].to_list()
+
+    @property
+    def path(self) -> pl.DataFrame:
+        """A row per step, for the methods that have steps."""
+        return pl.DataFrame(self._choice.path)
+
+    @cached_property
+    def forest(self) -> Forest | None:
+        """Grown on the selected variables, if any. It refuses out-of-bag figures, which would be optimistic."""
+        if not self._choice.selected.any():
+            return None
+        design = with_variables(self._design, np.flatnonzero(self._choice.selected), self._threads)
+        return Forest(design, self._options, self._options.recipe(design, self._threads).grow(self.seed), selected=True)
+
+    @options.known_options
+    def validate(self, method: str = "cv", *, resamples: int | None = None) -> pl.DataFrame:
+        """`metric, value, baseline`, with the whole selection repeated in each resample: "cv" (10) or "632+" (50)."""
+        return score_table(self._validation(method, resamples).scores)
+
+    @options.known_options
+    def frequency(self, method: str = "cv", *, resamples: int | None = None) -> pl.DataFrame:
+        """`term, frequency`: the share of `validate`'s resamples that selected each variable."""
+        return ranked_table(self._design.names, {"frequency": self._validation(method, resamples).frequencies})
+
+    def summary(self) -> Summary:
+        """The cross-validated performance of the whole procedure, and the evidence with each variable's frequency."""
+        performance, table = self.validate(), self.table.join(self.frequency(), on="term", maintain_order="left")
+        rule = f", adjusted p at most {self._terms.alpha} ({ADJUSTMENTS[self._terms.adjust].title})"
+        settings = f"By {self.method}{rule * (self.method == 'significance')}, seed {self.seed}"
+        parts = [
+            sections.heading(data_facts(self._design, "Variable selection", settings, [])),
+            sections.performance("Cross-validated performance, selecting anew in each fold", procedure=performance),
+            sections.selection(table),
+        ]
+        return Summary(performance, table, pl.DataFrame(), parts)
+
+    @cached_property
+    def _procedure(self) -> Procedure:
+        final = recipe = self._options.recipe(self._design, self._threads)
+        if self.method in _PUBLISHED_TREES:
+            mtry_for = recipe.mtry_for if self._options.mtry else math.isqrt
+            recipe = replace(recipe, trees=self._options.trees or _PUBLISHED_TREES[self.method], mtry_for=mtry_for)
+
+        def regrow(training: Recipe, variables: Array) -> Recipe:
+            trees = self._options.trees or defaults.default_trees(len(self._design.y), len(variables))
+            return replace(training, trees=trees, mtry_for=final.mtry_for).on_variables(variables)
+
+        return Procedure(recipe.on_variables(self._design.varying), METHODS[self.method], self._terms, regrow)
+
+    def _validation(self, method: str, resamples: int | None) -> Validation:
+        method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)
+        validate, default = VALIDATIONS[method]
+        key = method, options.whole_number("resamples", default if resamples is None else resamples, 2, 10_000)
+        if key not in self._validations:
+            self._validations[key] = validate(self._procedure, self._choice.selected, key[1])
+        return self._validations[key]

@@ -1,0 +1,181 @@
+"""What a summary shows of each result frame."""
+
+import math
+from typing import NamedTuple
+
+import polars as pl
+
+from forestry.report import digits
+from forestry.report.render import Section
+
+_TOP_ROWS = 20
+_BAR_WIDTH = 10
+METRIC_TITLES = {
+    "error_rate": "error rate",
+    "auc": "AUC",
+    "brier": "Brier score",
+    "rmse": "RMSE",
+    "mae": "mean absolute error",
+    "r_squared": "R squared",
+    "c_index": "C-index",
+}
+
+
+class DataFacts(NamedTuple):
+    """What was fitted to what."""
+
+    title: str
+    response: str
+    class_sizes: dict[str, int]
+    events: int | None
+    rows: int
+    clusters: int | None
+    weighted: bool
+    predictors: int
+    notes: tuple[str, ...]
+
+
+class TestFacts(NamedTuple):
+    method: str
+    measure: str
+    null: str
+    adjustment: str
+
+
+def heading(facts: DataFacts) -> Section:
+    classes = [f"{label} ({size:,})" for label, size in facts.class_sizes.items()]
+    if len(classes) == 2:
+        task = f"Classification, {' vs '.join(classes)}, positive class {list(facts.class_sizes)[1]}"
+    elif classes:
+        more = f" and {len(classes) - _TOP_ROWS} more" if len(classes) > _TOP_ROWS else ""
+        task = f"Classification, {', '.join(classes[:_TOP_ROWS])}{more}"
+    else:
+        task = "Regression" if facts.events is None else f"Survival, {digits.count(facts.events, 'event')}"
+    rows = digits.count(facts.rows, "weighted row" if facts.weighted else "row")
+    clusters = f" in {facts.clusters:,} clusters" if facts.clusters else ""
+    return Section(
+        facts.title, notes=[f"{task}; {rows}{clusters}, {digits.count(facts.predictors, 'predictor')}", *facts.notes]
+    )
+
+
+def performance(title: str, **tables: pl.DataFrame) -> Section:
+    first = next(iter(tables.values()))
+    columns = zip(first["metric"], *(table["value"] for table in tables.values()), first["baseline"], strict=True)
+    rows = [
+        [METRIC_TITLES.get(name, name), *(digits.metric(name, value) for value in values)] for name, *values in columns
+    ]
+    return Section(title, ["metric", *tables, "no information"], rows)
+
+
+def _importance_rows(top: pl.DataFrame) -> list[list[str]]:
+    values = top["importance"].fill_null(0).to_list()
+    bars = ["█" * round(_BAR_WIDTH * value / values[0]) if value > 0 else "" for value in values]
+    return [list(row) for row in zip(top["term"], digits.aligned(values), bars, strict=True)]
+
+
+def rule_importance(table: pl.DataFrame) -> Section:
+    top = table.head(_TOP_ROWS).filter(pl.col("importance") > 0)
+    notes = [f"{digits.count(len(table) - len(top), 'more variable')} in .importance."] if len(top) < len(table) else []
+    return Section("Variable importance (in the rules)", ["term", "importance", ""], _importance_rows(top), notes)
+
+
+def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
+    top, hidden = table.head(_TOP_ROWS), table.slice(_TOP_ROWS)
+    rows = _importance_rows(top)
+    for row, (p, adjusted, smallest) in zip(rows, top["p_value", "p_adjusted", "smallest_p"].iter_rows(), strict=True):
+        at_limit = p <= smallest < 1
+        row += [
+            digits.p_value(p, at_limit),
+            digits.p_value(adjusted, at_limit and adjusted < 1),
+            digits.stars(adjusted),
+        ]
+    found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p ≤ 0.05"
+    notes = [f"{digits.count(len(hidden), 'more variable')} in .importance, {found}."] if len(hidden) else []
+    notes.append(
+        f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001. "
+        f"≤ marks the smallest attainable p, {digits.p_value(table['smallest_p'].to_numpy().min(), True)[2:]}."
+    )
+    title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
+    return Section(title, ["term", "importance", "", "p", "adjusted p", ""], rows, notes)
+
+
+def selection(table: pl.DataFrame) -> Section:
+    chosen = table.filter("selected")
+    title = f"Selected: {len(chosen):,} of {digits.count(len(table), 'variable')}"
+    top = chosen.head(_TOP_ROWS).drop("selected", "decision")
+    columns = [top["term"].to_list(), *(_cells(column) for column in top.get_columns()[1:])]
+    notes = [f"{len(chosen) - len(top):,} more in .selected."] if len(chosen) > len(top) else []
+    if undecided := (table["decision"] == "undecided").sum():
+        notes.append(f"Undecided, and not selected: {undecided:,}.")
+    notes.append(
+        "Frequency is the share of folds that selected the variable." if len(chosen) else "None stood out from noise."
+    )
+    return Section(title, top.columns, [list(row) for row in zip(*columns, strict=True)], notes)
+
+
+def _cells(column: pl.Series) -> list[str]:
+    if column.name in ("frequency", "caught"):
+        return [digits.percent(share) for share in column]
+    if column.name.startswith("p_"):
+        return [digits.p_value(p, False) for p in column]
+    return digits.aligned(column.to_list()) if column.dtype.is_float() else [f"{count:,}" for count in column]
+
+
+def rules(
+    facts: DataFacts,
+    table: pl.DataFrame,
+    ratio: str | None,
+    own: pl.DataFrame | None = None,
+    forest: pl.DataFrame | None = None,
+) -> Section:
+    """`own` and `forest` are performance tables to compare in the title."""
+    if table.is_empty():
+        return Section("Rules", notes=["None: no set of rules predicted held-out rows better than chance."])
+    labels, many = list(facts.class_sizes), len(facts.class_sizes) > 2
+    if labels:
+        about = "odds of each class against the rest" if many else f"odds of {facts.response} = {labels[1]}"
+    else:
+        about = "hazard of the event" if facts.events else f"{'rate of' if ratio else 'change in'} {facts.response}"
+    if own is not None and forest is not None:
+        metric = "auc" if labels else "c_index" if facts.events else "r_squared"
+        values = [digits.metric(metric, scores.filter(metric=metric)["value"].item()) for scores in (own, forest)]
+        about += f"; cross-validated {METRIC_TITLES[metric]} {values[0]}, the forest's {values[1]}"
+    headers = ["term", *["class"] * many, ratio or "effect", "support", "in / outside", "stability"]
+    outcome = "share of the class" if labels else "events per unit of time" if facts.events else "mean"
+    note = f"Effects are shrunken, and adjusted for the other terms. In / outside: {outcome}, by the rule alone."
+    return Section(
+        f"Rules ({about})",
+        headers,
+        [_rule_row(term, len(labels), ratio) for term in table.iter_rows(named=True)],
+        [note],
+    )
+
+
+def _rule_row(term: dict, classes: int, ratio: str | None) -> list[str]:
+    name, effect, support, outcomes = term["term"], term["coefficient"], "", ""
+    if term["kind"] == "rule":
+        show = digits.percent if classes else digits.significant
+        support = digits.percent(term["support"])
+        outcomes = " / ".join("none" if term[side] is None else show(term[side]) for side in ("inside", "outside"))
+    else:
+        name, effect = linear_label(term)
+    shown = digits.ratio(effect) if ratio else digits.significant(effect)
+    return [
+        name,
+        *([term["class"]] if classes > 2 else []),
+        shown,
+        support,
+        outcomes,
+        digits.percent(term["stability"]),
+    ]
+
+
+def linear_label(term: dict) -> tuple[str, float]:
+    """A linear term's name, with a round step that is small beside its range, and its coefficient for that step."""
+    step = 10.0 ** round(math.log10((term["upper"] - term["lower"]) / 6))
+    limits = (
+        f" from {digits.significant(term['lower'])} to {digits.significant(term['upper'])}"
+        if term["kind"] == "hinge"
+        else ""
+    )
+    return f"{term['variable']}{limits}, per {step:,g}", term["coefficient"] * step

@@ -1,0 +1,33 @@
+"""Measures of where, and how often, a variable is split on."""
+
+import numpy as np
+
+from forestry.engine.anatomy import split_depths, split_trees
+from forestry.engine.ensemble import Ensemble
+from forestry.engine.records import VARIABLE
+from forestry.runtime.kernels import Array
+
+
+def split_importance(forest: Ensemble) -> dict[str, Array]:
+    """Splits on the variable, per tree."""
+    counts = np.bincount(forest.trees.splits[:, VARIABLE], minlength=len(forest.codes))
+    return {"importance": counts / len(forest.trees.seeds)}
+
+
+def minimal_depth_importance(forest: Ensemble) -> dict[str, Array]:
+    """How far the mean `depth` of the variable's first split is above the `threshold` of chance (Ishwaran et al. 2010)."""
+    count, depths, tree_of = len(forest.codes), split_depths(forest.trees), split_trees(forest.trees)
+    width = int(depths.max(initial=0)) + 1
+    by_depth = np.bincount(tree_of * width + depths, minlength=len(forest.trees.seeds) * width).reshape(-1, width)
+    heights = (by_depth > 0).sum(axis=1)  # the depth of an unused variable
+    grown = max(1, (heights > 0).sum())
+    keys = np.sort((tree_of * count + forest.trees.splits[:, VARIABLE]) * width + depths)
+    pairs, shallowest = np.divmod(keys[np.diff(keys // width, prepend=-1) > 0], width)
+    mean_depths = (heights.sum() - np.bincount(pairs % count, heights[pairs // count] - shallowest, count)) / grown
+    threshold = null_depths(by_depth, len(forest.recipe.growth.variables)).sum() / grown
+    return {"importance": threshold - mean_depths, "depth": mean_depths, "threshold": np.full(count, threshold)}
+
+
+def null_depths(by_depth: Array, variables: int) -> Array:
+    """Each tree's expected minimal depth, from its splits at each depth, if variables were chosen at random."""
+    return ((1 - 1 / variables) ** np.cumsum(by_depth, axis=1) * (by_depth > 0)).sum(axis=1)

@@ -1,0 +1,51 @@
+"""Do trees that were offered the variable predict better than the others (after Fokoue 2015)?"""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from forestry.engine.records import Trees, join_trees
+from forestry.engine.ensemble import Ensemble, Recipe
+from forestry.runtime.kernels import Array
+from forestry.statistics.importance.scoring import squared_errors, visit_shares
+from forestry.statistics.performance import mean_concordance
+
+_TREES_PER_VARIABLE = 50
+
+
+def subspace_importance(forest: Ensemble) -> dict[str, Array]:
+    """The mean out-of-bag loss of all trees, less that of the trees whose random subset holds the variable."""
+    offered = forest.recipe.growth.variables
+    trees = max(forest.recipe.trees, math.ceil(_TREES_PER_VARIABLE * len(offered) / _subset_size(offered)))
+    grown = replace(forest.recipe, trees=trees, screen=_grow_in_subspaces).grow(forest.seed)
+    losses = np.concatenate(list(grown.map_trees(lambda batch: _tree_losses(grown, batch), "Importance")))
+    scored = ~np.isnan(losses)
+    members = np.array([_subset(offered, seed) for seed in grown.trees.seeds])[scored]
+    excess = np.repeat(losses[scored] - losses[scored].sum() / max(1, scored.sum()), members.shape[1])
+    sums, counts = (np.bincount(members.ravel(), weights, len(forest.codes)) for weights in (excess, None))
+    return {"importance": -sums / np.maximum(counts, 1)}
+
+
+def _subset_size(offered: Array) -> int:
+    return max(1, min(math.ceil(math.sqrt(len(offered))), len(offered) - 1))
+
+
+def _subset(offered: Array, seed: int) -> Array:
+    return np.random.default_rng(seed).choice(offered, _subset_size(offered), replace=False)
+
+
+def _grow_in_subspaces(recipe: Recipe, seeds: Array) -> Trees:
+    subsets = [_subset(recipe.growth.variables, seed) for seed in seeds]
+    growths = [recipe.growth._replace(variables=subset, mtry=len(subset)) for subset in subsets]
+    return join_trees([recipe.grow_batch(*pair) for pair in zip(seeds[:, None], growths, strict=True)])
+
+
+def _tree_losses(forest: Ensemble, trees: Trees) -> Array:
+    visits, target = forest.visits(trees), forest.target
+    parts = [slice(*ends) for ends in zip(visits.starts[:-1], visits.starts[1:], strict=True)]
+    if target.is_survival:
+        risks = trees.leaves[visits.leaves]
+        return np.array([1 - mean_concordance(target.take(visits.rows[part]), risks[part]) for part in parts])
+    errors = squared_errors(target, trees.leaves, visits.leaves, visits.rows) * visit_shares(target.weights, visits)[0]
+    return np.array([errors[part].sum() if part.stop > part.start else np.nan for part in parts])

@@ -1,0 +1,79 @@
+"""Intervals and p-values for terms: chosen on one half of the rows, and fitted without penalty on the other."""
+
+import warnings
+
+import numpy as np
+
+from forestry.runtime.kernels import Array
+from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.folds import deal_folds
+from forestry.statistics.rules.description import term_values
+from forestry.statistics.rules.fitting import fit_rules
+from forestry.statistics.rules.losses import Poisson
+from forestry.statistics.rules.problem import Problem
+from forestry.statistics.rules.terms import RuleModel
+
+_FEWEST_ROWS = 5  # on either side of a rule
+
+
+def split_sample_tests(problem: Problem, level: float, seed: int, threads: int) -> tuple[RuleModel, dict[str, Array]]:
+    """The first half's terms with the second half's coefficients, and their tests. NaN where none is possible."""
+    from scipy.special import stdtr, stdtrit
+
+    halves = deal_folds(problem.target, problem.clusters, 2, seed)
+    model, rows = fit_rules(problem, np.flatnonzero(halves == 0), seed, threads).model, np.flatnonzero(halves == 1)
+    target, values = problem.target.take(rows), term_values(model.terms, problem.columns_of(rows), len(rows))
+    clusters = None if problem.clusters is None else np.unique(problem.clusters[rows], return_inverse=True)[1]
+    family = "binomial" if target.classes else "poisson" if problem.family is Poisson else "normal"
+    estimates, errors, dfs = np.full((3, len(model.terms)), np.nan)
+    for output, y in enumerate(problem.family(target).y):  # with many classes, each against the rest
+        kept, testable = _usable(values, np.flatnonzero(model.outputs == output), y, family)
+        df = (len(rows) - len(kept) if clusters is None else clusters.max() + 1) - 1
+        if testable.any() and df > 0:
+            fitted = _fit_glm(values[kept], y, target.weights, clusters, family)
+            (estimates[kept[testable]], errors[kept[testable]]), dfs[kept] = fitted[:, testable], df
+    with np.errstate(invalid="ignore", divide="ignore"):
+        p_values = np.maximum(2 * stdtr(dfs, -np.abs(estimates / errors)), np.finfo(float).tiny)
+    margins, adjusted = stdtrit(dfs, (1 + level) / 2) * errors, p_values.copy()
+    adjusted[~np.isnan(p_values)] = ADJUSTMENTS["holm"](p_values[~np.isnan(p_values)])
+    tests = {"std_error": errors, "conf_low": estimates - margins, "conf_high": estimates + margins}
+    return RuleModel(model.intercepts, model.terms, model.outputs, estimates), tests | {
+        "p_value": p_values,
+        "p_adjusted": adjusted,
+    }
+
+
+def _usable(values: Array, terms: Array, y: Array, family: str) -> tuple[Array, Array]:
+    """The terms that are neither constant nor aliased, and which of them have a Wald test worth the name."""
+    kept: list[int] = []
+    for term in terms[np.ptp(values[terms], axis=1) > 0].tolist() if np.ptp(y) else []:
+        if np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(values[[*kept, term]])))[0] > 1e-9:
+            kept.append(term)
+
+    def is_testable(column: Array) -> bool:
+        if family == "binomial" and (
+            column[y == 1].min() >= column[y == 0].max() or column[y == 0].min() >= column[y == 1].max()
+        ):
+            return False  # it separates the classes
+        if len(np.unique(column)) > 2:
+            return True
+        sides = [y[column == column.min()], y[column == column.max()]]
+        return all(len(side) >= _FEWEST_ROWS and (family == "normal" or side.any()) for side in sides)
+
+    return np.array(kept, int), np.array([is_testable(values[term]) for term in kept], bool)
+
+
+def _fit_glm(values: Array, y: Array, weights: Array, clusters: Array | None, family: str) -> Array:
+    """(2, terms): estimates, and the larger of the sandwich and the model's own standard error."""
+    from glum import GeneralizedLinearRegressor
+
+    spreads, unit = values.std(axis=1), y.std() if family == "normal" else 1.0
+    x, y = (values.T - values.mean(axis=1)) / spreads, (y - y.mean()) / unit if family == "normal" else y
+    with warnings.catch_warnings(action="ignore"):  # separation shows as a huge standard error
+        # The trace of a ridge keeps separated terms finite.
+        glm = GeneralizedLinearRegressor(family=family, alpha=1e-8, l1_ratio=0, gradient_tol=1e-8).fit(x, y, weights)
+        variances = [
+            np.diag(glm.covariance_matrix(x, y, sample_weight=weights, **options))[1:]
+            for options in ({"robust": True, "clusters": clusters}, {"robust": False})
+        ]
+    return np.array([glm.coef_, np.sqrt(np.max(variances, axis=0))]) * unit / spreads

@@ -1,0 +1,40 @@
+"""What a rule model is fitted to, and how."""
+
+from dataclasses import dataclass
+from functools import cache
+from typing import NamedTuple
+
+from forestry.engine.ensemble import Ensemble
+from forestry.engine.records import Predictors, Target
+from forestry.runtime.kernels import Array
+from forestry.statistics.rules.losses import Loss
+from forestry.statistics.rules.terms import Columns, Term
+
+KINDS = ("both", "rules", "linear", "leaves")
+
+
+class Settings(NamedTuple):
+    max_terms: int = 25
+    terms: str = "both"  # one of KINDS
+    candidates: int = 1400  # rules proposed, before duplicates go
+    mean_leaves: float = 4
+    max_conditions: int = 3
+    sample_share: float | None = None
+    learning_rate: float = 0.03
+
+
+@dataclass(frozen=True)
+class Problem:
+    predictors: Predictors
+    columns: Columns
+    variables: Array  # those on offer
+    measured: Array  # (variables,) bool: may have a linear term
+    target: Target
+    clusters: Array | None
+    family: type[Loss]
+    settings: Settings
+    forced: tuple[Term, ...] = ()
+    forest: Ensemble | None = None  # proposes the rules, in place of boosting
+
+    def columns_of(self, rows: Array) -> Columns:
+        return cache(lambda variable: self.columns(variable)[rows])

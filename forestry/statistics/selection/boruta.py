@@ -1,0 +1,41 @@
+"""Boruta (Kursa and Rudnicki 2010): keep the variables that beat the best shadow more often than a coin would."""
+
+import numpy as np
+
+from forestry.engine.ensemble import Recipe
+from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.statistics.importance.permutation import scaled_importance
+from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.shadows import spread, with_shadows
+
+_RUNS = 99
+_LEVEL = 0.01
+_FEWEST_SHADOWS = 5
+
+
+def boruta(recipe: Recipe, terms: Terms) -> Choice:
+    from scipy.special import bdtr, bdtrc
+
+    offered = recipe.growth.variables
+    hits, runs, totals = np.zeros((3, len(offered)))
+    confirmed, rejected, best_shadows = np.zeros(len(offered), bool), np.zeros(len(offered), bool), []
+    for run, seed in enumerate(spawn_seeds(terms.seed, Purpose.SELECTION, _RUNS).tolist(), start=1):
+        if (confirmed | rejected).all():
+            break
+        alive = ~rejected
+        shadowed = with_shadows(recipe.on_variables(offered[alive]), seed, jointly=False, fewest=_FEWEST_SHADOWS)
+        forest = shadowed.on_variables(shadowed.growth.variables).grow(seed)
+        real, shadows = np.split(scaled_importance(forest)["importance"], [alive.sum()])
+        best_shadows.append(shadows.max())
+        hits[alive] += real > shadows.max()
+        runs[alive], totals[alive] = run, totals[alive] + real
+        tentative = np.flatnonzero(alive & ~confirmed)
+        confirmed[tentative] = len(offered) * bdtrc(hits[tentative] - 1, run, 0.5) < _LEVEL
+        rejected[tentative] = len(offered) * bdtr(hits[tentative], run, 0.5) < _LEVEL
+    evidence = {
+        "importance": spread(recipe, totals / runs),
+        "hits": spread(recipe, hits).astype(int),
+        "runs": spread(recipe, runs).astype(int),
+    }
+    path = {"run": np.arange(1, len(best_shadows) + 1), "best_shadow": np.array(best_shadows)}
+    return Choice(spread(recipe, confirmed) > 0, evidence, spread(recipe, ~confirmed & ~rejected) > 0, path)

@@ -1,0 +1,45 @@
+"""Variable hunting (Ishwaran et al. 2010), for far more variables than a tree has splits."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from forestry.engine.ensemble import Recipe
+from forestry.engine.streams import Purpose, generator, spawn_seeds
+from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import run_tasks
+from forestry.statistics.folds import deal_folds
+from forestry.statistics.importance.depth import minimal_depth_importance
+from forestry.statistics.importance.permutation import group_rises, loss_rises
+from forestry.statistics.selection.choice import Choice, Terms
+
+_HUNTS = 50
+_PILOT_TREES = 100
+_FEWEST_DRAWS = 20
+
+
+def hunting(recipe: Recipe, terms: Terms) -> Choice:
+    """The variables most often caught, as many as a hunt catches on average."""
+    seeds = spawn_seeds(terms.seed, Purpose.SELECTION, _HUNTS).tolist()
+    catches = list(run_tasks(lambda seed: _hunt(replace(recipe, threads=1), seed), seeds, recipe.threads, "Hunting"))
+    shares = np.bincount(np.concatenate(catches), minlength=len(recipe.predictors.codes)) / _HUNTS
+    selected = np.zeros(len(shares), bool)
+    selected[np.argsort(-shares, kind="stable")[: math.ceil(sum(map(len, catches)) / _HUNTS)]] = True
+    return Choice(selected, {"caught": shares})
+
+
+def _hunt(recipe: Recipe, seed: int) -> Array:
+    recipe = recipe.on_rows(np.flatnonzero(deal_folds(recipe.target, recipe.clusters, 5, seed)))
+    weights = np.maximum(loss_rises(replace(recipe, trees=_PILOT_TREES).grow(seed)).mean, 0)
+    if not weights.any():
+        return np.zeros(0, int)
+    draws = max(_FEWEST_DRAWS, len(recipe.growth.variables) // 5)
+    drawn = np.unique(generator(seed, Purpose.SELECTION).choice(len(weights), draws, p=weights / weights.sum()))
+    forest = recipe.on_variables(drawn).grow(seed)
+    margins = minimal_depth_importance(forest)["importance"]
+    ranked, size = drawn[np.argsort(-margins[drawn], kind="stable")], max(2, int((margins[drawn] >= 0).sum()))
+    joint = group_rises(forest, [ranked[:size]]).mean[0]
+    while size < len(ranked) and (larger := group_rises(forest, [ranked[: size + 1]]).mean[0]) > joint:
+        size, joint = size + 1, larger
+    return ranked[:size]

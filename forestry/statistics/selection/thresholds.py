@@ -1,0 +1,25 @@
+"""Selection by one cut-off, in one forest."""
+
+import numpy as np
+
+from forestry.engine.ensemble import Recipe
+from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.importance import MEASURES
+from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.shadows import spread
+from forestry.statistics.significance.auto import auto_test
+from forestry.statistics.significance.request import Request
+
+
+def by_significance(recipe: Recipe, terms: Terms) -> Choice:
+    forest, measure, adjustment = recipe.grow(terms.seed), MEASURES["permutation"], ADJUSTMENTS[terms.adjust]
+    importance = measure.compute(forest)["importance"]
+    p_values = auto_test(Request(forest, measure, importance, family_wise=adjustment.family_wise)).p_values
+    adjusted = spread(recipe, adjustment(p_values[recipe.growth.variables]), 1)
+    return Choice(adjusted <= terms.alpha, {"importance": importance, "p_value": p_values, "p_adjusted": adjusted})
+
+
+def by_minimal_depth(recipe: Recipe, terms: Terms) -> Choice:
+    evidence = MEASURES["minimal_depth"].compute(recipe.grow(terms.seed))
+    is_offered = np.isin(np.arange(len(evidence["depth"])), recipe.growth.variables)
+    return Choice(is_offered & (evidence["importance"] >= 0) & (evidence["threshold"] > 0), evidence)

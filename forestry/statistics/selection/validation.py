@@ -1,0 +1,87 @@
+"""The error of a whole selection, from repeating it on rows that it is then not scored on."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.engine.ensemble import Recipe
+from forestry.engine.streams import Purpose, generator, spawn_seeds
+from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import run_tasks
+from forestry.statistics.folds import deal_folds
+from forestry.statistics.performance import metrics_for, score, uninformed
+from forestry.statistics.selection.choice import Method, Terms
+
+Scores = list[tuple[str, float, float]]
+Regrow = Callable[[Recipe, Array], Recipe]  # the recipe of the final forest, given the selected variables
+
+
+class Validation(NamedTuple):
+    scores: Scores  # metric, value, baseline
+    frequencies: Array  # (variables,): the share of resamples that selected each
+
+
+class Procedure(NamedTuple):
+    recipe: Recipe
+    method: Method
+    terms: Terms
+    regrow: Regrow
+
+    def predict(self, training: Recipe, selected: Array, codes: Array) -> Array:
+        if not selected.any():
+            return uninformed(training.target, codes.shape[1])
+        return self.regrow(training, np.flatnonzero(selected)).grow(self.terms.seed).predict(codes)
+
+    def validate(self, trainings: list[Array]) -> Validation:
+        """Each of `trainings` marks the rows to select and fit on. All the predictions of other rows are pooled."""
+        recipe = replace(self.recipe, threads=1)
+
+        def run(training: Array) -> tuple[Array, Array, Array]:
+            own, rows = recipe.on_rows(np.flatnonzero(training)), np.flatnonzero(~training)
+            selected = self.method(own, self.terms).selected
+            if not selected.any():  # the same guess in every resample, or their differences would be scored
+                return selected, rows, uninformed(recipe.target, len(rows))
+            return selected, rows, self.predict(own, selected, recipe.predictors.codes.take(rows, axis=1))
+
+        selections, rows, predictions = zip(*run_tasks(run, trainings, self.recipe.threads, "Validating"), strict=True)
+        scores = score(recipe.target.take(np.concatenate(rows)), np.vstack(predictions), recipe.target)
+        return Validation(scores, np.mean(selections, axis=0))
+
+
+def cross_validate(procedure: Procedure, selected: Array, resamples: int) -> Validation:
+    folds = deal_folds(procedure.recipe.target, procedure.recipe.clusters, resamples, procedure.terms.seed)
+    return procedure.validate([folds != fold for fold in range(folds.max() + 1)])
+
+
+def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) -> Validation:
+    """Efron and Tibshirani 1997. A resample keeps each drawn row once, lest copies land both in and out of bag."""
+    recipe, seed = procedure.recipe, procedure.terms.seed
+    units = np.arange(len(recipe.target.values)) if recipe.clusters is None else recipe.clusters
+    count = units.max() + 1
+    draws = [
+        generator(own, Purpose.FOLDS).integers(count, size=count)
+        for own in spawn_seeds(seed, Purpose.FOLDS, resamples).tolist()
+    ]
+    left_out = procedure.validate([np.isin(units, drawn) for drawn in draws])
+
+    fitted = procedure.predict(recipe, selected, recipe.predictors.codes)
+    rng = generator(seed, Purpose.FOLDS)
+    unpaired = np.concatenate([rng.permutation(len(units)) for _ in range(1 + 20_000 // len(units))])
+    scores = []
+    for (name, held_out, baseline), metric in zip(left_out.scores, metrics_for(recipe.target).values(), strict=True):
+        apparent = metric(recipe.target, fitted)
+        chance = metric(recipe.target.take(unpaired), fitted[np.arange(len(unpaired)) % len(units)])
+        power = 2 if name == "rmse" else 1  # the weights are for mean losses
+        scores.append((name, _weigh(apparent**power, held_out**power, chance**power) ** (1 / power), baseline))
+    return left_out._replace(scores=scores)
+
+
+def _weigh(apparent: float, held_out: float, chance: float) -> float:
+    """The more the fit falls from its apparent value toward chance, the less that value counts."""
+    overfitting = np.clip((held_out - apparent) / (chance - apparent), 0, 1) if chance != apparent else 1
+    return apparent + (held_out - apparent) * 0.632 / (1 - 0.368 * overfitting)
+
+
+VALIDATIONS = {"cv": (cross_validate, 10), "632+": (bootstrap_632_plus, 50)}  # with their default resamples

@@ -1,0 +1,15 @@
+"""Breiman's z. Its standard error counts only the noise from tree to tree, so it is no valid test."""
+
+import numpy as np
+
+from forestry.statistics.importance.permutation import scaled_importance
+from forestry.statistics.significance.request import Request, Verdict
+
+_SMALLEST = 1e-12
+
+
+def z_test(request: Request) -> Verdict:
+    from scipy.special import ndtr
+
+    z = scaled_importance(request.forest)["importance"]
+    return Verdict(np.maximum(ndtr(-z), _SMALLEST), _SMALLEST, {"z": z, "note": np.full(len(z), "not a valid test")})

@@ -1,0 +1,43 @@
+"""What every test is given, and what it gives back."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from forestry.engine.ensemble import Ensemble, Recipe
+from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import run_tasks
+from forestry.statistics.importance import Measure
+
+Change = Callable[[Recipe, int], Recipe]  # of the forest's recipe and a seed
+
+
+@dataclass(frozen=True)
+class Request:
+    forest: Ensemble
+    measure: Measure
+    importance: Array  # the forest's own, by that measure
+    refits: int | None = None
+    fitted_null: bool = False
+    family_wise: bool = False
+
+    def seeds(self, default_refits: int) -> list[int]:
+        return spawn_seeds(self.forest.seed, Purpose.REFITS, self.refits or default_refits).tolist()
+
+    def refit(self, change: Change, seed: int) -> Array:
+        """The measure on a forest that repeats every step of the first, on changed data."""
+        forest = change(replace(self.forest.recipe, threads=1), seed).grow(seed)
+        return np.nan_to_num(self.measure.compute(forest)["importance"])
+
+    def refit_each(self, change: Change, seeds: Sequence[int]) -> Iterator[Array]:
+        return run_tasks(lambda seed: self.refit(change, seed), seeds, self.forest.recipe.threads, "Refitting")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    p_values: Array
+    smallest_p: Array | float  # the test's resolution
+    columns: dict[str, Array] = field(default_factory=dict)
+    null_scores: Array | None = None  # (refits, variables), where they share their permutations
