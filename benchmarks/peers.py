@@ -9,17 +9,17 @@ from pathlib import Path
 import polars as pl
 
 
-def seconds(job: Callable[[], object], repeats: int = 5) -> float:
-    """The best of some runs; a job of over five seconds runs once."""
+def seconds(job: Callable[[], object]) -> float:
+    """The best of up to five runs, as many as start within three seconds. The first may compile."""
     times: list[float] = []
-    while len(times) < repeats and max(times, default=0) < 5:
+    while len(times) < 5 and sum(times) < 3:
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)
     return min(times)
 
 
-def run_r(script: str, frame: pl.DataFrame) -> list[float]:
+def run_r(script: str, frame: pl.DataFrame, rscript: str = "Rscript") -> list[float]:
     """Run R code with the frame as `d`, and return the numbers on the last line that it prints."""
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder, "data.csv")
@@ -28,5 +28,5 @@ def run_r(script: str, frame: pl.DataFrame) -> list[float]:
         reader = f'd <- read.csv("{path}", colClasses=readLines("{folder}/classes"), na.strings="")'
         timer = "timed <- function(job) system.time(job)[['elapsed']]"
         Path(folder, "job.R").write_text("\n".join([reader, timer, script]))
-        output = subprocess.run(["Rscript", f"{folder}/job.R"], capture_output=True, text=True, check=True).stdout
+        output = subprocess.run([rscript, f"{folder}/job.R"], capture_output=True, text=True, check=True).stdout
     return [float(word) for word in output.strip().split("\n")[-1].split()]

@@ -24,9 +24,9 @@ RESPONSES = {
 }
 
 
-def real_sets(folder: str) -> Iterator[tuple[str, pl.DataFrame]]:
+def real_sets(folder: str, responses: dict[str, str] = RESPONSES) -> Iterator[tuple[str, pl.DataFrame]]:
     """Those sets that the folder holds, with the response first and named y."""
-    for name, response in RESPONSES.items():
+    for name, response in responses.items():
         for path in Path(folder).rglob(f"{name}.parquet"):
             frame = pl.read_parquet(path).drop_nulls(response)
             yield name, frame.drop(response).insert_column(0, frame[response].alias("y"))

@@ -100,15 +100,15 @@ def _explained(sums: Array, scores: Scores, groups: int) -> float:
 
 @step
 def nominal_statistic(
-    column: Array, rows: Array, scores: Scores, groups: int, tally: Tally
+    column: Array, levels: int, rows: Array, scores: Scores, groups: int, tally: Tally
 ) -> tuple[float, float, float]:
     """Statistic, degrees of freedom and kurtosis for a basis of levels, missing being one of them."""
-    present = fill_tally(column, rows, scores, groups, tally)
+    present = fill_tally(column, levels, rows, scores, groups, tally)
     share = leverage = 0.0
     for i in range(present):
         code = tally.present[i]
         inverse = 1 / tally.counts[code]
-        share += _explained(tally.sums[code], scores, groups) * inverse
+        share += _explained(tally.sums[:, code], scores, groups) * inverse
         leverage += inverse
     clear_tally(tally, present, groups)
     kurtosis = _kurtosis(leverage - (2 * present - 1) / len(rows), present - 1, len(rows))

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from forestry.engine.node import Scores, Tally
+from forestry.engine.node import Scores, Tally, code_weight
 from forestry.engine.records import ENTROPY, MISCLASSIFICATION, UNBIASED, Growth
 from forestry.engine.splits import (
     LEVEL_LIST,
@@ -24,11 +24,12 @@ _ROUNDING = 1e-15
 
 @step
 def ordered_cut(
-    tally: Tally, present: int, scores: Scores, groups: int, growth: Growth, sums: Array
+    tally: Tally, present: int, in_order: bool, scores: Scores, groups: int, growth: Growth, sums: Array
 ) -> tuple[float, int]:
     """Gain and test of the best cut, with missing values tried on either side and alone."""
     codes = tally.present[:present]
-    _sort_bytes(codes, sums[0].view(np.uint64))
+    if not in_order:
+        _sort_bytes(codes)
     gain, cut, left_is_larger = _scan(tally, codes, scores, groups, growth, sums[0])
     if gain == NO_GAIN and codes[0] != 0:
         return NO_GAIN, 0
@@ -50,14 +51,15 @@ def _between(codes: Array, cut: int, kind: int) -> int:
 
 
 @step
-def _sort_bytes(codes: Array, words: Array) -> None:
+def _sort_bytes(codes: Array) -> None:
     """Sort distinct codes below 256 by setting their bits and reading them back."""
-    words[0] = words[1] = words[2] = words[3] = 0
+    first = second = third = fourth = np.uint64(0)  # in registers: in memory, each code would wait for the last
     for i in range(len(codes)):
-        words[codes[i] >> np.uint32(6)] |= np.uint64(1) << np.uint64(codes[i] & 63)
+        bit, word = np.uint64(1) << np.uint64(codes[i] & 63), codes[i] >> np.uint32(6)
+        first, second = first | bit * np.uint64(word == 0), second | bit * np.uint64(word == 1)
+        third, fourth = third | bit * np.uint64(word == 2), fourth | bit * np.uint64(word == 3)
     done = 0
-    for word in range(4):
-        bits = words[word]
+    for word, bits in enumerate((first, second, third, fourth)):
         while bits:
             codes[np.uint64(done)] = 64 * word + np.int64(trailing_zeros(bits))  # type: ignore[call-arg]
             bits, done = bits & (bits - np.uint64(1)), done + 1
@@ -68,38 +70,50 @@ def _scan(
     tally: Tally, codes: Array, scores: Scores, groups: int, growth: Growth, left_sums: Array
 ) -> tuple[float, int, bool]:
     """Try `codes[: cut + 1]` against the rest. Returns gain, cut, and whether that side is the larger."""
-    rows, weight = scores.group_ends[groups - 1], 0.0
-    for i in range(len(codes)):
+    rows = scores.group_ends[groups - 1]
+    weight = 0.0 if scores.weighted else float(rows)
+    for i in range(len(codes) if scores.weighted else 0):
         weight += tally.weights[codes[i]]
+    by_purity = growth.criterion == ENTROPY or growth.criterion == MISCLASSIFICATION
+    best_gain, best_cut, best_rows = NO_GAIN, 0, 0
+    left_rows, left_weight, left_sum, sums = 0, 0.0, 0.0, tally.sums[0]
+    if groups == 1 and not by_purity:  # most forests spend their time here, so it has a loop of its own
+        for cut in range(len(codes) - 1):
+            code = codes[cut]
+            left_rows, left_sum = left_rows + tally.counts[code], left_sum + sums[code]
+            left_weight += code_weight(tally, scores, code)
+            gain = _contrast_gain(left_sum * left_sum, left_weight, weight)
+            if gain > best_gain and min(left_rows, rows - left_rows) >= growth.min_leaf:
+                best_gain, best_cut, best_rows = gain, cut, left_rows
+        return best_gain, best_cut, 2 * best_rows >= rows
+
     for group in range(groups):
         left_sums[group] = 0.0
-    best_gain, best_cut, best_rows = NO_GAIN, 0, 0
-    left_rows, left_weight, left_sum = 0, 0.0, 0.0
     for cut in range(len(codes) - 1):
-        code = codes[cut]
-        left_rows, left_weight = left_rows + tally.counts[code], left_weight + tally.weights[code]
-        if groups == 1:
-            left_sum += tally.sums[code, 0]
-            contrast = left_sum * left_sum
+        code, contrast = codes[cut], 0.0
+        left_rows, left_weight = left_rows + tally.counts[code], left_weight + code_weight(tally, scores, code)
+        for group in range(groups):
+            left_sums[group] += tally.sums[group, code]
+            share = scores.group_totals[group] / weight
+            excess = (left_sums[group] - left_weight * share) ** 2
+            contrast += excess / share if growth.criterion == UNBIASED else excess  # chi-square, or Gini
+        if by_purity:
+            gain = _purity_gain(growth.criterion, scores, groups, left_sums, left_weight, weight)
         else:
-            contrast = 0.0
-            for group in range(groups):
-                left_sums[group] += tally.sums[code, group]
-                share = scores.group_totals[group] / weight
-                excess = (left_sums[group] - left_weight * share) ** 2
-                contrast += excess / share if growth.criterion == UNBIASED else excess  # chi-square, or Gini
-        if growth.criterion in (ENTROPY, MISCLASSIFICATION):
-            gain = _purity_gain(growth.criterion, scores, groups, left_sums, left_sum, left_weight, weight)
-        else:
-            gain = contrast * weight / (left_weight * (weight - left_weight) + _ROUNDING * weight * weight)
-        if (gain > best_gain) & (left_rows >= growth.min_leaf) & (rows - left_rows >= growth.min_leaf):
+            gain = _contrast_gain(contrast, left_weight, weight)
+        if gain > best_gain and min(left_rows, rows - left_rows) >= growth.min_leaf:
             best_gain, best_cut, best_rows = gain, cut, left_rows
     return best_gain, best_cut, 2 * best_rows >= rows
 
 
 @step
+def _contrast_gain(contrast: float, left_weight: float, weight: float) -> float:
+    return contrast * weight / (left_weight * (weight - left_weight) + _ROUNDING * weight * weight)
+
+
+@step
 def _purity_gain(
-    criterion: int, scores: Scores, groups: int, left_sums: Array, left_sum: float, left_weight: float, weight: float
+    criterion: int, scores: Scores, groups: int, left_sums: Array, left_weight: float, weight: float
 ) -> float:
     left = right = whole = 0.0
     for group in range(max(groups, 2)):
@@ -107,7 +121,7 @@ def _purity_gain(
             inside, total = left_sums[group], scores.group_totals[group]
         else:  # two classes, held as centred zeros and ones
             share = scores.mean[0] if group else 1 - scores.mean[0]
-            inside, total = left_weight * share + (left_sum if group else -left_sum), weight * share
+            inside, total = left_weight * share + (left_sums[0] if group else -left_sums[0]), weight * share
         if criterion == ENTROPY:
             left, right, whole = left + _x_log_x(inside), right + _x_log_x(total - inside), whole + _x_log_x(total)
         else:
@@ -131,7 +145,7 @@ def nominal_cut(
     codes, keys = tally.present[:present], sums[2]
     if groups == 1:
         for i in range(present):
-            keys[codes[i]] = tally.sums[codes[i], 0] / tally.weights[codes[i]]
+            keys[codes[i]] = tally.sums[0, codes[i]] / code_weight(tally, scores, codes[i])
     else:
         _principal_scores(tally, codes, scores, groups, sums)
     _sort_by(codes, keys)
@@ -150,13 +164,13 @@ def _principal_scores(tally: Tally, codes: Array, scores: Scores, groups: int, s
         for i in range(len(codes)):
             key = 0.0
             for group in range(groups):
-                key += tally.sums[codes[i], group] * axis[group]
-            keys[codes[i]] = key / tally.weights[codes[i]]
-            total, weight = total + key, weight + tally.weights[codes[i]]
+                key += tally.sums[group, codes[i]] * axis[group]
+            keys[codes[i]] = key / code_weight(tally, scores, codes[i])
+            total, weight = total + key, weight + code_weight(tally, scores, codes[i])
         for group in range(groups):
             along = 0.0
             for i in range(len(codes)):
-                along += tally.sums[codes[i], group] * (keys[codes[i]] - total / weight)
+                along += tally.sums[group, codes[i]] * (keys[codes[i]] - total / weight)
             axis[group] = along / scores.group_totals[group]
 
 

@@ -10,7 +10,7 @@ from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Grow
 from forestry.engine.sampling import Sampling, draw_sample
 from forestry.engine.search import Search, find_split, new_search
 from forestry.engine.splits import MASK_LEVELS, partition
-from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.kernels import Array, kernel, outer_step, step
 
 # A node is a range of the sample. `parent` and `side` say where to record what it becomes.
 _NODE = np.dtype(
@@ -65,7 +65,7 @@ def _grow_each(
         trees.list_starts[tree + 1] = first_list + search.lists_used[0]
 
 
-@step
+@outer_step
 def _grow_one(
     predictors: Predictors,
     target: Target,

@@ -20,6 +20,7 @@ class Scores(NamedTuple):
     group_totals: Array  # sum of scores
     group_precisions: Array  # 1 / sum of squared scores
     mean: Array  # (1,): what was taken off, when there is one group of numbers
+    weighted: bool  # if not, every weight is 1
 
 
 class Tally(NamedTuple):
@@ -28,16 +29,18 @@ class Tally(NamedTuple):
     present: Array  # uint32: the codes met
     counts: Array
     weights: Array
-    sums: Array  # (codes, groups)
+    sums: Array  # (groups, codes)
 
 
-def new_scores(rows: int, outputs: int) -> Scores:
-    return Scores(np.empty(rows), np.empty(rows), np.empty(outputs, np.int64), *np.empty((2, outputs)), np.zeros(1))
+def new_scores(rows: int, outputs: int, weighted: bool) -> Scores:
+    return Scores(
+        np.empty(rows), np.empty(rows), np.empty(outputs, np.int64), *np.empty((2, outputs)), np.zeros(1), weighted
+    )
 
 
 def new_tally(levels: int, outputs: int) -> Tally:
     codes = levels + 2
-    return Tally(np.empty(codes, np.uint32), np.zeros(codes, np.int64), np.zeros(codes), np.zeros((codes, outputs)))
+    return Tally(np.empty(codes, np.uint32), np.zeros(codes, np.int64), np.zeros(codes), np.zeros((outputs, codes)))
 
 
 @step
@@ -137,20 +140,43 @@ def summarise_leaf(target: Target, rows: Array, leaf: Array) -> None:
 
 
 @step
-def fill_tally(column: Array, rows: Array, scores: Scores, groups: int, tally: Tally) -> int:
-    """Sum the scores by code, and return how many codes are present."""
-    present, start = 0, np.uint64(0)
+def fill_tally(column: Array, levels: int, rows: Array, scores: Scores, groups: int, tally: Tally) -> int:
+    """Sum the scores by code, and return how many codes are present. If `is_dense`, they are listed in order."""
+    dense, present, start = is_dense(levels, len(rows)), 0, np.uint64(0)
     for group in range(groups):
-        end = np.uint64(scores.group_ends[group])
-        for i in range(start, end):
-            code = column[rows[i]]
-            tally.present[np.uint64(present)] = code
-            present += tally.counts[code] == 0
-            tally.counts[code] += 1
-            tally.weights[code] += scores.weights[i]
-            tally.sums[code, group] += scores.values[i]
+        end, sums = np.uint64(scores.group_ends[group]), tally.sums[group]
+        if dense:
+            for i in range(start, end):
+                _add_row(tally, sums, column[rows[i]], scores, i)
+        else:
+            for i in range(start, end):
+                code = tally.present[np.uint64(present)] = column[rows[i]]
+                present += tally.counts[code] == 0
+                _add_row(tally, sums, code, scores, i)
         start = end
+    for code in range(levels + 1 if dense else 0):
+        tally.present[np.uint64(present)] = code
+        present += tally.counts[code] > 0
     return present
+
+
+@step
+def is_dense(levels: int, rows: int) -> bool:
+    """Is it quicker to look through all the codes than to note each as it is met?"""
+    return levels <= rows
+
+
+@step
+def _add_row(tally: Tally, sums: Array, code: int, scores: Scores, i: np.uint64) -> None:
+    tally.counts[code] += 1
+    sums[code] += scores.values[i]
+    if scores.weighted:
+        tally.weights[code] += scores.weights[i]
+
+
+@step
+def code_weight(tally: Tally, scores: Scores, code: int) -> float:
+    return tally.weights[code] if scores.weighted else float(tally.counts[code])
 
 
 @step
@@ -158,4 +184,4 @@ def clear_tally(tally: Tally, present: int, groups: int) -> None:
     for group in range(groups):
         for i in range(present):
             code = tally.present[i]
-            tally.counts[code], tally.weights[code], tally.sums[code, group] = 0, 0.0, 0.0
+            tally.counts[code], tally.weights[code], tally.sums[group, code] = 0, 0.0, 0.0

@@ -12,11 +12,11 @@ from forestry.engine.association import (
     score_kurtosis,
 )
 from forestry.engine.cuts import NO_GAIN, level_test, nominal_cut, ordered_cut
-from forestry.engine.node import Scores, Tally, clear_tally, fill_tally, new_scores, new_tally, score_node
+from forestry.engine.node import Scores, Tally, clear_tally, fill_tally, is_dense, new_scores, new_tally, score_node
 from forestry.engine.prefetch import prefetch_cells
 from forestry.engine.records import LOGRANK, UNBIASED, Growth, Predictors, Target
 from forestry.engine.streams import draw_next
-from forestry.runtime.kernels import Array, step
+from forestry.runtime.kernels import Array, outer_step, step
 
 # A node gives up after this many draws of mtry candidates, and tries this many of each for a legal cut.
 _DRAWS = 3
@@ -43,17 +43,17 @@ class Search(NamedTuple):
 def new_search(predictors: Predictors, target: Target, growth: Growth, rows: int) -> Search:
     levels = int(predictors.levels.max())
     return Search(
-        new_scores(rows, target.outputs),
+        new_scores(rows, target.outputs, growth.criterion == LOGRANK or bool((target.weights != 1).any())),
         new_tally(levels, target.outputs),
         np.zeros(1, np.uint64),
         np.empty_like(growth.variables),
         np.empty((growth.mtry, 2)),
-        np.empty((3, max(levels + 1, target.outputs, 4))),
+        np.empty((3, max(levels + 1, target.outputs))),
         np.zeros(1, np.int64),
     )
 
 
-@step
+@outer_step
 def find_split(
     predictors: Predictors, target: Target, growth: Growth, rows: Array, search: Search, level_lists: Array
 ) -> tuple[float, int, int]:
@@ -88,7 +88,7 @@ def _draw_candidates(growth: Growth, drawn: int, search: Search) -> int:
     return strong - wanted
 
 
-@step
+@outer_step
 def _best_cut(
     predictors: Predictors,
     growth: Growth,
@@ -115,14 +115,14 @@ def _best_cut(
         else:
             _look_ahead(predictors, candidates, place, rows)
         variable = int(candidates[place])
-        present = fill_tally(predictors.codes[variable], rows, scores, groups, tally)
+        levels = predictors.levels[variable]
+        present = fill_tally(predictors.codes[variable], levels, rows, scores, groups, tally)
         if predictors.nominal[variable]:
             gain, codes = nominal_cut(tally, present, scores, groups, growth, search.sums)
             if gain > best_gain:
-                levels = predictors.levels[variable]
                 best_test, search.lists_used[0] = level_test(codes, levels, level_lists, list_start, search.sums[2])
         else:
-            gain, test = ordered_cut(tally, present, scores, groups, growth, search.sums)
+            gain, test = ordered_cut(tally, present, is_dense(levels, len(rows)), scores, groups, growth, search.sums)
             if gain > best_gain:
                 best_test, search.lists_used[0] = test, list_start
         clear_tally(tally, present, groups)
@@ -146,7 +146,7 @@ def _look_ahead(predictors: Predictors, candidates: Array, place: int, rows: Arr
         prefetch_cells(predictors.codes[candidates[place + _LOOK_AHEAD]], rows)
 
 
-@step
+@outer_step
 def test_candidates(predictors: Predictors, candidates: Array, rows: Array, groups: int, search: Search) -> None:
     response_kurtosis = np.nan  # only worked out if needed
     for i in range(len(candidates)):
@@ -154,7 +154,9 @@ def test_candidates(predictors: Predictors, candidates: Array, rows: Array, grou
         column = predictors.codes[variable]
         _look_ahead(predictors, candidates, i, rows)
         if predictors.nominal[variable] and predictors.levels[variable] > 2:
-            statistic, df, kurtosis = nominal_statistic(column, rows, search.scores, groups, search.tally)
+            statistic, df, kurtosis = nominal_statistic(
+                column, predictors.levels[variable], rows, search.scores, groups, search.tally
+            )
             if df > 2 * max(1, groups - 1):
                 if np.isnan(response_kurtosis):
                     response_kurtosis = score_kurtosis(search.scores, groups)

@@ -142,7 +142,10 @@ def rules(
         about += f"; cross-validated {METRIC_TITLES[metric]} {values[0]}, the forest's {values[1]}"
     headers = ["term", *["class"] * many, ratio or "effect", "support", "in / outside", "stability"]
     outcome = "share of the class" if labels else "events per unit of time" if facts.events else "mean"
-    note = f"Effects are shrunken, and adjusted for the other terms. In / outside: {outcome}, by the rule alone."
+    note = (
+        "Effects are adjusted for the other terms, and describe the rows that chose them. "
+        f"In / outside: {outcome}, by the rule alone. Stability: share of folds with a like term."
+    )
     return Section(
         f"Rules ({about})",
         headers,

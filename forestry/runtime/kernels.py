@@ -39,6 +39,11 @@ def step(function: Function) -> Function:
     return cast(Function, numba.njit(**_STEP)(function))
 
 
+def outer_step(function: Function) -> Function:
+    """A step that mostly calls others. It is pasted into its caller, or they would be optimised once more for it."""
+    return cast(Function, numba.njit(inline="always", **_STEP)(function))
+
+
 def summing_step(function: Function) -> Function:
     """A step whose sums may be reordered, so that they vectorise."""
     return cast(Function, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_STEP)(function))

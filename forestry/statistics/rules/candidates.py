@@ -9,7 +9,7 @@ import numpy as np
 from forestry.runtime.kernels import Array, kernel
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Linear, Rule, Term
 
-_LINEAR_SPREAD = 0.6  # a typical rule has 0.4, but is also the pick of many cuts
+_LINEAR_SPREAD = 0.8  # a typical rule has 0.4, but is also the pick of many cuts
 _PENALTY_PER_CONDITION = 0.25
 _PENALTY_FOR_HINGE = 0.1
 _FEWEST_ROWS = 5  # on either side of a rule

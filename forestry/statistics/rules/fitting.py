@@ -19,12 +19,13 @@ from forestry.statistics.rules.terms import Linear, Rule, RuleModel, Term, linea
 
 NEAR_COPY = 0.9  # absolute correlation
 _FOLDS = 5
-_RELAXATION = 0.25  # the share of the penalty that the chosen terms are refitted under
+_SPARE_TERMS = 10  # that the lasso may hold beyond the cap, since relaxing drops some
+_RELAXATION = 0.1  # the share of the penalty that the chosen terms are refitted under
 _STRENGTHS = np.geomspace(1.001, 0.003, 36)  # as shares of the strength that lets no term in
 _ALL_LINEAR = 100  # with more variables, only those in some rule get a linear term
 _MOST_LINEAR_CELLS = 2**24
 # In standard errors of a difference in held-out loss: what fewer terms may cost, and what any must gain.
-_TOLERATED, _BEYOND_CHANCE = 0.5, 1.5
+_TOLERATED, _BEYOND_CHANCE = 1.0, 1.5
 _THREADED_ROWS = 5_000  # smaller fits are mostly Python, which threads only slow down
 
 
@@ -91,9 +92,10 @@ def _fit_path(problem: Problem, grid: Grid, rows: Array, loss: Loss, rng: np.ran
     strengths = _STRENGTHS * lasso.pulls(lasso.first_fit()).max(initial=0)
     models: list[RuleModel] = []
     for strength, fit in zip(strengths, lasso.path(strengths), strict=True):
-        if fit.size > problem.settings.max_terms and models:
+        relaxed, cap = lasso.relax(fit, _RELAXATION * strength), problem.settings.max_terms
+        if models and (relaxed.size > cap or fit.size > cap + _SPARE_TERMS):
             break
-        models.append(lasso.solve(fit, _RELAXATION * strength).pruned().as_model(lasso.candidates))
+        models.append(relaxed.as_model(lasso.candidates))
     return models + models[-1:] * (len(strengths) - len(models))
 
 

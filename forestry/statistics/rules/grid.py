@@ -10,15 +10,13 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Range
 
-FINE = 0.7
-
 
 class Grid:
     """Each variable's cuts are worked out when first needed, since wide data uses few of them."""
 
     def __init__(self, predictors: Predictors, columns: Columns) -> None:
         self.predictors, self.columns = predictors, columns
-        self._steps = int(np.clip(math.sqrt(predictors.codes.shape[1]) * FINE, 8, 100))
+        self._steps = int(np.clip(0.7 * math.sqrt(predictors.codes.shape[1]), 8, 100))
         self._edges: dict[int, tuple[Array, Array]] = {}
         self._sides: dict[tuple[int, int], tuple[Condition, Condition]] = {}
 

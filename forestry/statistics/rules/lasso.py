@@ -15,6 +15,7 @@ from forestry.statistics.rules.terms import RuleModel
 
 _NEWCOMERS = 10  # per check of all candidates
 _MOST_STEPS = 50
+_WEAKEST = 2.0  # standard errors from 0, on the very rows that chose the term
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,9 @@ class Fit:
         return (owned * coefficients) @ self.columns
 
     def pruned(self) -> "Fit":
-        kept = (self.coefficients != 0) | (self.penalties == 0)
+        return self.keeping((self.coefficients != 0) | (self.penalties == 0))
+
+    def keeping(self, kept: Array) -> "Fit":
         return self if kept.all() else Fit(*(array[kept] for array in vars(self).values()))
 
     def joined(self, candidates: Candidates, terms: Array, outputs: Array) -> "Fit":
@@ -106,7 +109,7 @@ class Lasso:
                 barred[outputs[place], terms[place]] = is_copy = (alike[place] & kept).any()
                 kept[len(fit.terms) + place] = not is_copy
             if kept.sum() > len(fit.terms):
-                return grown if kept.all() else Fit(*(array[kept] for array in vars(grown).values()))
+                return grown.keeping(kept)
         return fit
 
     def solve(self, fit: Fit, strength: float) -> Fit:
@@ -135,6 +138,28 @@ class Lasso:
             if gain**2 < self.tolerance:  # Newton's next gain is about the square of this one
                 break
         return replace(fit, coefficients=coefficients)
+
+    def relax(self, fit: Fit, strength: float) -> Fit:
+        """Refit under a weaker penalty, without the terms that only stood in for what the stronger one held back."""
+        fit = self.solve(fit, strength).pruned()
+        link = fit.link(fit.coefficients)
+        hessian = self._hessian(fit, self.loss.mean(link))
+        noise = 1 if self.loss.ratio else 2 * self.loss.of_rows(link) @ self.loss.weights / link.shape[1]
+        # The covariance of the coefficients, which is updated along with them as each term goes.
+        covariance = np.linalg.inv(hessian + 1e-9 * np.eye(len(hessian))) * (noise + 1e-12) / link.shape[1]
+        coefficients, optional = fit.coefficients.copy(), fit.penalties > 0
+        while optional.any():
+            weakest = np.flatnonzero(optional)[(coefficients[optional] ** 2 / np.diag(covariance)[optional]).argmin()]
+            if coefficients[weakest] ** 2 > _WEAKEST**2 * covariance[weakest, weakest]:
+                break
+            slopes = covariance[weakest] / covariance[weakest, weakest]
+            coefficients -= slopes * coefficients[weakest]
+            covariance -= np.outer(slopes, covariance[weakest])
+            optional[weakest] = False
+        kept = optional | (fit.penalties == 0)
+        return (
+            fit if kept.all() else self.solve(replace(fit, coefficients=coefficients).keeping(kept), strength).pruned()
+        )
 
     def _hessian(self, fit: Fit, mean: Array) -> Array:
         if len(mean) == 1:

@@ -93,7 +93,7 @@ class Linear:
         return np.where(np.isnan(values), self.fill, np.clip(values, self.lower, self.upper))
 
 
-def linear_terms(variable: int, values: Array, hinges: bool = False) -> list[Linear]:
+def linear_terms(variable: int, values: Array) -> list[Linear]:
     """The winsorised term learned from these values, then any hinges; none if a rule says as much."""
     finite = np.sort(values[np.isfinite(values)]).astype(float)
     if (finite[1:] != finite[:-1]).sum() < 2:
@@ -104,13 +104,12 @@ def linear_terms(variable: int, values: Array, hinges: bool = False) -> list[Lin
         return []
     limits = [(lower, upper, False)]
     early, late = finite[[int(0.4 * len(finite)), int(0.6 * len(finite))]]
-    if HINGES and lower < early < late < upper:
+    if lower < early < late < upper:
         knot = roundest(early, late)
         limits += [(lower, knot, True), (knot, upper, True)]
     return [Linear(variable, low, high, float(np.clip(finite, low, high).mean()), bent) for low, high, bent in limits]
 
 
-HINGES = False
 Term = Rule | Linear
 
 
