@@ -13,26 +13,26 @@ from scipy import stats
 import forestry
 from forestry.engine import association
 from forestry.engine.node import new_scores, new_tally, score_node
-from forestry.engine.records import Target
+from forestry.engine.records import new_target
 
 COIN = json.loads((Path(__file__).parent / "r" / "coin.json").read_text())
 
 
 @numba.njit
 def _statistic(column, nominal, target, rows, scores, tally, sums):
-    groups = score_node(target, rows, scores)
+    groups = score_node(target, rows, scores, False)
     if not nominal:
         statistic, df = association.ordered_statistic(column, True, rows, scores, groups, sums)
         return statistic, df, 1.0
-    statistic, df, kurtosis = association.nominal_statistic(column, rows, scores, groups, tally)
+    statistic, df, kurtosis = association.nominal_statistic(column, 255, rows, scores, groups, tally)
     kurtoses = kurtosis * association.score_kurtosis(scores, groups)
     return statistic, df, association.dispersion(df, kurtoses, groups, len(rows))
 
 
 def statistic(codes, nominal, y, outputs, weights=None):
     n = len(y)
-    target = Target(np.array(y, float), np.ones(n) if weights is None else np.array(weights, float), outputs)
-    scratch = new_scores(n, outputs), new_tally(255, outputs), np.empty((3, outputs))
+    target = new_target(np.array(y, float), weights and np.array(weights, float), classes=outputs * (outputs > 1))
+    scratch = new_scores(n, outputs, True), new_tally(255, outputs), np.empty((3, outputs))
     return _statistic(np.array(codes, np.uint8), nominal, target, np.arange(n, dtype=np.uint32), *scratch)
 
 

@@ -1,6 +1,7 @@
 """Growing, routing and perturbing, against slow versions."""
 
 import itertools
+from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -8,10 +9,9 @@ import pytest
 from helpers import RESPONSES, noise, slow_goes_right, slow_leaf, value
 
 import forestry
-from forestry.engine.grower import grow_trees
-from forestry.engine.perturbation import shuffled_rows
-from forestry.engine.routing import split_depths
-from forestry.engine.sampling import out_of_bag_rows
+from forestry.engine.perturbation import by_permutation
+from forestry.engine.anatomy import split_depths
+from forestry.engine.sampling import sampled_rows
 from forestry.statistics.performance import as_outputs
 
 
@@ -21,17 +21,17 @@ def grown(rng, response, n=90, **options):
 
 
 def in_bag(ensemble, tree):
-    return np.setdiff1d(ensemble.sampling.rows, out_of_bag_rows(ensemble.sampling, ensemble.trees.seeds[[tree]])[1])
+    return sampled_rows(ensemble.recipe.sampling, ensemble.trees.seeds[[tree]], in_bag=True)[1]
 
 
 @pytest.mark.parametrize("response", RESPONSES)
 def test_leaves_hold_the_mean_of_their_in_bag_rows(rng, response):
     ensemble = grown(rng, response, min_leaf=3)._ensemble
-    outputs = as_outputs(ensemble.target.values, ensemble.target.outputs)
+    outputs = as_outputs(ensemble.target)
     reached = set()
     for tree in range(6):
         rows = in_bag(ensemble, tree)
-        leaves = np.array([slow_leaf(ensemble.trees, tree, ensemble.predictors.codes[:, row]) for row in rows])
+        leaves = np.array([slow_leaf(ensemble.trees, tree, ensemble.codes[:, row]) for row in rows])
         reached |= set(leaves)
         for leaf in set(leaves):
             assert (leaves == leaf).sum() >= 3
@@ -46,10 +46,10 @@ def test_predictions_and_importance_equal_slow_versions(rng, response):
     leaves = np.array([[trees.leaves[slow_leaf(trees, tree, row)] for row in codes.T] for tree in range(12)])
     assert ensemble.predict(codes) == pytest.approx(leaves.mean(axis=0))
 
-    visits = ensemble.out_of_bag_visits(trees)
+    visits = ensemble.visits(trees)
     donors, truth = (
-        shuffled_rows(visits, trees.seeds),
-        as_outputs(ensemble.target.values, ensemble.target.outputs),
+        by_permutation(trees, visits).donors[0],
+        as_outputs(ensemble.target),
     )
     left_out, importance = np.zeros((12, 90, 1), bool), np.zeros(len(codes))
     for tree in range(12):
@@ -77,8 +77,8 @@ def test_the_root_cut_is_the_best_of_all_cuts(rng, response, variable):
     for tree in range(8):
         rows = in_bag(ensemble, tree)
         x, y = (
-            ensemble.predictors.codes[0, rows],
-            as_outputs(ensemble.target.values[rows], ensemble.target.outputs),
+            ensemble.codes[0, rows],
+            as_outputs(ensemble.target.take(rows)),
         )
 
         def gain(side, y=y):
@@ -101,7 +101,7 @@ def test_a_tree_is_blind_to_the_responses_that_it_left_out(rng):
     values = ensemble.target.values.copy()
     values[np.setdiff1d(np.arange(90), in_bag(ensemble, 0))] = 1e6
     target = ensemble.target._replace(values=values)
-    again = grow_trees(ensemble.predictors, target, ensemble.sampling, ensemble.growth, ensemble.trees.seeds)
+    again = replace(ensemble.recipe, target=target).grow_batch(ensemble.trees.seeds)
     assert all(np.array_equal(*pair) for pair in zip(again, ensemble.trees, strict=True))
 
 
@@ -116,8 +116,8 @@ def test_a_limit_on_leaves_takes_the_best_split_first(rng):
     a, b, c = rng.integers(0, 2, (3, 400))
     frame = pl.DataFrame({"y": 100.0 * a + np.where(a, 10 * b, c), "a": a, "b": b, "c": c})
     ensemble = forestry.fit("y ~ .", frame, trees=1, mtry=3)._ensemble
-    growth = ensemble.growth._replace(max_leaves=3)
-    trees = grow_trees(ensemble.predictors, ensemble.target, ensemble.sampling, growth, ensemble.trees.seeds)
+    growth = ensemble.recipe.growth._replace(max_leaves=3)
+    trees = ensemble.recipe.grow_batch(ensemble.trees.seeds, growth)
     assert trees.splits[:, 0].tolist() == [0, 1]
 
 

@@ -84,8 +84,8 @@ def test_rows_without_a_response_or_a_tree_are_null_and_counted(heart):
     assert len(nulls) == 303 and nulls[:3].all() and 80 < nulls.sum() < 170
     assert forest.predict_proba()["present"].is_null().equals(nulls)
     assert forest.confusion()[:, 1:].to_numpy().sum() == 303 - nulls.sum()
-    assert "no disease: 3 rows" in str(forest.summary())
-    assert f"performance: {nulls.sum() - 3} rows" in str(forest.summary())
+    assert "no disease: 3." in str(forest.summary())
+    assert f"performance: {nulls.sum() - 3}." in str(forest.summary())
 
 
 def test_a_prediction_depends_on_its_own_row_alone(heart, heart_forest):
@@ -141,7 +141,7 @@ def test_bad_calls_are_refused(heart, heart_forest):
         (lambda: heart_forest.predict(heart.drop("age")), "no column 'age'"),
         (lambda: heart_forest.predict(heart.cast({"age": pl.String})), "'age' is String here"),
         (lambda: heart_forest.performance(heart.with_columns(disease=pl.lit("yes"))), "classes are"),
-        (lambda: forestry.fit("age ~ .", heart, trees=1).predict_proba(), "is for classes"),
+        (lambda: forestry.fit("age ~ .", heart, trees=1).predict_proba(), "is for classification"),
         (lambda: forestry.datasets.load("hart"), "Did you mean 'heart'"),
     ]:
         with pytest.raises(ForestryError, match=message):

@@ -119,7 +119,7 @@ def test_other_kinds_of_frame_and_empty_rows_give_the_same_forest(heart):
 def test_row_numbers_never_pass_unremarked(heart):
     assert fingerprint("disease ~ .", heart.with_row_index("")) == fingerprint("disease ~ .", heart)
     with pytest.warns(ForestryWarning, match="'id' only counts the rows"):
-        forestry.fit("disease ~ .", heart.with_row_index("id"), trees=1)
+        forestry.fit("disease ~ .", heart.with_row_index("id").sample(fraction=0.9, shuffle=True, seed=1), trees=1)
 
 
 @pytest.mark.parametrize(
@@ -130,6 +130,9 @@ def test_row_numbers_never_pass_unremarked(heart):
         (["0.5", "<0.1", "2.5", "3"], "<0.1"),
         (["1,5", "2,5", "3", "1,5"], "decimal_comma=True"),
         (["1 200", "2 500", "300", "300"], "separators"),
+        (["1.5", "2.5", "3.5", "pending"], "pending"),
+        (["2020-01", "2020-02", "2020-02", "2020-03"], "dates as text"),
+        (["caf\u00e9", "cafe\u0301", "no", "no"], "differ only"),
         (["5%", "7%", "7%", "10%"], "numbers as text"),
         (["2024-01-02", "2024-03-04", "2024-03-04", None], "try_parse_dates"),
         (["1/2/2024", "3/4/2024", "3/4/2024", "NA"], "dates as text"),
@@ -150,6 +153,8 @@ def test_misread_predictors_are_refused(cells, message):
         (["a"] * 8, "nothing to predict"),
         (list("abcdefgg"), "7 classes in 8 rows"),
         (["yes", "no", "NA", "no"] * 2, "would count as a class"),
+        (["yes", "NA"] * 4, "would count as a class"),
+        ([2**62 + i for i in range(8)], "varies too little"),
         (["yes", "no", "Yes", "no"] * 2, "case or spaces"),
         (["1.5", "2.5", "NA", "3.5"] * 2, "numbers as text"),
         ([dt.date(2024, 1, 1), dt.date(2024, 1, 2)] * 4, "Convert it"),
@@ -183,3 +188,43 @@ def test_any_frame_gives_a_summary_or_a_refusal(frame, classes):
         return
     assert forest.predict(frame).null_count() == 0
     assert forest.summary().importance["p_value"].is_between(1e-9, 1).all()
+
+
+@pytest.mark.parametrize("fitter", [forestry.fit, forestry.rulefit])
+@pytest.mark.parametrize(
+    ("term", "trained", "new"),
+    [
+        ("I(x * x)", (X * 1e4), (X * 10**4).cast(pl.Int32)),
+        ("I(x > 3)", X, X.cast(float).fill_null(np.nan)),
+        ("x", (X / 10).cast(pl.Float32), (X / 10).cast(pl.Float32).cast(float)),
+        ("as.numeric(x)", X.cast(pl.Date), X.cast(pl.Date).cast(pl.Datetime("ms"))),
+        ("x", X.cast(pl.Date), X.cast(pl.Date).cast(pl.Datetime("ms"))),
+        ("factor(x)", X.cast(pl.Decimal(4, 1)), X),
+        ("factor(x):factor(x > 1)", X, X.cast(float)),
+    ],
+)
+def test_new_data_of_another_type_gives_the_same_predictions(rng, fitter, term, trained, new):
+    x = pl.Series([None] * 10 + rng.integers(0, 8, 110).tolist())
+    frame = pl.DataFrame({"x": x, "y": 3 * (x.fill_null(0).to_numpy() > 3) + rng.normal(size=120)})
+    model = fitter(f"y ~ {term}", frame.with_columns(x=trained))
+    expected = model.predict(frame.with_columns(x=trained))
+    assert expected.std() > 1 and model.predict(frame.with_columns(x=new)).equals(expected)
+    assert model.predict(pl.read_csv(b"x,z\n,1")).item() == expected[0]
+
+
+def test_dates_and_times_meet_in_days():
+    days = pl.Series([dt.date(2020, 1, day) for day in (1, 2, 3, 4)])
+    frame = pl.DataFrame({"y": [0, 1, 0, 1], "a": days, "b": days.cast(pl.Datetime("ns")).dt.offset_by("36h")})
+    assert observe("y ~ I(b - a)", frame).values.to_series().to_list() == pytest.approx([1.5] * 4)
+
+
+def test_pandas_categories_keep_their_meaning(heart):
+    frame = heart.drop_nulls().to_pandas().astype({"vessels": "category", "disease": "category"})
+    frame["disease"] = frame["disease"].cat.reorder_categories(["present", "absent"])
+    assert forestry.fit("vessels ~ .", frame, trees=1).task == "classification"
+    assert forestry.fit("disease ~ .", frame, trees=1).classes == ["present", "absent"]
+
+
+def test_text_in_a_row_that_is_left_out_still_counts():
+    with pytest.raises(ForestryError, match="numbers as text"):
+        forestry.fit("y ~ x", {"y": [0, 1, 0, 1, None], "x": ["1", "2", "3", "4", "NA"]})

@@ -1,4 +1,5 @@
 import datetime as dt
+import sqlite3
 
 import numpy as np
 import polars as pl
@@ -9,20 +10,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import forestry
-from forestry.statistics.performance import as_outputs
-from forestry.statistics.rules import losses
+from forestry import ForestryError
+from forestry.engine.records import new_target
+from forestry.statistics.rules.losses import FAMILIES
+from forestry.statistics.folds import deal_folds
 from forestry.statistics.rules.candidates import build_candidates
-from forestry.statistics.rules.grid import roundest
+from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.terms import Range, Rule
+from forestry.statistics.rules.terms import Range, Rule, linear_terms
 
 
 def link_from_table(model, frame, label=None):
     """The model, rebuilt from its printed table alone."""
     link = np.full(frame.height, model.intercept[label] if label else model.intercept)
     for row in model.rules.iter_rows(named=True):
-        if row["kind"] == "rule":
-            term = pl.sql_expr(row["term"]).fill_null(False)
+        if row["kind"] != "linear":
+            term = pl.sql_expr(row["term"]).cast(float).fill_null(0)
         else:
             term = (
                 pl.col(row["term"]).cast(float).fill_nan(None).clip(row["lower"], row["upper"]).fill_null(row["fill"])
@@ -32,48 +35,36 @@ def link_from_table(model, frame, label=None):
     return link
 
 
-def lasso_problem(rng, loss):
+def lasso_problem(rng, family):
     x = rng.normal(size=(6, 203))
     rules = [Rule((Range(j, -np.inf, cut, False),)) for j in range(6) for cut in (-0.5, 0.0, 0.7)]
-    candidates = build_candidates(rules, [0, 1], x.__getitem__, 203)
+    candidates = build_candidates(
+        (), [*rules, *linear_terms(0, x[0])[:1], *linear_terms(1, x[1])[:1]], x.__getitem__, 203
+    )
     score = x[0] + 2 * (x[2] > 0) + rng.normal(size=203)
-    y = {"gaussian": score, "binomial": 1.0 * (score > 1), "multinomial": np.digitize(score, [0, 2])}[loss]
-    lasso = Lasso(
-        candidates,
-        as_outputs(y, 3 if loss == "multinomial" else 1).T,
-        getattr(losses, loss.upper()),
-        tolerance=1e-14,
-    )
-    return (
-        lasso,
-        candidates.columns(np.arange(20)).T,
-        lasso.pulls(lasso.empty_fit()).max() * np.geomspace(0.9, 0.02, 6),
-    )
+    y = {"binomial": 1.0 * (score > 1), "poisson": 1.0 * rng.poisson(np.exp(score / 2))}.get(family, score)
+    loss = FAMILIES[family](new_target(y, rng.uniform(0.5, 2, 203)))
+    loss.adapt(loss.start()[:, None])
+    lasso = Lasso(candidates, loss, tolerance=1e-22)
+    return lasso, candidates.columns(np.arange(20)).T, lasso.pulls(lasso.first_fit()).max() * np.geomspace(0.9, 0.02, 6)
 
 
-@pytest.mark.parametrize("loss", ["gaussian", "binomial"])
-def test_the_lasso_path_equals_glum(rng, loss):
-    lasso, matrix, strengths = lasso_problem(rng, loss)
+@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
+def test_the_lasso_path_equals_glum(rng, family):
+    lasso, matrix, strengths = lasso_problem(rng, family)
     for strength, fit in zip(strengths, lasso.path(strengths), strict=True):
-        options = {
-            "family": loss,
-            "alpha": strength,
-            "l1_ratio": 1,
-            "P1": lasso.candidates.penalties,
-            "gradient_tol": 1e-9,
-        }
-        oracle = GeneralizedLinearRegressor(**options).fit(matrix, lasso.y[0])
+        options = {"alpha": strength, "l1_ratio": 1, "P1": lasso.candidates.penalties, "gradient_tol": 1e-9}
+        oracle = GeneralizedLinearRegressor(family=family, **options).fit(matrix, lasso.loss.y[0], lasso.loss.weights)
         assert fit.link(fit.coefficients)[0] == pytest.approx(oracle.linear_predictor(matrix), abs=1e-5)
 
 
-def test_the_multinomial_path_meets_the_conditions_for_a_minimum(rng):
-    lasso, matrix, strengths = lasso_problem(rng, "multinomial")
+def test_the_huber_path_meets_the_conditions_for_a_minimum(rng):
+    lasso, matrix, strengths = lasso_problem(rng, "huber")
     for strength, fit in zip(strengths, lasso.path(strengths), strict=True):
-        pulls = (lasso.y - lasso.loss.mean(fit.link(fit.coefficients))) @ matrix / 203 / lasso.candidates.penalties
+        errors = np.clip(lasso.loss.y - fit.link(fit.coefficients), -lasso.loss.threshold, lasso.loss.threshold)[0]
+        pulls = errors * lasso.loss.weights @ matrix / 203 / lasso.candidates.penalties
         assert np.abs(pulls).max() < strength * 1.001
-        assert pulls[fit.outputs[3:], fit.terms[3:]] == pytest.approx(
-            strength * np.sign(fit.coefficients[3:]), rel=1e-3
-        )
+        assert pulls[fit.terms[1:]] == pytest.approx(strength * np.sign(fit.coefficients[1:]), rel=1e-3)
 
 
 def test_a_planted_rule_is_recovered(rng):
@@ -97,6 +88,8 @@ X = pl.col("x")
 COLUMNS = {
     "Float32": (X / 10).cast(pl.Float32),
     "NaN": X.cast(float).fill_null(np.nan),
+    "Float32 NaN": (X / 10).cast(pl.Float32).fill_null(np.nan),
+    "nanoseconds": (X + 16 * 10**17).cast(pl.Datetime("ns")),
     "tiny": X * 1e-9,
     "huge": X + 2**62,
     "infinite": pl.when(X < 4).then(-np.inf).when(X > 6).then(np.inf).otherwise(X),
@@ -123,9 +116,10 @@ def test_the_printed_rules_are_the_fitted_rules(rng, kind, name, term):
     x = pl.Series([None] * 30 + rng.integers(0, 10, 270).tolist())
     frame = pl.DataFrame({"x": x, "y": 5 * x.is_between(4, 6).fill_null(True).to_numpy() + rng.normal(size=300)})
     frame = frame.select("y", COLUMNS[kind].alias(name), Boolean=X > 7)
-    model = forestry.rulefit(f"y ~ {term}", frame)
+    model = forestry.rulefit(f"y ~ {term}", frame, terms="rules")
     assert "rule" in model.rules["kind"]
     assert link_from_table(model, frame) == pytest.approx(model.predict(frame).to_numpy())
+    assert frame.select(model.to_polars()).to_series().to_numpy() == pytest.approx(model.predict(frame).to_numpy())
 
 
 def test_the_table_gives_the_probabilities(heart):
@@ -143,3 +137,100 @@ def test_a_round_cut_lies_in_its_range(kind, data):
     low, high = map(kind, sorted(data.draw(st.lists(floats, min_size=2, max_size=2, unique=True))))
     assert low <= roundest(low, high) < high
     assert roundest(kind(2.43), kind(2.61)) == 2.5
+
+
+@pytest.mark.parametrize(
+    ("formula", "options"),
+    [
+        ("disease ~ .", {}),
+        ("exercise_angina ~ .", {"terms": "leaves"}),
+        ("chest_pain ~ .", {"force": "age"}),
+        ("max_heart_rate ~ .", {"family": "huber"}),
+        ("vessels ~ .", {"family": "poisson", "terms": "linear"}),
+        ("Surv(age, disease == 'present') ~ .", {}),
+    ],
+)
+def test_exports_and_explanations_give_the_prediction(heart, formula, options):
+    model = forestry.rulefit(formula, heart, **options)
+    predicted = model.predict(heart).to_list()
+    predicted = [int(own) if isinstance(own, bool) else own for own in predicted]  # as SQLite has them
+    assert len(model.rules) > 1
+    assert heart.select(model.to_polars()).to_series().to_list() == pytest.approx(model.predict(heart).to_list())
+    database = sqlite3.connect(":memory:")
+    for name, function in {"LEAST": min, "GREATEST": max, "EXP": np.exp}.items():
+        database.create_function(name, -1, function)
+    heart.to_pandas().to_sql("heart", database)
+    assert [row[0] for row in database.execute(f"SELECT {model.to_sql()} FROM heart")] == pytest.approx(predicted)
+    database.close()
+
+    label = model.classes[-1] if len(model.classes) > 2 else None
+    explained = model.explain(heart).filter(pl.col("class") == label if label else True)
+    totals = explained.group_by("row", maintain_order=True).agg(pl.sum("contribution"))["contribution"]
+    assert totals.to_numpy() == pytest.approx(link_from_table(model, heart, label))
+    if model.classes:
+        exported = heart.select(model.to_polars(probability_of=model.classes[-1])).to_series()
+        assert exported.to_numpy() == pytest.approx(model.predict_proba(heart)[:, -1].to_numpy())
+
+
+def test_forced_terms_stay(heart):
+    model = forestry.rulefit(
+        "disease ~ .", heart, force=["cholesterol", "rest_ecg", "age > 60 AND sex = 'male'"], max_terms=7
+    )
+    terms = model.rules["term"].to_list()
+    assert {"cholesterol", "rest_ecg IN ('ST-T abnormal')", "(age > 60 AND sex = 'male')"} < set(terms)
+    assert len(set(terms)) == len(terms) <= 7
+    for force, message in [("agee", "Did you mean 'age'"), ("disease = 'absent'", "neither"), ("age + 1", "neither")]:
+        with pytest.raises(ForestryError, match=message):
+            forestry.rulefit("disease ~ .", heart, force=force)
+
+
+def test_huber_shrugs_off_outliers(rng):
+    x = rng.normal(size=400)
+    frame = noise(rng, 400).with_columns(x=x, y=2 * x + rng.normal(size=400) + 300 * (np.arange(400) < 8))
+    assert np.abs(forestry.rulefit("y ~ .", frame, family="huber").predict(frame) - 2 * x).median() < 0.3
+
+
+@pytest.fixture
+def interacting(rng):
+    a, b, c = rng.integers(0, 2, (3, 1000))
+    return pl.DataFrame({"a": a, "b": b, "c": c, "y": 4 * a * b + 2 * c + rng.normal(size=1000)})
+
+
+def test_h_statistics_equal_brute_force_and_stand_out_from_their_null(interacting):
+    model = forestry.rulefit("y ~ .", interacting)
+
+    def dependence(*names):
+        table = interacting.join(model.partial_dependence(names), on=names, maintain_order="left")
+        return table["prediction"] - table["prediction"].mean()
+
+    excess = dependence("a", "b") - dependence("a") - dependence("b")
+    expected = ((excess**2).sum() / (dependence("a", "b") ** 2).sum()) ** 0.5
+    assert model.interactions(pairs=True).row(0)[:3] == ("a", "b", pytest.approx(expected))
+    table = model.interactions(refits=4)
+    assert value(table, "c") < 0.05 and value(table, "a", "null_mean") < 0.3 * value(table, "a")
+    assert value(table, "a", "p_value") == 1 / 5
+
+
+def test_local_importance(interacting):
+    model = forestry.rulefit("y ~ .", interacting)
+    by_row, rules = model.importance(of="terms", by="row"), model.rules
+    assert np.sqrt((by_row[rules["term"]].to_numpy() ** 2).mean(axis=0)) == pytest.approx(
+        rules["importance"].to_numpy()
+    )
+    assert model.importance(interacting[:9])["importance"].sum() == pytest.approx(by_row[:9].to_numpy().sum())
+
+
+def test_split_sample_tests_equal_least_squares_on_the_other_half(interacting):
+    model = forestry.rulefit("y ~ .", interacting)
+    table, half = model.significance(), interacting.filter(deal_folds(model._problem.target, None, 2, 0) == 1)
+    matrix = half.select(pl.repeat(1, half.height), *(pl.sql_expr(t).alias(t) for t in table["term"])).to_numpy()
+    coefficients, (squares,), *_ = np.linalg.lstsq(matrix, half["y"].to_numpy())
+    errors = np.sqrt(np.diag(np.linalg.inv(matrix.T @ matrix)) * squares / (500 - len(coefficients)))
+    assert table["coefficient"].to_numpy() == pytest.approx(coefficients[1:], abs=1e-5)
+    assert table["std_error"].to_numpy() == pytest.approx(errors[1:], rel=0.08)
+
+
+def test_rules_from_a_forest(heart_forest):
+    model = heart_forest.rulefit(max_terms=6)
+    assert 0 < len(model.rules) <= 6 and value(model.performance(), "auc") > 0.84
+    assert model.path.filter("chosen")["terms"].item() == len(model.rules)

@@ -5,7 +5,9 @@ from helpers import KINDS, RESPONSES, noise, value
 from scipy import stats
 
 import forestry
-from forestry.statistics.significance import ADJUSTMENTS
+from forestry import ForestryError, ForestryWarning
+from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.significance.altmann import max_t
 from forestry.statistics.significance.association import association_test
 
 
@@ -17,7 +19,7 @@ def test_adjustments(rng):
 
 def test_association_is_exact_for_a_rare_variable_and_a_rare_class():
     frame = pl.DataFrame({"y": np.arange(200) < 10, "x": np.isin(np.arange(200), [0, 1, 2, 50, 60, 70])})
-    p_values, _ = association_test(forestry.fit("y ~ x", frame, trees=1)._ensemble, False, 0)
+    p_values, _ = association_test(forestry.fit("y ~ x", frame, trees=1)._ensemble.recipe, False, 0)
     assert p_values[0] == pytest.approx(stats.hypergeom.sf(2, 200, 10, 6), rel=0.25)
 
 
@@ -43,5 +45,52 @@ def test_one_true_variable_among_thousands_survives_either_adjustment(rng):
     frame = pl.DataFrame(rng.normal(size=(60, 3000))).with_columns(y=pl.col("column_0") > 0)
     forest = forestry.fit("y ~ .", frame, trees=100)
     for adjust in ("bh", "holm"):
-        term, _, p_value, p_adjusted, at_limit = forest.significance(adjust=adjust).row(0)
-        assert term == "column_0" and at_limit and 0 < p_value < p_adjusted < 0.02
+        term, _, p_value, p_adjusted, smallest = forest.significance(adjust=adjust).row(0)
+        assert term == "column_0" and 0 < smallest == p_value < p_adjusted < 0.02
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"method": "shadow", "refits": 40},
+        {"measure": "impurity", "refits": 40},
+        {"method": "altmann", "refits": 40, "measure": "chi_square"},
+        {"method": "altmann", "refits": 40, "null": "fitted"},
+        {"adjust": "maxt", "refits": 40},
+        {"method": "column", "refits": 40},
+        {"method": "subsample", "refits": 40},
+    ],
+    ids=str,
+)
+def test_the_refitting_tests_find_a_signal_and_keep_their_level(rng, options):
+    p_values = []
+    for _ in range(8):
+        frame = noise(rng, 100).with_columns(signal=pl.col("y") + rng.normal(0, 0.5, 100))
+        table = forestry.fit("y ~ .", frame, trees=40).significance(**options)
+        assert table["term"][0] == "signal" and table["p_value"][0] < 0.05
+        assert ((table["smallest_p"] > 0) & (table["p_value"] >= table["smallest_p"])).all()
+        assert table["p_adjusted"].is_between(table["p_value"], 1).all()
+        p_values += table["p_value"][1:].to_list()
+    assert np.mean(np.array(p_values) <= 0.05) < 0.16 and np.mean(p_values) > 0.4
+
+
+def test_max_t_steps_down():
+    null = np.array([[0.0, 0], [1, 3], [2, 1], [1, 0]])
+    assert max_t(np.array([9.0, 2]), null) == pytest.approx([1 / 5, 2 / 5])
+
+
+def test_janitza_is_for_wide_data_and_symmetric_measures(rng, heart_forest):
+    frame = pl.DataFrame(rng.normal(size=(80, 400))).with_columns(y=pl.col("column_0") > 0)
+    table = forestry.fit("y ~ .", frame).significance("janitza")
+    assert table["term"][0] == "column_0" and 0 < table["p_value"][0] < 0.01
+    assert (table["p_value"] <= 0.05).mean() < 0.09
+    with pytest.raises(ForestryError, match="valid only for"):
+        heart_forest.significance("janitza", measure="permutation")
+    with pytest.raises(ForestryError, match="negative importance"):
+        heart_forest.significance("janitza")
+
+
+def test_z_says_that_it_is_no_test(heart_forest):
+    with pytest.warns(ForestryWarning, match="not a valid test"):
+        assert "not a valid test" in " ".join(str(heart_forest.summary("z")).split())
+        assert set(heart_forest.significance("z")["note"]) == {"not a valid test"}

@@ -4,7 +4,6 @@ import warnings
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
-import polars as pl
 
 from forestry.data.encoding import Encoding, learn_encoding
 from forestry.data.formula import Variables
@@ -24,25 +23,38 @@ class Design(Observations):
     incomplete: Array  # (variables,) bool
     varying: Array  # the variables that are not constant
 
+    @property
+    def observed(self) -> Observations:
+        return Observations(**_observed_fields(self))
+
 
 def encode(observed: Observations, threads: int) -> Design:
-    values = observed.values
-    encoding, codes, notes = learn_encoding(observed.predictors, values, threads)
-    lowest, highest = codes.min(axis=1), codes.max(axis=1)
-    if (lowest == highest).all():
-        raise ForestryError(
-            f"No predictor can be used: {listing(observed.names)} are each constant, missing or an identifier."
-        )
-    if counters := _row_counters(values, encoding, lowest):
+    encoding, codes, notes = learn_encoding(observed.predictors, observed.values, threads)
+    design = _with_codes(observed, encoding, codes)
+    if len(design.varying) == 0:
+        names = listing(observed.names)
+        raise ForestryError(f"No predictor can be used: {names} are each constant, missing or an identifier.")
+    if counters := _row_counters(design):
         notes.append(
             f"{listing(counters)} only counts the rows, and leaks the response if they were sorted by it. "
             "Leave it out unless it is a measurement."
         )
         warn(notes[-1])
-    kept: dict = {field.name: getattr(observed, field.name) for field in fields(Observations)}
-    kept["notes"] = tuple(dict.fromkeys([*observed.notes, *notes]))
+    return replace(design, notes=tuple(dict.fromkeys([*observed.notes, *notes])))
+
+
+def replay(observed: Observations, encoding: Encoding, threads: int) -> Design:
+    return _with_codes(observed, encoding, encoding.encode(observed.values, threads))
+
+
+def _with_codes(observed: Observations, encoding: Encoding, codes: Array) -> Design:
+    lowest, highest = codes.min(axis=1), codes.max(axis=1)
     varying = np.flatnonzero(lowest < highest).astype(np.uint32)
-    return Design(**kept, encoding=encoding, codes=codes, incomplete=lowest == 0, varying=varying)
+    return Design(**_observed_fields(observed), encoding=encoding, codes=codes, incomplete=lowest == 0, varying=varying)
+
+
+def _observed_fields(observed: Observations) -> dict:
+    return {field.name: getattr(observed, field.name) for field in fields(Observations)}
 
 
 def with_variables(design: Design, variables: Array, threads: int) -> Design:
@@ -53,10 +65,10 @@ def with_variables(design: Design, variables: Array, threads: int) -> Design:
         return encode(replace(design, predictors=predictors, values=design.values[names]), threads)
 
 
-def _row_counters(values: pl.DataFrame, encoding: Encoding, lowest_codes: Array) -> list[str]:
+def _row_counters(design: Design) -> list[str]:
     """Whole numbers, all different and most of them consecutive."""
-    rows = values.height
-    suspects = np.flatnonzero((lowest_codes > 0) & (encoding.levels >= min(rows, 200)) & (rows >= _COUNTER_ROWS))
+    values, encoding, rows = design.values, design.encoding, len(design.y)
+    suspects = np.flatnonzero(~design.incomplete & (encoding.levels >= min(rows, 200)) & (rows >= _COUNTER_ROWS))
     integers = {dtype for dtype in set(map(type, encoding.dtypes)) if dtype.is_integer()}
     columns = (values.to_series(j) for j in suspects.tolist() if type(encoding.dtypes[j]) in integers)
     return [c.name for c in columns if c.max() - c.min() < 1.5 * rows and c.n_unique() == rows]  # type: ignore[operator]

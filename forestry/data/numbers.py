@@ -20,7 +20,7 @@ _BEYOND_NUMPY = {pl.Int128, pl.UInt128, pl.Decimal, pl.Boolean, pl.Null}
 Rankings = dict[str, pl.Series]
 
 
-class _Block(NamedTuple):
+class BinnedBlock(NamedTuple):
     variables: Array
     names: list[str]
     cuts: Array  # the variables' cuts end to end
@@ -29,11 +29,11 @@ class _Block(NamedTuple):
 
 @dataclass(frozen=True)
 class Numbers:
-    blocks: list[_Block]
+    blocks: list[BinnedBlock]
     rankings: Rankings
 
     def encode(self, values: pl.DataFrame, codes: Array, threads: int) -> None:
-        def encode_block(block: _Block) -> None:
+        def encode_block(block: BinnedBlock) -> None:
             assign_codes(
                 as_floats(values[block.names], self.rankings),
                 block.cuts,
@@ -51,11 +51,13 @@ def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], cod
     rankings = {name: values[name].alias("values").drop_nulls().unique().sort() for name in ranked}
     marks, names = bin_marks(values.height), np.array(values.columns, object)[variables]
 
-    def learn_block(part: slice) -> tuple[_Block, Array]:
+    def learn_block(part: slice) -> tuple[BinnedBlock, Array]:
         floats = as_floats(values[names[part].tolist()], rankings)
         cuts, starts, magnitudes = learn_cuts(np.sort(floats), marks)
         assign_codes(floats, cuts, starts, variables[part], codes)
-        return _Block(variables[part], names[part].tolist(), cuts, starts), names[part][magnitudes >= _EXACT_INTEGERS]
+        return BinnedBlock(variables[part], names[part].tolist(), cuts, starts), names[part][
+            magnitudes >= _EXACT_INTEGERS
+        ]
 
     parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
     if rounded := [name for _, huge in parts for name in huge if not values[name].dtype.is_float()]:

@@ -37,6 +37,10 @@ class Response:
     def class_values(self) -> list[Any]:
         return [] if self.classes is None else self.classes.to_list()
 
+    @property
+    def outputs(self) -> int:
+        return len(self.labels) if len(self.labels) > 2 else 1
+
     def encode(self, frame: pl.DataFrame) -> tuple[Array, Array | None]:
         """Values, or the classes' indexes, with NaN where missing; and no events."""
         column = _read(self.variable, frame)

@@ -24,7 +24,15 @@ def number(value: float) -> str:
     """The shortest spelling of this very float."""
     if abs(value) == float("inf"):
         return f"CAST('{value}' AS DOUBLE)"
-    return str(int(value)) if value == int(value) and abs(value) < 1e15 else repr(float(value))
+    if value == int(value) and abs(value) < 1e15:
+        return str(int(value))
+    return repr(float(value)) if len(repr(float(value))) <= 15 else double(value)
+
+
+def double(value: float) -> str:
+    """With an exponent, without which SQL reads a decimal, and computes with few digits."""
+    shortest = repr(float(value))
+    return number(value) if "inf" in shortest else shortest if "e" in shortest else f"{shortest}e0"
 
 
 def nan_to_null(sql: str) -> str:

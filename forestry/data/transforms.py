@@ -3,7 +3,6 @@
 Each becomes SQL, which polars turns into an expression. So a rule can print the very text that was evaluated.
 """
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
@@ -118,7 +117,7 @@ def _as_double(expression: Expression, types: Types) -> str:
     """Integers would overflow, and divide to whole numbers."""
     plain = _to_sql(expression, types)
     if isinstance(expression, Constant) and not isinstance(expression.value, str):
-        return sql.number(expression.value) if math.isinf(expression.value) else repr(expression.value)
+        return sql.double(expression.value)
     if isinstance(expression, str):
         dtype = types[expression]
         if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean):
@@ -126,7 +125,7 @@ def _as_double(expression: Expression, types: Types) -> str:
         if dtype == pl.Float64:
             return plain
         if dtype.is_temporal():  # in days, so that dates and times of any unit can meet
-            return f"(CAST({plain} AS DOUBLE) / {ticks_per_day(dtype)!r})"
+            return f"(CAST({plain} AS DOUBLE) / {sql.double(ticks_per_day(dtype))})"
     return plain if _is_double(expression) else f"CAST({plain} AS DOUBLE)"
 
 

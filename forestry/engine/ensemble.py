@@ -14,7 +14,7 @@ from forestry.engine.routing import Visits, add_predictions, visit
 from forestry.engine.sampling import Sampling, plan_sampling, sampled_rows
 from forestry.engine.streams import Purpose, spawn_seeds
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import blocks, run_tasks
+from forestry.runtime.tasks import blocks, run_tasks, stop_if_abandoned
 
 Result = TypeVar("Result")
 
@@ -62,6 +62,7 @@ class Recipe:
         return replace(self, growth=self.growth._replace(variables=variables.astype(np.uint32), mtry=mtry))
 
     def grow_batch(self, seeds: Array, growth: Growth | None = None) -> Trees:
+        stop_if_abandoned()
         return grow_trees(self.predictors, self.target, self.sampling, growth or self.growth, seeds)
 
     def grow(self, seed: int) -> "Ensemble":
@@ -104,18 +105,7 @@ class Ensemble:
         return visit(trees, self.codes, *sampled_rows(self.recipe.sampling, trees.seeds, in_bag))
 
     def predict(self, codes: Array) -> Array:
-        """(rows, outputs): the mean leaf over all trees."""
-        rows, count, threads = np.arange(codes.shape[1], dtype=np.uint32), len(self.trees.seeds), self.recipe.threads
-        sums = np.zeros((len(rows), self.trees.leaves.shape[1]))
-
-        def predict_block(block: slice) -> None:
-            add_predictions(self.trees, codes, rows[block], sums[block])
-
-        # Each row adds its trees in the same order, so here the blocks may follow the threads.
-        size = np.clip(len(rows) / threads + 1, 256, max(256, 25 * _TASK_SIZE / count))
-        for _ in run_tasks(predict_block, blocks(len(rows), size), threads, "Predicting"):
-            pass
-        return sums / count
+        return mean_leaves(self.trees, codes, self.recipe.threads)
 
     def out_of_bag_sums(self, trees: Trees) -> Array:
         """(outputs + 1, rows): each row's leaves summed over those of `trees` that left it out, then their number."""
@@ -137,3 +127,18 @@ class Ensemble:
         """(rows, outputs): the mean leaf over the trees that left the row out; NaN if none did."""
         with np.errstate(invalid="ignore"):
             return (self._out_of_bag_totals[:-1] / self.out_of_bag_counts).T
+
+
+def mean_leaves(trees: Trees, codes: Array, threads: int) -> Array:
+    """(rows, outputs): the mean leaf over all trees."""
+    rows, count = np.arange(codes.shape[1], dtype=np.uint32), len(trees.seeds)
+    sums = np.zeros((len(rows), trees.leaves.shape[1]))
+
+    def predict_block(block: slice) -> None:
+        add_predictions(trees, codes, rows[block], sums[block])
+
+    # Each row adds its trees in the same order, so here the blocks may follow the threads.
+    size = np.clip(len(rows) / threads + 1, 256, max(256, 25 * _TASK_SIZE / count))
+    for _ in run_tasks(predict_block, blocks(len(rows), size), threads, "Predicting"):
+        pass
+    return sums / count

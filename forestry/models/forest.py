@@ -1,6 +1,7 @@
 """A fitted forest."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any
 
@@ -13,15 +14,19 @@ from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options
 from forestry.models.importance import Comparison, ImportanceTables
-from forestry.models.model import Model, as_table
-from forestry.models.recipes import ForestOptions
-from forestry.models.rule_model import RuleFit
+from forestry.models.model import Model, score_table
+from forestry.models.predictor import as_table
+from forestry.models.recipes import ForestOptions, target_of
+from forestry.models.rule_model import RuleFit, rule_problem
 from forestry.models.rule_options import rule_settings
+from forestry.models.saving.records import SavedForest, SavedPredictor
 from forestry.models.significance import SignificanceTables
 from forestry.report import sections
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import on_cluster
 from forestry.statistics import quantiles as quantile_forest
+from forestry.statistics.performance import score
 from forestry.statistics.rules.problem import Settings
 from forestry.statistics.survival import survival_curves
 
@@ -82,15 +87,17 @@ class Forest(Model):
         adjust: str = "bh",
         refits: int | None = None,
         null: str = "empirical",
+        client: Any = None,
     ) -> pl.DataFrame:
         """`term, importance, p_value, p_adjusted, smallest_p, ...`, most important first.
 
         For "auto", the null is that the variable is unrelated to the response and to the other predictors;
         `summary` states the null of any method. `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
-        `refits` is for the methods that grow forests, and null="fitted" for "altmann".
+        `refits` and a Dask `client` are for the methods that grow forests, and null="fitted" for "altmann".
         """
         self._refuse_if_selected("A test")
-        return self._significance.test(method, measure, adjust, refits, null)[0].clone()
+        with on_cluster(options.client_option(client)):
+            return self._significance.test(method, measure, adjust, refits, null)[0].clone()
 
     @options.known_options
     def summary(
@@ -114,12 +121,29 @@ class Forest(Model):
         ]
         return Summary(performance, importance.clone(), rules.rules, parts)
 
+    def performance_by_trees(self) -> pl.DataFrame:
+        """`trees, metric, value, baseline`: out-of-bag performance of the first so many trees."""
+        self._refuse_if_selected("An out-of-bag figure")
+        tables, truth = [], target_of(self._design)
+        for count in np.unique(np.geomspace(min(5, self.trees), self.trees, 20).round().astype(int)).tolist():
+            first = replace(self._ensemble, trees=self._ensemble.trees.part(slice(0, count)))
+            tables.append(
+                score_table(score(truth, first.out_of_bag, truth)).select(pl.lit(count).alias("trees"), pl.all())
+            )
+        return pl.concat(tables)
+
     @options.known_options
     def rulefit(self, *, max_terms: int | None = None, terms: str = "both", candidates: int | None = None) -> RuleFit:
         """RuleFit with its candidates taken from the top of this forest's trees, and not from boosting."""
         self._refuse_if_selected("A cross-validated rule model")
         settings = rule_settings(max_terms=max_terms, terms=terms, candidates=candidates)
-        return RuleFit.fitted(self._design, settings, self.seed, self._threads, forest=self._ensemble)
+        return RuleFit(
+            self._design,
+            rule_problem(self._design, settings, forest=self._ensemble),
+            self.seed,
+            self._threads,
+            source=self._saved,
+        )
 
     @options.known_options
     def predict_survival(self, data: Any = None, *, times: Sequence[float] | float) -> pl.DataFrame:
@@ -179,6 +203,21 @@ class Forest(Model):
                 "Use the selection's validate(), or pass new data."
             )
 
+    @property
+    def _saved(self) -> SavedForest:
+        design, recipe, trees = self._design, self._ensemble.recipe, self._ensemble.trees
+        settled = {
+            "mtry": self.mtry,
+            "min_leaf": self.min_leaf,
+            "min_split": recipe.growth.min_split,
+            "share": recipe.share,
+        }
+        return SavedForest(design.observed, design.encoding, self._options, settled, trees, self.seed, self._selected)
+
+    @property
+    def _saved_predictor(self) -> SavedPredictor:
+        return SavedPredictor(self.formula, self._response, self._encoding, self._ensemble.trees, None, None)
+
     @cached_property
     def _drawn(self) -> Ensemble:
         return quantile_forest.with_drawn_leaves(self._ensemble)
@@ -186,7 +225,7 @@ class Forest(Model):
     @cached_property
     def _rule_model(self) -> RuleFit:
         settings = Settings(max_terms=max(_SUMMARY_TERMS, 2 * len(self.classes)))
-        return RuleFit.fitted(self._design, settings, self.seed, self._threads)
+        return RuleFit(self._design, rule_problem(self._design, settings), self.seed, self._threads)
 
     @property
     def _settings(self) -> str:

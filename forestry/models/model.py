@@ -1,7 +1,7 @@
-"""What every fitted model can do, given that it can predict."""
+"""What every model that holds its training rows can do."""
 
 import textwrap
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -16,6 +16,7 @@ from forestry.engine.streams import Purpose, generator
 from forestry.errors import ForestryError, suggestion
 from forestry.models import options
 from forestry.models.dependence import dependence_grid
+from forestry.models.predictor import Predictor, as_table
 from forestry.models.recipes import target_of
 from forestry.report.sections import DataFacts
 from forestry.runtime.kernels import Array
@@ -25,16 +26,12 @@ _LONGEST_FORMULA = 400  # characters printed
 _DEPENDENCE_ROWS = 1_000
 
 
-class Model(ABC):
+class Model(Predictor):
     """Without `data`, each method speaks of the training rows, as predicted by fits that did not see them."""
 
     def __init__(self, design: Design, seed: int, threads: int) -> None:
-        self._design, self._threads = design, threads
-        self.formula, self.task, self.seed = design.formula, design.response.task, seed
-
-    @abstractmethod
-    def _predict(self, values: pl.DataFrame) -> Array:
-        """(rows, outputs) for new values of the predictors."""
+        super().__init__(design.formula, design.response, design.encoding, threads)
+        self._design, self.seed = design, seed
 
     @abstractmethod
     def _mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int], weights: Array) -> Array:
@@ -52,26 +49,6 @@ class Model(ABC):
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} of {self._design.response.name}: {self.task}, {self._settings}>"
-
-    @property
-    def classes(self) -> list[Any]:
-        """The classes in order, the positive one last; none unless the task is classification."""
-        return self._design.response.class_values
-
-    @options.known_options
-    def predict(self, data: Any = None) -> pl.Series:
-        """One value, most probable class or risk for each row, in order."""
-        response, predictions = self._design.response, self._predictions(data)
-        if response.classes is None:
-            return pl.Series("risk" if self.task == "survival" else response.name, predictions[:, 0], nan_to_null=True)
-        best = pl.Series(performance.class_probabilities(predictions).argmax(axis=1))
-        return response.classes.gather(best.set(pl.Series(np.isnan(predictions[:, 0])), None))
-
-    @options.known_options
-    def predict_proba(self, data: Any = None) -> pl.DataFrame:
-        """One column of probabilities for each class, named by its label."""
-        self._require("predict_proba()", "classification")
-        return as_table(self._design.response.labels, performance.class_probabilities(self._predictions(data)))
 
     @options.known_options
     def performance(self, data: Any = None) -> pl.DataFrame:
@@ -118,18 +95,8 @@ class Model(ABC):
                 )
         return [known[name] for name in dict.fromkeys(names)]
 
-    def _require(self, call: str, *tasks: str, otherwise: str = "") -> None:
-        if self.task not in tasks:
-            name = self._design.response.name
-            raise ForestryError(
-                f"{call} is for {' or '.join(tasks)}, but {name!r} was fitted as {self.task}.{otherwise}"
-            )
-
-    def _predictions(self, data: Any) -> Array:
-        return self._on_all_rows(self._held_out) if data is None else self._predict(self._read(data))
-
-    def _read(self, data: Any) -> pl.DataFrame:
-        return self._design.encoding.read(as_frame(data))
+    def _predict_training_rows(self) -> Array:
+        return self._on_all_rows(self._held_out)
 
     def _on_all_rows(self, results: Array) -> Array:
         """Results for the rows used, placed among all rows of the training frame."""
@@ -170,10 +137,6 @@ def data_facts(design: Design, kind: str, settings: str, notes: list[str]) -> Da
         len(design.names),
         (settings, *design.notes, *notes),
     )
-
-
-def as_table(names: Sequence[str], matrix: Array) -> pl.DataFrame:
-    return pl.DataFrame([pl.Series(*pair, nan_to_null=True) for pair in zip(names, matrix.T, strict=True)])
 
 
 def ranked_table(terms: Sequence[str], columns: dict[str, Any]) -> pl.DataFrame:

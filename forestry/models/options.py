@@ -102,3 +102,9 @@ def threads_option(threads: Any) -> int:
     """By default, the cores that this process may use."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
     return optional_number("threads", threads, 1024) or cores or 1
+
+
+def client_option(client: Any) -> Any:
+    if not (client is None or hasattr(client, "scheduler_info")):
+        raise ForestryError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
+    return client

@@ -6,6 +6,7 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+import psutil
 
 from forestry.data.design import Design
 from forestry.data.observations import Observations
@@ -62,7 +63,7 @@ class ForestOptions:
         if self.balance == "sample" and not self.min_leaf:  # such samples are small
             min_leaf, min_split, _ = defaults.default_tree_size(target.take(_balanced_rows(target)))
         growth = Growth(variables, 1, min_leaf, min_split, self.max_depth or UNLIMITED, criterion=SPLITS[self.split][0])
-        return Recipe(
+        recipe = Recipe(
             predictors_of(design),
             target,
             design.clusters,
@@ -76,6 +77,20 @@ class ForestOptions:
             threads,
             SCREENS[self.screen] if self.screen else None,
         ).on_variables(variables)
+        _refuse_beyond_memory(recipe)
+        return recipe
+
+
+def _refuse_beyond_memory(recipe: Recipe) -> None:
+    growth = recipe.growth
+    leaf_rows = max(1.5 * growth.min_leaf, growth.min_split / 2)  # as measured on noise
+    leaves = min(recipe.share * len(recipe.target.values) / leaf_rows, 2 ** min(growth.max_depth, 40))
+    needed, memory = recipe.trees * leaves * (16 + 8 * recipe.target.outputs), psutil.virtual_memory().total
+    if needed > memory:
+        raise ForestryError(
+            f"{recipe.trees:,} such trees would take about {needed / 1e9:,.0f} GB, and the machine has "
+            f"{memory / 1e9:,.0f} GB. Use fewer trees, or a larger min_leaf."
+        )
 
 
 def _balanced_rows(target: Target) -> Array:

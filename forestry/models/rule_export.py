@@ -13,10 +13,10 @@ def model_sql(design: Design, model: RuleModel, family: str, probability_of: int
     classes = design.response.classes
     if classes is None:
         return f"EXP({links[0]})" if family == "poisson" else links[0]
-    links = ["0.0", *links] if len(links) == 1 else links
+    links = ["0e0", *links] if len(links) == 1 else links
     if probability_of is not None:
         rivals = [f"EXP({link} - {links[probability_of]})" for k, link in enumerate(links) if k != probability_of]
-        return f"1.0 / (1.0 + {' + '.join(rivals)})"
+        return f"1e0 / (1e0 + {' + '.join(rivals)})"
     is_text = classes.dtype in (pl.String, pl.Categorical, pl.Enum)
     labels = [sql.text(label) if is_text else label for label in design.response.labels]
     # The first of the largest, as in predict.
@@ -27,13 +27,13 @@ def model_sql(design: Design, model: RuleModel, family: str, probability_of: int
 def _link_sql(design: Design, model: RuleModel, output: int, nan_safe: bool) -> str:
     # Even an empty model must mention a column, to give a value for each row.
     anchor = design.predictors.sql(design.names[0])
-    parts = [repr(float(model.intercepts[output]))]
-    for term, own, coefficient in zip(model.terms, model.outputs, model.coefficients.tolist(), strict=True):
+    parts = [sql.double(model.intercepts[output])]
+    for term, own, coefficient in zip(model.terms, model.outputs, map(sql.double, model.coefficients), strict=True):
         if own == output:
             text = term_sql(design, term, nan_safe)
             parts.append(
-                f"CASE WHEN {text} THEN {coefficient!r} ELSE 0.0 END"
+                f"CASE WHEN {text} THEN {coefficient} ELSE 0e0 END"
                 if isinstance(term, Rule)
-                else f"{coefficient!r} * {text}"
+                else f"{coefficient} * {text}"
             )
-    return f"({' + '.join(parts if model.terms else [*parts, f'CASE WHEN {anchor} IS NULL THEN 0.0 ELSE 0.0 END'])})"
+    return f"({' + '.join(parts if model.terms else [*parts, f'CASE WHEN {anchor} IS NULL THEN 0e0 ELSE 0e0 END'])})"

@@ -7,7 +7,7 @@ from forestry.data.design import encode
 from forestry.data.frames import as_frame
 from forestry.data.observations import observe
 from forestry.models import options
-from forestry.models.rule_model import RuleFit
+from forestry.models.rule_model import RuleFit, rule_problem
 from forestry.models.rule_options import family_for, forced_terms, rule_settings, with_forced_rules
 from forestry.statistics.rules.losses import FAMILIES
 
@@ -60,6 +60,6 @@ def rulefit(
     observed = observe(formula, frame, task=task, positive=positive, weights=weights, clusters=clusters)
     family, offered = family_for(observed, family), len(observed.names)
     design = encode(with_forced_rules(observed, frame, forced), threads)
-    return RuleFit.fitted(
-        design, settings, seed, threads, family, forced_terms(design, forced, settings.max_terms), offered=offered
-    )
+    variables = design.varying[design.varying < offered]  # the others stand for forced rules
+    problem = rule_problem(design, settings, family, forced_terms(design, forced, settings.max_terms), variables)
+    return RuleFit(design, problem, seed, threads)

@@ -11,10 +11,12 @@ from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options, rule_export
-from forestry.models.model import Model, as_table, ranked_table, score_table
+from forestry.models.model import Model, ranked_table, score_table
+from forestry.models.predictor import as_table
 from forestry.models.recipes import ForestOptions, predictors_of, target_of
 from forestry.models.rule_options import family_for
-from forestry.models.rule_terms import TermColumns, named_terms
+from forestry.models.rule_terms import LIMITS, TermColumns, named_terms
+from forestry.models.saving.records import SavedForest, SavedPredictor, SavedRules
 from forestry.report import sections
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
@@ -24,44 +26,48 @@ from forestry.statistics.rules.fitting import FittedRules, fit_rules
 from forestry.statistics.rules.inference import split_sample_tests
 from forestry.statistics.rules.losses import FAMILIES
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.statistics.rules.terms import Linear, Rule, RuleModel, Term, term_reader
+from forestry.statistics.rules.terms import Term, term_reader
+
+
+def rule_problem(
+    design: Design,
+    settings: Settings,
+    family: str | None = None,
+    forced: tuple[Term, ...] = (),
+    variables: Array | None = None,
+    forest: Ensemble | None = None,
+) -> Problem:
+    return Problem(
+        predictors_of(design),
+        TermColumns(design.encoding, design.values),
+        design.varying if variables is None else variables.astype(np.uint32),
+        design.encoding.measured,
+        target_of(design),
+        design.clusters,
+        FAMILIES[family_for(design, family)],
+        settings,
+        forced,
+        forest,
+    )
 
 
 class RuleFit(Model):
     """A fitted rule model. Without `data`, predictions and performance are cross-validated."""
 
-    def __init__(self, design: Design, problem: Problem, fitted: FittedRules, seed: int, threads: int) -> None:
-        super().__init__(design, seed, threads)
-        self._problem, self._fitted, self._model = problem, fitted, fitted.model
-        self.family = next(name for name, loss in FAMILIES.items() if loss is problem.family)
-        self.ratio = problem.family.ratio  # what exp(coefficient) is, if anything
-
-    @classmethod
-    def fitted(
-        cls,
+    def __init__(
+        self,
         design: Design,
-        settings: Settings,
+        problem: Problem,
         seed: int,
         threads: int,
-        family: str | None = None,
-        forced: tuple[Term, ...] = (),
-        forest: Ensemble | None = None,
-        offered: int | None = None,
-    ) -> "RuleFit":
-        """Only the first `offered` variables are open to the trees; the rest stand for forced rules."""
-        problem = Problem(
-            predictors_of(design),
-            TermColumns(design.encoding, design.values),
-            design.varying[design.varying < (offered or len(design.names))],
-            design.encoding.measured,
-            target_of(design),
-            design.clusters,
-            FAMILIES[family_for(design, family)],
-            settings,
-            forced,
-            forest,
-        )
-        return cls(design, problem, fit_rules(problem, np.arange(len(design.y)), seed, threads), seed, threads)
+        fitted: FittedRules | None = None,
+        source: SavedForest | None = None,
+    ) -> None:
+        super().__init__(design, seed, threads)
+        self._fitted = fitted or fit_rules(problem, np.arange(len(design.y)), seed, threads)
+        self._problem, self._model, self._source = problem, self._fitted.model, source
+        self.family = next(name for name, loss in FAMILIES.items() if loss is problem.family)
+        self.ratio = problem.family.ratio  # what exp(coefficient) is, if anything
 
     @property
     def rules(self) -> pl.DataFrame:
@@ -119,8 +125,13 @@ class RuleFit(Model):
         frame, model, labels = self._read(data), self._model, self._design.response.labels
         values = description.term_values(model.terms, self._columns(frame), frame.height)
         values = np.vstack([np.ones((len(model.intercepts), frame.height)), values])
-        terms = self._terms.select("term", "kind", *["class"] * (len(labels) > 2))
-        constants = {"term": "(intercept)", "kind": ["intercept"] * len(model.intercepts), "class": labels}
+        terms = self._terms.select("term", "kind", "variable", *["class"] * (len(labels) > 2))
+        constants = {
+            "term": "(intercept)",
+            "kind": ["intercept"] * len(model.intercepts),
+            "variable": pl.Series([None] * len(model.intercepts), dtype=pl.String),
+            "class": labels,
+        }
         terms = pl.concat([pl.DataFrame({name: constants[name] for name in terms.columns}), terms])
         rows, places = np.nonzero((values != 0).T | (terms["kind"] != "rule").to_numpy())
         contributions = np.append(model.intercepts, model.coefficients)[places] * values[places, rows]
@@ -139,7 +150,11 @@ class RuleFit(Model):
             "significance()", "classification", "regression", otherwise=" Fit the terms to other rows with a Cox model."
         )
         model, tests = split_sample_tests(self._problem, options.share("level", level), self.seed, self._threads)
-        table = self._named(model).hstack(pl.DataFrame(tests, nan_to_null=True))
+        table = (
+            named_terms(self._design, model)
+            .hstack(pl.DataFrame(tests, nan_to_null=True))
+            .select(pl.exclude(LIMITS), *LIMITS)
+        )
         return table.sort("p_value", nulls_last=True, maintain_order=True)
 
     @options.known_options
@@ -198,32 +213,28 @@ class RuleFit(Model):
         wanted = None if label is None else self.classes.index(label)
         return rule_export.model_sql(self._design, self._model, self.family, wanted, nan_safe)
 
-    def _named(self, model: RuleModel) -> pl.DataFrame:
-        table, labels = named_terms(self._design, model), self._design.response.labels
-        if labels:
-            table = table.with_columns(
-                pl.Series("class", [labels[k if len(labels) > 2 else 1] for k in model.outputs], pl.String)
-            )
-        return table
+    @property
+    def _saved(self) -> SavedRules:
+        design, problem = self._design, self._problem
+        how = problem.settings, self.family, problem.forced, problem.variables
+        return SavedRules(design.observed, design.encoding, *how, self._fitted, self._source, self.seed)
+
+    @property
+    def _saved_predictor(self) -> SavedPredictor:
+        return SavedPredictor(self.formula, self._response, self._encoding, self._model, self.family, self.rules)
 
     @cached_property
     def _terms(self) -> pl.DataFrame:
         """In the model's own order."""
-        design, terms, labels = self._design, self._model.terms, self._design.response.labels
+        design, labels = self._design, self._design.response.labels
         columns = description.describe_terms(self._fitted, self._problem, None if design.events is None else design.y)
-        for field in ("lower", "upper", "fill"):
-            columns[field] = np.array([np.nan if isinstance(term, Rule) else getattr(term, field) for term in terms])
-        table = self._named(self._model).hstack(pl.DataFrame(columns, nan_to_null=True))
-        hinged = [design.names[term.variable] if isinstance(term, Linear) else None for term in terms]
-        table = table.with_columns(variable=pl.Series(hinged, dtype=pl.String))
+        table = named_terms(design, self._model).hstack(pl.DataFrame(columns, nan_to_null=True))
         if self.ratio:
             table = table.with_columns(pl.col("coefficient").exp().alias(self.ratio.replace(" ", "_")))
         if labels:
             against = pl.lit(labels[0]) if len(labels) == 2 else "not " + pl.col("class")
             table = table.with_columns(favours=pl.when(pl.col("coefficient") > 0).then("class").otherwise(against))
-        return table.select(
-            "term", "kind", "coefficient", "support", pl.exclude("term", "kind", "coefficient", "support")
-        )
+        return table.select(pl.exclude(LIMITS), *LIMITS)
 
     @property
     def _settings(self) -> str:

@@ -9,7 +9,9 @@ from forestry.data import sql
 from forestry.data.design import Design
 from forestry.data.encoding import Encoding
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, Rule, RuleModel, Term
+from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, RuleModel, Term
+
+LIMITS = ["variable", "lower", "upper", "fill"]  # such a term is its variable, filled in and held within limits
 
 
 class TermColumns:
@@ -26,21 +28,26 @@ class TermColumns:
 
 
 def named_terms(design: Design, model: RuleModel) -> pl.DataFrame:
-    """`term, kind, coefficient`."""
-    kinds = ["rule" if isinstance(term, Rule) else "hinge" if term.is_hinge else "linear" for term in model.terms]
-    texts = [
-        design.names[term.variables[0]] if kind == "linear" else term_sql(design, term, nan_safe=False)
-        for term, kind in zip(model.terms, kinds, strict=True)
-    ]
-    columns = {"term": texts, "kind": kinds, "coefficient": model.coefficients}
-    return pl.DataFrame(columns, {"term": pl.String, "kind": pl.String, "coefficient": pl.Float64}, nan_to_null=True)
+    """`term, kind, coefficient`, the `class` if any, and what describes a term that is no rule."""
+    rows, labels = [], design.response.labels
+    for term, output, coefficient in zip(model.terms, model.outputs, model.coefficients, strict=True):
+        row = {"term": term_sql(design, term, nan_safe=False), "kind": "rule", "coefficient": coefficient}
+        if isinstance(term, Linear):
+            name = design.names[term.variable]
+            row |= {"kind": "hinge"} if term.is_hinge else {"kind": "linear", "term": name}
+            row |= dict(zip(LIMITS, (name, term.lower, term.upper, term.fill), strict=True))
+        rows.append(row | ({"class": labels[output if len(labels) > 2 else 1]} if labels else {}))
+    names = ["term", "kind", "coefficient", *["class"] * bool(labels), *LIMITS]
+    schema = {name: pl.Float64 if name in ("coefficient", *LIMITS[1:]) else pl.String for name in names}
+    return pl.DataFrame(rows, schema).fill_nan(None)
 
 
 def term_sql(design: Design, term: Term, nan_safe: bool) -> str:
     """A predicate for a rule, and otherwise a number. NaN is provided for if `nan_safe`, or if training had any."""
     if isinstance(term, Linear):
         name = f"CAST({_variable_sql(design, term.variable, nan_safe)} AS DOUBLE)"
-        return f"LEAST(GREATEST(COALESCE({name}, {term.fill!r}), {term.lower!r}), {term.upper!r})"
+        fill, lower, upper = map(sql.double, (term.fill, term.lower, term.upper))
+        return f"LEAST(GREATEST(COALESCE({name}, {fill}), {lower}), {upper})"
     parts = [_condition_sql(design, condition, nan_safe) for condition in term.conditions]
     brackets = "({})" if len(parts) > 1 else "{}"
     return " AND ".join(brackets.format(" OR ".join(part)) if len(part) > 1 else part[0] for part in parts)

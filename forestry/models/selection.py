@@ -2,8 +2,9 @@
 
 import inspect
 import math
+from collections.abc import Callable
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -17,10 +18,13 @@ from forestry.models import defaults, options
 from forestry.models.fitting import fit
 from forestry.models.forest import Forest
 from forestry.models.model import data_facts, ranked_table, score_table
+from forestry.models.predictor import Savable
 from forestry.models.recipes import ForestOptions, check_options
+from forestry.models.saving.records import SavedPredictor, SavedSelection
 from forestry.report import sections
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import on_cluster
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.selection import METHODS
 from forestry.statistics.selection.choice import Choice, Terms
@@ -39,14 +43,18 @@ def select(
     adjust: str | None = None,
     seed: int = 0,
     threads: int | None = None,
+    client: Any = None,
     **forest_options: Any,
 ) -> "Selection":
     """Choose the variables that matter. None, and all, are both normal results.
 
     `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "boruta", "backward",
-    "recursive", "minimal_depth" or "hunting". Any other option is one of `fit`'s.
+    "recursive", "minimal_depth" or "hunting". A Dask `client` takes the hunts of "hunting".
+    Any other option is one of `fit`'s.
     """
-    options.refuse_unknown("select", forest_options, ["method", "alpha", "adjust", *inspect.signature(fit).parameters])
+    options.refuse_unknown(
+        "select", forest_options, ["method", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
+    )
     method = options.one_of("method", method, METHODS)
     if method != "significance" and (alpha is not None or adjust is not None):
         raise ForestryError(f"alpha and adjust are for method='significance'; {method!r} gives no p-values.")
@@ -56,10 +64,11 @@ def select(
     row_options = {name: forest_options.get(name) for name in ("positive", "weights", "clusters")}
     observed = observe(formula, data, task=task, **row_options)
     checked = check_options(observed, **forest_options)
-    return Selection(encode(observed, threads), checked, method, terms, threads)
+    with on_cluster(options.client_option(client)):
+        return Selection(encode(observed, threads), checked, method, terms, threads)
 
 
-class Selection:
+class Selection(Savable):
     """A decision for every variable, with its evidence, and a forest on those selected."""
 
     def __init__(
@@ -102,6 +111,15 @@ class Selection:
         """A row per step, for the methods that have steps."""
         return pl.DataFrame(self._choice.path)
 
+    @property
+    def history(self) -> pl.DataFrame:
+        """For Boruta: `term, run, importance` of the leading variables."""
+        if not self._choice.history:
+            return pl.DataFrame()
+        terms = pl.Series("term", self._design.names).gather(self._choice.history["variable"])
+        history = pl.DataFrame(self._choice.history).select(terms, "run", "importance")
+        return history.sort(pl.col("importance").mean().over("term"), descending=True, maintain_order=True)
+
     @cached_property
     def forest(self) -> Forest | None:
         """Grown on the selected variables, if any. It refuses out-of-bag figures, which would be optimistic."""
@@ -111,14 +129,19 @@ class Selection:
         return Forest(design, self._options, self._options.recipe(design, self._threads).grow(self.seed), selected=True)
 
     @options.known_options
-    def validate(self, method: str = "cv", *, resamples: int | None = None) -> pl.DataFrame:
-        """`metric, value, baseline`, with the whole selection repeated in each resample: "cv" (10) or "632+" (50)."""
-        return score_table(self._validation(method, resamples).scores)
+    def validate(self, method: str = "cv", *, resamples: int | None = None, client: Any = None) -> pl.DataFrame:
+        """`metric, value, baseline`, with the whole selection repeated in each resample: "cv" (10) or "632+" (50).
+
+        The .632+ value blends in the fit to the training rows; `left_out` is the value before that.
+        """
+        validation = self._validation(method, resamples, client)
+        table = score_table(validation.scores)
+        return table.with_columns(left_out=score_table(validation.left_out)["value"]) if validation.left_out else table
 
     @options.known_options
-    def frequency(self, method: str = "cv", *, resamples: int | None = None) -> pl.DataFrame:
+    def frequency(self, method: str = "cv", *, resamples: int | None = None, client: Any = None) -> pl.DataFrame:
         """`term, frequency`: the share of `validate`'s resamples that selected each variable."""
-        return ranked_table(self._design.names, {"frequency": self._validation(method, resamples).frequencies})
+        return ranked_table(self._design.names, {"frequency": self._validation(method, resamples, client).frequencies})
 
     def summary(self) -> Summary:
         """The cross-validated performance of the whole procedure, and the evidence with each variable's frequency."""
@@ -132,23 +155,38 @@ class Selection:
         ]
         return Summary(performance, table, pl.DataFrame(), parts)
 
+    @property
+    def _saved(self) -> SavedSelection:
+        design, forest = self._design, self.forest and self.forest._saved
+        return SavedSelection(
+            design.observed, design.encoding, self._options, self.method, self._terms, self._choice, forest
+        )
+
+    @property
+    def _saved_predictor(self) -> SavedPredictor:
+        if self.forest is None:
+            raise ForestryError("No variable was selected, so there is nothing to predict with.")
+        return self.forest._saved_predictor
+
     @cached_property
     def _procedure(self) -> Procedure:
         final = recipe = self._options.recipe(self._design, self._threads)
         if self.method in _PUBLISHED_TREES:
             mtry_for = recipe.mtry_for if self._options.mtry else math.isqrt
             recipe = replace(recipe, trees=self._options.trees or _PUBLISHED_TREES[self.method], mtry_for=mtry_for)
-
-        def regrow(training: Recipe, variables: Array) -> Recipe:
-            trees = self._options.trees or defaults.default_trees(len(self._design.y), len(variables))
-            return replace(training, trees=trees, mtry_for=final.mtry_for).on_variables(variables)
-
+        regrow = partial(_regrow, self._options.trees, final.mtry_for)
         return Procedure(recipe.on_variables(self._design.varying), METHODS[self.method], self._terms, regrow)
 
-    def _validation(self, method: str, resamples: int | None) -> Validation:
+    def _validation(self, method: str, resamples: int | None, client: Any) -> Validation:
         method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)
         validate, default = VALIDATIONS[method]
         key = method, options.whole_number("resamples", default if resamples is None else resamples, 2, 10_000)
         if key not in self._validations:
-            self._validations[key] = validate(self._procedure, self._choice.selected, key[1])
+            with on_cluster(options.client_option(client)):
+                self._validations[key] = validate(self._procedure, self._choice.selected, key[1])
         return self._validations[key]
+
+
+def _regrow(trees: int | None, mtry_for: Callable[[int], int], training: Recipe, variables: Array) -> Recipe:
+    trees = trees or defaults.default_trees(len(training.target.values), len(variables))
+    return replace(training, trees=trees, mtry_for=mtry_for).on_variables(variables)

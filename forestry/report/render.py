@@ -1,13 +1,21 @@
-"""Sections of formatted cells, as plain text or HTML."""
+"""Sections of formatted cells, as plain text, HTML, Markdown or LaTeX."""
 
 import html
+import re
 import textwrap
+import unicodedata
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tabulate import tabulate
 
 WIDTH = 100
 _INDENT = "  "
+_LATEX = {character: "\\" + character for character in "&%$#_{}"} | {
+    **{character: f"{{{character}}}" for character in "[*"},  # either would be read as part of a row's end
+    **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"},
+    **{"<": r"\textless{}", ">": r"\textgreater{}", "≤": r"$\le$", "█": r"\rule{0.4em}{1.2ex}"},
+}
 
 
 @dataclass(frozen=True)
@@ -49,10 +57,9 @@ def as_html(sections: list[Section]) -> str:
 
 
 def _wrap(text: str, width: int, hang: str = _INDENT) -> list[str]:
-    """Lines that break before an AND where they can. Control characters in a name show as escapes."""
-    printable = "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)
+    """Lines that break before an AND where they can."""
     lines: list[str] = []
-    for clause in printable.replace(" AND ", "\nAND ").split("\n"):
+    for clause in _printable(text).replace(" AND ", "\nAND ").split("\n"):
         if lines and len(lines[-1]) + 1 + len(clause) <= width:
             lines[-1] += " " + clause
         else:
@@ -64,3 +71,56 @@ def _wrap(text: str, width: int, hang: str = _INDENT) -> list[str]:
                 break_on_hyphens=False,
             )
     return lines
+
+
+def markdown_table(headers: list[str], rows: list[list[str]]) -> str:
+    def escaped(cells: list[str]) -> list[str]:
+        return [_markdown(cell) for cell in cells]
+
+    return Section("", escaped(headers)).table([escaped(row) for row in rows], "pipe")
+
+
+def latex_table(headers: list[str], rows: list[list[str]]) -> str:
+    """Needs the booktabs package. The first column wraps if it is long."""
+    is_long = any(len(row[0]) > 40 for row in rows)
+    first, *others = (" & ".join(map(_latex, cells)) + r" \\" for cells in [headers, *rows])
+    columns = (r"p{0.36\linewidth}" if is_long else "l") + "".join("r" if header else "l" for header in headers[1:])
+    return "\n".join(
+        [rf"\begin{{tabular}}{{{columns}}}", r"\toprule", first, r"\midrule", *others, r"\bottomrule", r"\end{tabular}"]
+    )
+
+
+def as_markdown(sections: list[Section]) -> str:
+    return _document(sections, "### {}", _markdown, markdown_table)
+
+
+def as_latex(sections: list[Section]) -> str:
+    return _document(sections, r"\subsection*{{{}}}", _latex, latex_table)
+
+
+def _document(sections: list[Section], heading: str, escape: Callable[[str], str], table: Callable[..., str]) -> str:
+    parts = []
+    for section in sections:
+        parts.append(heading.format(escape(section.title)))
+        parts += [table(section.headers, section.rows)] if section.rows else []
+        parts += map(escape, section.notes)
+    return "\n\n".join(parts) + "\n"
+
+
+def _markdown(text: str) -> str:
+    return re.sub(r"[\\`*_\[\]<>|~$&#]", r"\\\g<0>", _printable(text))
+
+
+def _latex(text: str) -> str:
+    return "".join(_LATEX.get(character) or _greek(character) for character in _printable(text))
+
+
+def _greek(character: str) -> str:
+    """Greek letters are common in names, and pdfLaTeX knows them only as commands."""
+    name = unicodedata.name(character, "").removeprefix("GREEK SMALL LETTER ").lower().replace("lamda", "lambda")
+    return rf"$\{name}$" if "\u03b1" <= character <= "\u03c9" and name not in ("omicron", "final sigma") else character
+
+
+def _printable(text: str) -> str:
+    """Control characters in a name show as escapes."""
+    return "".join(character if character.isprintable() else repr(character)[1:-1] for character in text)

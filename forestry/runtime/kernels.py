@@ -5,12 +5,16 @@ without numba's reference counting, which would otherwise dominate the time spen
 """
 
 import hashlib
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+from numba.core import event
 from numpy.typing import NDArray
+
+from forestry.runtime.tasks import is_watched
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -22,6 +26,23 @@ _STEP = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
 # numba's cache misses edits to callees in other files. All such callees live in the engine.
 _SOURCES = [Path(__file__), *sorted(Path(__file__).parents[1].glob("engine/*.py"))]
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+
+
+class _CompileNotice(event.Listener):
+    """Says once, to someone who is watching, why the first run is slow."""
+
+    given = False
+
+    def on_start(self, compiling: event.Event) -> None:
+        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("forestry.") and is_watched():
+            print("forestry is compiling its kernels. Each is compiled once, then kept.", file=sys.stderr)
+            self.given = True
+
+    def on_end(self, compiling: event.Event) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())
 
 
 def kernel(function: Function) -> Function:

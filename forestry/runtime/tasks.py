@@ -1,11 +1,14 @@
-"""Short tasks on a thread pool, with results in a fixed order."""
+"""Short tasks on a thread pool or a Dask cluster, with results in a fixed order."""
 
+import operator
 import sys
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import TypeVar
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any, TypeVar
 
 from tqdm import tqdm
 
@@ -13,7 +16,9 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 PROGRESS_DELAY = 1.0  # seconds; shorter work shows no bar
-_WORKER = "forestry"
+
+_client: ContextVar[Any] = ContextVar("client", default=None)
+_stop: ContextVar[threading.Event | None] = ContextVar("stop", default=None)  # set only in a pool's threads
 
 
 def blocks(count: int, size: float) -> list[slice]:
@@ -23,24 +28,72 @@ def blocks(count: int, size: float) -> list[slice]:
 
 
 def run_tasks(task: Callable[[Item], Result], items: Sequence[Item], threads: int, label: str) -> Iterator[Result]:
-    """Yield `task(item)` in the order of `items`, with a progress bar if someone is watching."""
-    results = map(task, items) if threads == 1 or len(items) == 1 else _pooled(task, items, threads)
-    watched = "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
-    if watched and not threading.current_thread().name.startswith(_WORKER):  # a task's own tasks stay quiet
-        return iter(tqdm(results, label, len(items), leave=False, delay=PROGRESS_DELAY, unit="step"))
+    """Yield `task(item)` in the order of `items`."""
+    results = _in_turn(task, items) if threads == 1 or len(items) == 1 else _pooled(task, items, threads)
+    return _with_progress(results, len(items), label)
+
+
+def run_refits(task: Callable[[Item], Result], items: Sequence[Item], threads: int, label: str) -> Iterator[Result]:
+    """As `run_tasks`, for tasks long enough to send to a cluster if there is one."""
+    if _client.get() is None:
+        return run_tasks(task, items, threads, label)
+    return _with_progress(_remote(task, items, _client.get()), len(items), label)
+
+
+@contextmanager
+def on_cluster(client: Any) -> Iterator[None]:
+    token = _client.set(client)
+    try:
+        yield
+    finally:
+        _client.reset(token)
+
+
+def stop_if_abandoned() -> None:
+    """Long tasks call this now and then, so that they end soon after Ctrl-C."""
+    if (stop := _stop.get()) and stop.is_set():
+        raise CancelledError
+
+
+def is_watched() -> bool:
+    return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+def _with_progress(results: Iterator[Result], count: int, label: str) -> Iterator[Result]:
+    if is_watched() and _stop.get() is None:  # a task's own tasks stay quiet
+        return iter(tqdm(results, label, count, leave=False, delay=PROGRESS_DELAY, unit="step"))
     return results
 
 
+def _in_turn(task: Callable[[Item], Result], items: Sequence[Item]) -> Iterator[Result]:
+    for item in items:
+        stop_if_abandoned()
+        yield task(item)
+
+
 def _pooled(task: Callable[[Item], Result], items: Sequence[Item], threads: int) -> Iterator[Result]:
-    # Only a few tasks are queued at once: that bounds both memory and the wait after Ctrl-C.
-    pool = ThreadPoolExecutor(threads, _WORKER)
+    stop = threading.Event()
+    pool = ThreadPoolExecutor(threads, initializer=_stop.set, initargs=(stop,))
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:
             pending.append(pool.submit(task, item))
-            if len(pending) > 2 * threads:
+            if len(pending) > 2 * threads:  # so that results do not pile up in memory
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
-        pool.shutdown(cancel_futures=True)
+        stop.set()
+        pool.shutdown(wait=False, cancel_futures=True)
+
+
+def _remote(task: Callable[[Item], Result], items: Sequence[Item], client: Any) -> Iterator[Result]:
+    import cloudpickle
+
+    # The task holds the data. As the result of a job of its own, it reaches each worker once, and outlives any.
+    shared = client.submit(cloudpickle.loads, cloudpickle.dumps(task), pure=False)
+    futures = client.map(operator.call, [shared] * len(items), list(items), pure=False)
+    try:
+        yield from (future.result() for future in futures)
+    finally:
+        client.cancel([shared, *futures])

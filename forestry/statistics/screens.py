@@ -15,7 +15,7 @@ from forestry.statistics.shadows import with_shadows
 
 _POOL_PER_VARIABLE = 4
 _XRF_REPLICATES = 10
-_XRF_TREES = 100
+_XRF_TREES = 100, 1000
 
 
 def enriched(recipe: Recipe, seeds: Array) -> Trees:
@@ -40,7 +40,8 @@ def xrf(recipe: Recipe, seeds: Array) -> Trees:
     from scipy.stats import mannwhitneyu
 
     rows, variables = _distinct_in_bag(recipe, seeds[:1]), recipe.growth.variables
-    inner = replace(recipe.on_rows(rows), screen=None, threads=1, trees=_XRF_TREES)
+    trees = int(np.clip(40 * len(variables) / recipe.growth.mtry, *_XRF_TREES))  # each is offered to some 20 roots
+    inner = replace(recipe.on_rows(rows), screen=None, threads=1, trees=trees)
     scores = np.array(
         [
             permutation_importance(with_shadows(inner, seed, jointly=False).grow(seed))["importance"]

@@ -14,6 +14,9 @@ from forestry.runtime.kernels import Array, allocating_kernel, step
 from forestry.statistics.importance.permutation import loss_rises
 
 _RELATED = 1.645  # the normal quantile of p = 0.05
+# Fewer rows miss even strong relations, and leave most cells with one row. Cells see no response, so in-bag rows can
+# make up the number.
+_FEWEST_ROWS = 300
 
 
 def conditional_importance(forest: Ensemble) -> dict[str, Array]:
@@ -53,6 +56,7 @@ def _fill_donors(
         rows, variables = visits.rows[start:end], all_variables[firsts[tree] : firsts[tree + 1]]
         if len(rows) == 0 or len(variables) == 0:
             continue
+        rows = _topped_up(rows, predictors.codes.shape[1]) if len(rows) < _FEWEST_ROWS else rows
         # Codes that go the same way at all of the tree's splits on a variable share a bin.
         code_bins = np.zeros((len(variables), predictors.levels[variables].max() + 1), np.uint32)
         labels = np.empty(2 * max(code_bins.shape[1], len(rows)), np.int32)
@@ -68,7 +72,7 @@ def _fill_donors(
                 bins[slot, i] = code_bins[slot, predictors.codes[variables[slot], rows[i]]]
             sizes[slot] = _renumber(bins[slot], code_bins.shape[1], labels, bins[slot])
 
-        related = _find_related(bins, sizes)
+        related, shuffled = _find_related(bins, sizes), np.empty(len(rows), np.uint32)
         order, spare, counts = (
             np.empty(len(rows), np.uint32),
             np.empty(len(rows), np.uint32),
@@ -81,8 +85,21 @@ def _fill_donors(
             for other in others:  # a radix sort, which leaves each cell's rows side by side
                 _sort_by_bin(order, bins[other], counts[: sizes[other] + 1], spare)
                 order, spare = spare, order
-            own_donors = donors[slot, start:end]
-            moved[firsts[tree] + slot] = _shuffle_cells(order, bins, slot, others, rows, own_donors, streams[tree:])
+            moved[firsts[tree] + slot] = _shuffle_cells(order, bins, slot, others, rows, shuffled, streams[tree:])
+            for i in range(end - start):
+                donors[slot, start + i] = shuffled[i]
+
+
+@allocating_kernel
+def _topped_up(rows: Array, total: int) -> Array:
+    """`rows`, then others at even steps."""
+    is_other = np.ones(total, np.bool_)
+    for row in rows:
+        is_other[row] = False
+    others, topped = np.flatnonzero(is_other), np.empty(min(total, _FEWEST_ROWS), np.uint32)
+    for i in range(len(topped)):
+        topped[i] = rows[i] if i < len(rows) else others[(i - len(rows)) * len(others) // (len(topped) - len(rows))]
+    return topped
 
 
 @step

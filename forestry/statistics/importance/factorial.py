@@ -7,6 +7,7 @@ from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Perturbation, perturb, shuffled
 from forestry.engine.records import VARIABLE, Trees
 from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.importance.scoring import default_scorer
 
 
@@ -25,6 +26,7 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
         donors = np.stack([shuffled(visits.rows, visits, trees.seeds, 3 * slot) for slot in range(most)])
         effects = np.zeros(len(pairs))
         for run in range(2 * size):  # a Hadamard matrix, then its negative
+            stop_if_abandoned()
             is_permuted = (np.bitwise_count(run & columns) + (run >= size)) % 2 == 0
             units = np.where(is_permuted[pair_of], 0, UNTOUCHED).astype(np.int32)
             perturbation = Perturbation(units, donors, slots[pair_of].astype(np.int32), np.empty(0))

@@ -5,8 +5,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.records import Trees, join_trees
 from forestry.engine.ensemble import Ensemble, Recipe
+from forestry.engine.records import Trees, join_trees
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.scoring import squared_errors, visit_shares
 from forestry.statistics.performance import mean_concordance

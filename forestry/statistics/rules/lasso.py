@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from forestry.runtime.kernels import Array, kernel
+from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.candidates import Candidates
 from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.terms import RuleModel
@@ -87,6 +88,7 @@ class Lasso:
         for strength in strengths:
             barred = np.zeros(pulls.shape, bool)
             for attempt in range(_MOST_STEPS):
+                stop_if_abandoned()
                 grown = self._admit(fit, pulls, strength, barred)
                 if attempt and grown is fit:
                     break

@@ -12,6 +12,7 @@ from forestry.engine.records import Growth, Trees, new_target
 from forestry.engine.routing import add_predictions
 from forestry.engine.sampling import plan_sampling
 from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.problem import Problem, Settings
@@ -47,6 +48,7 @@ def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) 
     target = new_target(np.zeros(predictors.codes.shape[1]))
     rounds = math.ceil(settings.candidates / (2 * (settings.mean_leaves - 1) * _TREES_PER_ROUND))
     for turn in range(max(rounds, rounds * len(link) // 4)):
+        stop_if_abandoned()
         loss.adapt(link)
         output, mean = turn % len(link), loss.mean(link)
         curvature = loss.curvature(mean)[output]

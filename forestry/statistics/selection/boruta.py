@@ -11,6 +11,7 @@ from forestry.statistics.shadows import spread, with_shadows
 _RUNS = 99
 _LEVEL = 0.01
 _FEWEST_SHADOWS = 5
+_LEADING = 20  # variables whose every score is kept
 
 
 def boruta(recipe: Recipe, terms: Terms) -> Choice:
@@ -19,6 +20,7 @@ def boruta(recipe: Recipe, terms: Terms) -> Choice:
     offered = recipe.growth.variables
     hits, runs, totals = np.zeros((3, len(offered)))
     confirmed, rejected, best_shadows = np.zeros(len(offered), bool), np.zeros(len(offered), bool), []
+    scores = []
     for run, seed in enumerate(spawn_seeds(terms.seed, Purpose.SELECTION, _RUNS).tolist(), start=1):
         if (confirmed | rejected).all():
             break
@@ -26,6 +28,7 @@ def boruta(recipe: Recipe, terms: Terms) -> Choice:
         shadowed = with_shadows(recipe.on_variables(offered[alive]), seed, jointly=False, fewest=_FEWEST_SHADOWS)
         forest = shadowed.on_variables(shadowed.growth.variables).grow(seed)
         real, shadows = np.split(scaled_importance(forest)["importance"], [alive.sum()])
+        scores.append((np.flatnonzero(alive), np.full(len(real), run), real))
         best_shadows.append(shadows.max())
         hits[alive] += real > shadows.max()
         runs[alive], totals[alive] = run, totals[alive] + real
@@ -38,4 +41,7 @@ def boruta(recipe: Recipe, terms: Terms) -> Choice:
         "runs": spread(recipe, runs).astype(int),
     }
     path = {"run": np.arange(1, len(best_shadows) + 1), "best_shadow": np.array(best_shadows)}
-    return Choice(spread(recipe, confirmed) > 0, evidence, spread(recipe, ~confirmed & ~rejected) > 0, path)
+    places, run_numbers, importances = map(np.concatenate, zip(*scores, strict=True))
+    kept = np.isin(places, np.argsort(-totals / runs, kind="stable")[:_LEADING])
+    history = {"variable": offered[places[kept]], "run": run_numbers[kept], "importance": importances[kept]}
+    return Choice(spread(recipe, confirmed) > 0, evidence, spread(recipe, ~confirmed & ~rejected) > 0, path, history)

@@ -20,6 +20,7 @@ class Choice:
     evidence: dict[str, Array]  # a value per variable; the first column ranks them, largest first
     undecided: Array | None = None
     path: dict[str, Array] = field(default_factory=dict)  # a value per step
+    history: dict[str, Array] = field(default_factory=dict)  # variable, run and importance, for the leading variables
 
 
 Method = Callable[[Recipe, Terms], Choice]

@@ -8,7 +8,7 @@ import numpy as np
 from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import run_tasks
+from forestry.runtime.tasks import run_refits
 from forestry.statistics.folds import deal_folds
 from forestry.statistics.importance.depth import minimal_depth_importance
 from forestry.statistics.importance.permutation import group_rises, loss_rises
@@ -22,7 +22,7 @@ _FEWEST_DRAWS = 20
 def hunting(recipe: Recipe, terms: Terms) -> Choice:
     """The variables most often caught, as many as a hunt catches on average."""
     seeds = spawn_seeds(terms.seed, Purpose.SELECTION, _HUNTS).tolist()
-    catches = list(run_tasks(lambda seed: _hunt(replace(recipe, threads=1), seed), seeds, recipe.threads, "Hunting"))
+    catches = list(run_refits(lambda seed: _hunt(replace(recipe, threads=1), seed), seeds, recipe.threads, "Hunting"))
     shares = np.bincount(np.concatenate(catches), minlength=len(recipe.predictors.codes)) / _HUNTS
     selected = np.zeros(len(shares), bool)
     selected[np.argsort(-shares, kind="stable")[: math.ceil(sum(map(len, catches)) / _HUNTS)]] = True

@@ -9,7 +9,7 @@ import numpy as np
 from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import run_tasks
+from forestry.runtime.tasks import run_refits
 from forestry.statistics.folds import deal_folds
 from forestry.statistics.performance import metrics_for, score, uninformed
 from forestry.statistics.selection.choice import Method, Terms
@@ -21,6 +21,7 @@ Regrow = Callable[[Recipe, Array], Recipe]  # the recipe of the final forest, gi
 class Validation(NamedTuple):
     scores: Scores  # metric, value, baseline
     frequencies: Array  # (variables,): the share of resamples that selected each
+    left_out: Scores | None = None  # before the .632+ blend
 
 
 class Procedure(NamedTuple):
@@ -45,7 +46,7 @@ class Procedure(NamedTuple):
                 return selected, rows, uninformed(recipe.target, len(rows))
             return selected, rows, self.predict(own, selected, recipe.predictors.codes.take(rows, axis=1))
 
-        selections, rows, predictions = zip(*run_tasks(run, trainings, self.recipe.threads, "Validating"), strict=True)
+        selections, rows, predictions = zip(*run_refits(run, trainings, self.recipe.threads, "Validating"), strict=True)
         scores = score(recipe.target.take(np.concatenate(rows)), np.vstack(predictions), recipe.target)
         return Validation(scores, np.mean(selections, axis=0))
 
@@ -75,7 +76,7 @@ def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) ->
         chance = metric(recipe.target.take(unpaired), fitted[np.arange(len(unpaired)) % len(units)])
         power = 2 if name == "rmse" else 1  # the weights are for mean losses
         scores.append((name, _weigh(apparent**power, held_out**power, chance**power) ** (1 / power), baseline))
-    return left_out._replace(scores=scores)
+    return left_out._replace(scores=scores, left_out=left_out.scores)
 
 
 def _weigh(apparent: float, held_out: float, chance: float) -> float:

@@ -16,12 +16,13 @@ _SMALLEST_FITTED = 1e-12
 def altmann_test(request: Request) -> Verdict:
     null = np.array(list(request.refit_each(_permute_response, request.seeds(_REFITS))))
     p_values, smallest = (1 + (null >= request.importance).sum(axis=0)) / (1 + len(null)), 1 / (1 + len(null))
+    columns = {"null_95": np.quantile(null, 0.95, axis=0)}
     if not request.fitted_null:
-        return Verdict(p_values, smallest, null_scores=null)
+        return Verdict(p_values, smallest, columns, null)
     laws, tails = _fitted_tails(null, request.importance)
     is_fitted = laws != "empirical"
     p_values = np.where(is_fitted, np.maximum(tails, _SMALLEST_FITTED), p_values)
-    return Verdict(p_values, np.where(is_fitted, _SMALLEST_FITTED, smallest), {"null": laws}, null)
+    return Verdict(p_values, np.where(is_fitted, _SMALLEST_FITTED, smallest), columns | {"null": laws}, null)
 
 
 def _permute_response(recipe: Recipe, seed: int) -> Recipe:

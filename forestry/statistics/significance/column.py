@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator
-from forestry.runtime.tasks import run_tasks
+from forestry.runtime.tasks import run_refits
 from forestry.statistics.shadows import spread
 from forestry.statistics.significance.request import Request, Verdict
 
@@ -31,6 +31,6 @@ def column_test(request: Request) -> Verdict:
         return (1 + exceedances) / (1 + len(seeds)), len(seeds)
 
     p_values, refits = np.array(
-        list(run_tasks(test_one, recipe.growth.variables.tolist(), recipe.threads, "Refitting"))
+        list(run_refits(test_one, recipe.growth.variables.tolist(), recipe.threads, "Refitting"))
     ).T
     return Verdict(spread(recipe, p_values, 1), 1 / (1 + len(seeds)), {"refits": spread(recipe, refits).astype(int)})

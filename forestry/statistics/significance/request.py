@@ -8,7 +8,7 @@ import numpy as np
 from forestry.engine.ensemble import Ensemble, Recipe
 from forestry.engine.streams import Purpose, spawn_seeds
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import run_tasks
+from forestry.runtime.tasks import run_refits
 from forestry.statistics.importance import Measure
 
 Change = Callable[[Recipe, int], Recipe]  # of the forest's recipe and a seed
@@ -32,7 +32,7 @@ class Request:
         return np.nan_to_num(self.measure.compute(forest)["importance"])
 
     def refit_each(self, change: Change, seeds: Sequence[int]) -> Iterator[Array]:
-        return run_tasks(lambda seed: self.refit(change, seed), seeds, self.forest.recipe.threads, "Refitting")
+        return run_refits(lambda seed: self.refit(change, seed), seeds, self.forest.recipe.threads, "Refitting")
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,1 @@
+"""Models as files: one zip of JSON, arrays and Arrow tables, from which no code is run."""

@@ -1,0 +1,151 @@
+"""Result frames drawn on matplotlib axes."""
+
+import textwrap
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib import colormaps, ticker
+from matplotlib.axes import Axes
+
+from forestry.report import digits
+
+Lines = dict[str, tuple[Any, Any]]
+
+BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#b0b0b0"
+_MOST_IN_LEGEND = 12
+
+
+def _text(value: object, width: int = 42) -> str:
+    """Wrapped, and never taken for mathematics."""
+    return textwrap.fill("missing" if value is None else str(value), width, break_on_hyphens=False).replace("$", r"\$")
+
+
+def _finish(ax: Axes, x_title: str, y_title: str = "", legend_title: str = "") -> Axes:
+    ax.set(xlabel=_text(x_title, 70), ylabel=_text(y_title, 50))
+    ax.spines[["top", "right"]].set_visible(False)
+    if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
+        ax.legend(frameon=False, fontsize="small", title=_text(legend_title, 25) or None)
+    return ax
+
+
+def _name_rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
+    """A row for each name, from the top down, as tall as its wrapped name."""
+    labels = [_text(name) for name in names]
+    heights = np.array([label.count("\n") + 1.4 for label in labels])
+    places = np.cumsum(heights) - heights / 2
+    ax.set_yticks(places, labels, fontsize=min(9, 230 / max(1, heights.sum())))
+    ax.set_ylim(max(1, heights.sum()), 0)
+    return places
+
+
+def importance(ax: Axes, table: pl.DataFrame) -> Axes:
+    places, found = _name_rows(ax, table["term"]), (table["p_adjusted"] <= 0.05).to_numpy()
+    if "null_95" in table.columns:
+        ax.barh(places, table["null_95"], 0.9, color=GREY, label="95% of permuted refits")
+    for rows, face, label in ((found, BLUE, "adjusted p ≤ 0.05"), (~found, "white", "not significant")):
+        if rows.any():
+            ax.plot(table["importance"].to_numpy()[rows], places[rows], "o", color=BLUE, mfc=face, label=label)
+    ax.axvline(0, color="black", linewidth=0.6)
+    return _finish(ax, "permutation importance")
+
+
+def ranks(ax: Axes, table: pl.DataFrame) -> Axes:
+    places, measures = _name_rows(ax, table["term"]), table.columns[1:]
+    for index, measure in enumerate(measures):
+        offset = 0.7 * (index + 0.5) / len(measures) - 0.35
+        ax.plot(table[measure], places + offset, "os^Dv"[index % 5], markersize=5, label=measure)
+    if np.nanmax(table[measures].to_numpy()) > 50:
+        ax.set_xscale("log")
+    ax.grid(axis="y", color="#eeeeee")
+    return _finish(ax, "rank (1 is the most important)")
+
+
+def lines(ax: Axes, curves: Lines, x_title: str, y_title: str, legend_title: str = "", **style: Any) -> Axes:
+    for name, (x, y) in curves.items():
+        # A leading space keeps a name that starts with an underscore in the legend.
+        ax.plot(x, y, label=" " + _text(name, 25) if name else None, **style)
+    return _finish(ax, x_title, y_title, legend_title)
+
+
+def unit_square(ax: Axes, curves: Lines, x_title: str, y_title: str, marker: str) -> Axes:
+    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--")
+    ax.set_aspect("equal")
+    return lines(ax, curves, x_title, y_title, marker=marker)
+
+
+def dependence(ax: Axes, table: pl.DataFrame, about: str, is_nominal: bool) -> Axes:
+    """The first column is on the axis, the last is the prediction, and any between them picks the line."""
+    first, group = table.columns[0], table.columns[1] if table.width > 2 else ""
+    parts = table.partition_by(group) if group else [table]
+    if len(parts) > 7 and table[group].dtype.is_numeric():
+        parts = [parts[index] for index in np.linspace(0, len(parts) - 1, 5).round().astype(int)]
+        ax.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, 5)))
+    names = (
+        [(_text(digits.significant(v) if isinstance(v, float) else v)) for v in (part[group][0] for part in parts)]
+        if group
+        else [""]
+    )
+    if is_nominal or not (table[first].dtype.is_numeric() or table[first].dtype in (pl.Date, pl.Datetime)):
+        places = _name_rows(ax, parts[0][first])
+        curves: Lines = {name: (part[:, -1], places) for name, part in zip(names, parts, strict=True)}
+        return lines(ax, curves, about, first, group, marker="o", linestyle="")
+    curves = {
+        name: tuple(part.filter(part[first].is_not_null())[:, j].to_numpy() for j in (0, -1))
+        for name, part in zip(names, parts, strict=True)
+    }  # type: ignore[misc]
+    return lines(ax, curves, first, about, group, marker=".")
+
+
+def selection_path(ax: Axes, path: pl.DataFrame) -> Axes:
+    chosen = path.filter("chosen")
+    ax.plot(path["variables"], path["optimistic_loss"], marker=".", color=BLUE)
+    ax.plot(chosen["variables"], chosen["optimistic_loss"], "o", color=ORANGE, label="chosen")
+    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    ax.set_xlim(left=-0.2)
+    ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
+    return _finish(ax, "variables", "out-of-bag loss (optimistic)")
+
+
+def boxes(ax: Axes, history: pl.DataFrame, best_shadow: pl.Series) -> Axes:
+    parts = history.partition_by("term")
+    places = _name_rows(ax, [*(part["term"][0] for part in parts), "best shadow"])
+    values = [*(part["importance"] for part in parts), best_shadow]
+    style: dict[str, Any] = {"widths": 0.9, "showfliers": False, "medianprops": {"color": "black"}}
+    drawn = ax.boxplot(
+        values, positions=places, orientation="horizontal", patch_artist=True, manage_ticks=False, **style
+    )
+    colours = {"selected": BLUE, "undecided": "#f0e442", "rejected": ORANGE, "shadow": GREY}
+    decisions = [*(part["decision"][0] for part in parts), "shadow"]
+    for place, (box, decision) in enumerate(zip(drawn["boxes"], decisions, strict=True)):
+        box.set(facecolor=colours[decision], label=decision if decisions.index(decision) == place else None)
+    return _finish(ax, "scaled permutation importance")
+
+
+def effects(ax: Axes, rows: list[tuple], ratio: str | None, level: float) -> Axes:
+    """Each row is a name, a coefficient and its interval."""
+    places = _name_rows(ax, [row[0] for row in rows])
+    middle, low, high = np.array([row[1:] for row in rows]).reshape(-1, 3).T
+    if ratio:
+        middle, low, high = np.exp(np.clip([middle, low, high], -20, 20))
+        ax.set_xscale("log")
+        ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+    ax.hlines(places, low, high, color=BLUE)
+    ax.plot(middle, places, "s", color=BLUE)
+    ax.axvline(1 if ratio else 0, color="black", linewidth=0.6)
+    return _finish(ax, f"{ratio or 'effect'}, with its {100 * level:g}% interval")
+
+
+def contributions(ax: Axes, table: pl.DataFrame, ratio: str | None) -> Axes:
+    """A waterfall, from the intercept to the prediction."""
+    names = [
+        term if kind in ("rule", "intercept") else f"{variable} (taken as {digits.significant(value)})"
+        for term, kind, variable, value in table["term", "kind", "variable", "value"].iter_rows()
+    ]
+    places, steps = _name_rows(ax, [*names, "total"]), table["contribution"].to_numpy()
+    ax.barh(places[:-1], steps, 0.9, np.cumsum(steps) - steps, color=np.where(steps > 0, ORANGE, BLUE).tolist())
+    ax.barh(places[-1], steps.sum(), 0.9, color=GREY)
+    ax.use_sticky_edges = False
+    ax.axvline(0, color="black", linewidth=0.6)
+    return _finish(ax, f"log {ratio.removesuffix(' ratio')}" if ratio else "prediction")

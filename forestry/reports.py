@@ -1,0 +1,82 @@
+"""`write_report`."""
+
+import base64
+import html
+import io
+import os
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import version
+from pathlib import Path
+
+from forestry.errors import ForestryError
+from forestry.models.forest import Forest
+from forestry.models.rule_model import RuleFit
+from forestry.models.selection import Selection
+from forestry.report import methods
+from forestry.report.render import Section, as_html
+
+_STYLE = """
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #222 }
+h4 { font-size: 1.15em; margin: 1.6em 0 .4em } p { margin: .3em 0; overflow-wrap: anywhere }
+table { border-collapse: collapse; margin: .5em 0; font-variant-numeric: tabular-nums }
+th { border-bottom: 1px solid #222; text-align: left } td, th { padding: .15em .7em; vertical-align: top; white-space: nowrap }
+td:first-child { white-space: normal; overflow-wrap: anywhere } img { width: 29em; max-width: 100% }
+"""
+
+
+def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -> None:
+    """One HTML file with the summary, plots and a methods paragraph. It holds no row of the data. Needs matplotlib."""
+    if not isinstance(model, Forest | RuleFit | Selection):
+        raise ForestryError(f"A report needs a fitted model with its training rows, not a {type(model).__name__}.")
+    summary, (paragraph, figures) = model.summary(), _contents(model)
+    paragraph += f" The analysis used forestry {version('forestry')}: {summary.sections[0].notes[1]}."
+    closing = [Section("Methods", notes=[paragraph]), Section("References", notes=methods.references(paragraph))]
+    head = f'<meta charset="utf-8"><title>{html.escape(summary.sections[0].title)}</title><style>{_STYLE}</style>'
+    images = "".join(_image(*figure) for figure in figures.items())
+    body = f"{as_html(summary.sections)}\n{'<h4>Plots</h4>' * bool(images)}{images}\n{as_html(closing)}"
+    try:
+        Path(path).write_text(
+            f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n', "utf-8"
+        )
+    except OSError as error:
+        raise ForestryError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Callable]]:
+    from forestry import plots
+
+    if isinstance(model, Selection):
+        plot = {"boruta": plots.boruta, "backward": plots.selection_path, "recursive": plots.selection_path}.get(
+            model.method
+        )
+        return methods.selection(model.method), {"Selection": partial(plot, model)} if plot else {}
+    figures: dict[str, Callable] = {}
+    if isinstance(model, Forest):
+        permutable = model._design.clusters is None and model._design.weights is None
+        figures["Importance"] = partial(plots.importance, model, refits=20 * permutable)
+        figures["Performance by number of trees"] = partial(plots.error_by_trees, model)
+        figures |= {"Survival by risk": partial(plots.survival, model)} if model.task == "survival" else {}
+    elif model.task != "survival" and len(model.rules):
+        figures["Effects, by sample splitting"] = partial(plots.rule_effects, model)
+    if model.classes:
+        figures |= {"ROC curve": partial(plots.roc, model), "Calibration": partial(plots.calibration, model)}
+    for term in model.importance().head(2)["term"]:
+        if (
+            model._encoding.levels[model._design.indexes[term]] in range(2, 30)
+            or not model._encoding.nominal[model._design.indexes[term]]
+        ):
+            figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
+    is_forest = isinstance(model, Forest)
+    return methods.forest(model._options.split, model._options.screen) if is_forest else methods.RULES, figures  # type: ignore[union-attr]
+
+
+def _image(title: str, draw: Callable) -> str:
+    from matplotlib.figure import Figure
+
+    figure, buffer = Figure((6, 4.6), layout="constrained"), io.BytesIO()
+    draw(ax=figure.subplots()).set_title(title, wrap=True, parse_math=False, fontsize="medium")
+    figure.savefig(buffer, format="png", dpi=130)
+    return (
+        f'<img alt="{html.escape(title)}" src="data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}">'
+    )

@@ -1,0 +1,98 @@
+"""Agreement with stored results from R (tests/r/peers.R)."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import value
+
+import forestry
+from forestry.engine.records import new_target
+from forestry.statistics.performance import mean_concordance
+from forestry.statistics.rules.candidates import Candidates
+from forestry.statistics.rules.lasso import Lasso
+from forestry.statistics.rules.losses import Cox, Multinomial
+
+R = json.loads((Path(__file__).parent / "r" / "peers.json").read_text())
+DATA, NAMES = pl.DataFrame(R["data"], strict=False), ["a", "b", "flag", "noise", "proxy"]
+SURVIVAL = new_target(DATA["time"].to_numpy(), events=DATA["status"].to_numpy() * 1.0)
+
+
+def grow(response, **options):
+    return forestry.fit(
+        f"{response} ~ {' + '.join(NAMES)}", DATA, **{"trees": 4000, "mtry": 2, "min_leaf": 5} | options
+    )
+
+
+def like_ranger(response, **options):
+    return grow(
+        response,
+        **({"split": "gini", "votes": True, "min_leaf": 1} if response == "class" else {"split": "variance"}),
+        **options,
+    )
+
+
+def assert_close(tables, expected, tolerance):
+    """As a share of the largest score."""
+    found = np.mean([[value(table, name) for name in NAMES] for table in tables], axis=0)
+    assert found == pytest.approx(expected, abs=tolerance * max(expected))
+
+
+@pytest.mark.parametrize("response", ["number", "class"])
+def test_ranger(response):
+    forest, expected = like_ranger(response), R["ranger"][response]
+    assert_close([forest.importance()], expected["permutation"], 0.07)
+    assert_close([forest.importance("impurity")], expected["impurity"], 0.05)
+    assert_close([forest.importance(scaled=True)], expected["scaled"], 0.06)
+    by_row = forest.importance(by="row").to_numpy().mean(axis=1) * 0.368  # ranger divides by all trees
+    assert np.corrcoef(by_row, expected["by_row"])[0, 1] > 0.98
+    assert by_row.std() == pytest.approx(np.std(expected["by_row"]), rel=0.05)
+    corrected = [like_ranger(response, trees=500, seed=seed).importance("corrected_impurity") for seed in range(20)]
+    assert_close(corrected, expected["corrected_impurity"], 0.08)
+    halves = [like_ranger(response, trees=500, seed=seed, replace=False, sample_share=0.632) for seed in range(20)]
+    assert_close([forest.importance("holdout") for forest in halves], expected["holdout"], 0.1)
+
+
+def test_ranger_on_survival():
+    forest, expected = grow("Surv(time, status)", split="logrank", min_leaf=1), R["ranger"]["survival"]
+    assert_close([forest.importance()], expected["permutation"], 0.15)
+    assert value(forest.performance(), "c_index") == pytest.approx(expected["c_index"], abs=0.015)
+
+
+@pytest.mark.parametrize("measure", ["permutation", "routing", "conditional"])
+def test_party(measure):
+    assert_close([grow("number", min_leaf=8, sample_share=0.632).importance(measure)], R["party"][measure], 0.12)
+
+
+def test_the_c_index_equals_that_of_survival():
+    risks = (DATA["a"] + 0.6 * DATA["b"] + DATA["flag"]).round().to_numpy()
+    assert mean_concordance(SURVIVAL, risks[:, None]) == pytest.approx(R["c_index"], abs=1e-6)
+
+
+def test_trees_that_cannot_split_give_the_nelson_aalen_curve():
+    frame = DATA.with_columns(x=pl.int_range(200) == 0)
+    forest = forestry.fit("Surv(time, status) ~ x", frame, trees=3, min_leaf=5, sample_share=1 - 1e-9)
+    assert forest.predict_survival(frame[:1], times=[20, 1, 5]).row(0) == pytest.approx(
+        np.array(R["curve"])[[2, 0, 1]], abs=1e-6
+    )
+
+
+def lasso_path(loss):
+    x = DATA[NAMES].to_numpy().T
+    columns = Candidates(
+        [], np.zeros((25, 0), np.uint8), x - x.mean(axis=1, keepdims=True), x.mean(axis=1), np.ones(5), np.ones(5)
+    )
+    return Lasso(columns, loss, tolerance=1e-22).path(R["glmnet"]["lambda"])
+
+
+def test_the_cox_path_equals_glmnet():
+    for fit, expected in zip(lasso_path(Cox(SURVIVAL)), R["glmnet"]["cox"], strict=True):
+        assert np.bincount(fit.terms[1:], fit.coefficients[1:], 5) == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_multinomial_path_equals_glmnet():
+    loss = Multinomial(new_target(DATA["many"].to_numpy() * 1.0, classes=3))
+    for fit, expected in zip(lasso_path(loss), R["glmnet"]["multinomial"], strict=True):
+        assert loss.mean(fit.link(fit.coefficients)) == pytest.approx(loss.mean(np.array(expected)), abs=1e-4)

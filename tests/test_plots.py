@@ -1,0 +1,80 @@
+import io
+import re
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import value
+from matplotlib.figure import Figure
+
+import forestry
+from forestry import ForestryError, plots
+
+ODD = r"$\frac{ <script> a|b_c & β 100%"
+
+
+@pytest.fixture(scope="module")
+def odd(heart):
+    return heart.rename({"thal": ODD}).with_columns(disease=pl.format("_{}" + "<b>$", "disease"))
+
+
+def drawn(plot, *arguments, **options):
+    ax = Figure(layout="constrained").subplots()
+    assert plot(*arguments, ax=ax, **options) is ax
+    ax.figure.savefig(io.BytesIO())
+    return ax
+
+
+def names(ax):
+    return [label.get_text().replace("\n", " ").replace(r"\$", "$") for label in ax.get_yticklabels()]
+
+
+def test_forest_plots_show_the_tables_figures(odd):
+    forest = forestry.fit("disease ~ .", odd, trees=100)
+    assert names(drawn(plots.importance, forest, refits=3)) == forest.importance()["term"].to_list()
+    assert ODD in names(drawn(plots.measures, forest))
+    x, y = drawn(plots.roc, forest).lines[-1].get_data()
+    assert np.trapezoid(y, x) == pytest.approx(value(forest.performance(), "auc"), abs=1e-4)
+    assert np.mean(drawn(plots.calibration, forest).lines[-1].get_ydata()) == pytest.approx(139 / 303, abs=0.01)
+    assert drawn(plots.error_by_trees, forest).lines[0].get_ydata()[-1] == value(forest.performance(), "error_rate")
+    assert names(drawn(plots.partial_dependence, forest, ODD))[-1] == "missing"
+    assert len(drawn(plots.partial_dependence, forest, ["age", ODD]).lines) == 4
+    with pytest.raises(ForestryError, match="for a Selection"):
+        plots.boruta(forest)
+
+
+def test_survival_curves_fall_in_order_of_risk():
+    forest = forestry.fit("Surv(time, status) ~ .", forestry.datasets.load("gbsg2"), trees=100)
+    low, middle, high = (line.get_ydata()[60] for line in drawn(plots.survival, forest).lines)
+    assert 1 > low > middle > high > 0
+
+
+def test_selection_and_rule_plots(odd):
+    backward, boruta = (
+        forestry.select("disease ~ .", odd, method=method, trees=30) for method in ("backward", "boruta")
+    )
+    assert drawn(plots.selection_path, backward).lines[1].get_xdata()[0] == len(backward.selected)
+    assert names(drawn(plots.boruta, boruta))[-1] == "best shadow"
+    model = forestry.rulefit("disease ~ .", odd)
+    assert len(names(drawn(plots.rule_effects, model))) == model.significance()["p_value"].count()
+    total = drawn(plots.explanation, model, odd[1]).patches[-1].get_width()
+    assert 1 / (1 + np.exp(-total)) == pytest.approx(model.predict_proba(odd[1])[0, 1])
+
+
+@pytest.mark.parametrize("fitter", [forestry.fit, forestry.rulefit, forestry.select])
+def test_a_report_is_one_file_in_which_names_stay_text(tmp_path, odd, fitter):
+    forestry.write_report(fitter("disease ~ .", odd), tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
+    assert "References" in page and not re.search(r'(src|href)="(?!data:)', page)
+    assert ("<img" in page) == (fitter is not forestry.select)
+
+
+def test_names_stay_text_in_markdown_and_latex(odd):
+    summary = forestry.fit("disease ~ .", odd, trees=50).summary()
+    for result in (summary, summary.importance):
+        assert r"\$\\frac{ \<script\> a\|b\_c \& β 100%" in forestry.to_markdown(result)
+        assert (
+            r"\$\textbackslash{}frac\{ \textless{}script\textgreater{} a\textbar{}b\_c \& $\beta$ 100\%"
+            in forestry.to_latex(result)
+        )

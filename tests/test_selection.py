@@ -1,0 +1,71 @@
+import numpy as np
+import polars as pl
+import pytest
+from helpers import value
+
+import forestry
+from forestry import ForestryError
+from forestry.statistics.selection import METHODS
+from forestry.statistics.selection.validation import _weigh
+
+SIGNALS = {"column_0", "column_1", "column_2"}
+
+
+@pytest.fixture
+def planted(rng):
+    x = rng.normal(size=(200, 30))
+    return pl.DataFrame(x).with_columns(y=x[:, :3].sum(axis=1) + 0.5 * rng.normal(size=200) > 0)
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_each_method_finds_planted_variables(planted, method):
+    selection = forestry.select("y ~ .", planted, method=method, trees=100)
+    assert SIGNALS <= set(selection.selected) and len(selection.selected) < 12
+    assert len(selection.table) == 30 and selection.table["selected"].sum() == len(selection.selected)
+    assert len(selection.forest.predict(planted[selection.selected])) == 200
+
+
+def test_the_optimistic_error_is_never_shown(planted):
+    selection = forestry.select("y ~ .", planted, trees=100)
+    for call in ("performance", "predict", "summary", "significance", "confusion", "rulefit", "performance_by_trees"):
+        with pytest.raises(ForestryError, match="optimistic"):
+            getattr(selection.forest, call)()
+    assert selection.summary().performance.equals(selection.validate())
+    assert set(selection.frequency().filter(frequency=1)["term"]) == SIGNALS
+    tests = forestry.fit("y ~ .", planted, trees=100).significance()
+    assert selection.table.sort("term")["p_adjusted"].equals(tests.sort("term")["p_adjusted"])
+
+
+@pytest.mark.parametrize("validation", ["cv", "632+"])
+def test_on_noise_the_validated_error_is_at_chance(rng, validation):
+    honest, optimistic = [], []
+    for _ in range(8):
+        frame = pl.DataFrame(rng.normal(size=(40, 300))).with_columns(y=np.arange(40) % 2)
+        selection = forestry.select("y ~ .", frame, method="backward", trees=60)
+        honest.append(value(selection.validate(validation, resamples=8), "error_rate"))
+        optimistic.append(selection.path["optimistic_loss"].min())
+    assert np.mean(optimistic) < 0.25 and np.mean(honest) == pytest.approx(0.5, abs=0.08)
+
+
+def test_none_and_all_are_normal_results(rng, planted):
+    nothing = forestry.select("y ~ .", planted.with_columns(y=rng.permutation(planted["y"])), trees=50)
+    assert nothing.selected == [] and nothing.forest is None and "None stood out" in str(nothing.summary())
+    assert (
+        set(forestry.select("y ~ column_0 + column_1 + column_2", planted, method="boruta", trees=50).selected)
+        == SIGNALS
+    )
+
+
+def test_the_632_plus_weights():
+    assert [_weigh(0.1, 0.1, 0.5), _weigh(0.0, 0.5, 0.5)] == pytest.approx([0.1, 0.5])
+    assert _weigh(0.0, 0.2, 0.5) == pytest.approx(0.632 * 0.2 + 0.2 * 0.368 * 0.632 * 0.4 / (1 - 0.368 * 0.4))
+
+
+def test_bad_options(planted):
+    for options, message in [
+        ({"method": "boruto"}, "'boruta'"),
+        ({"tree": 5}, "'trees'"),
+        ({"method": "boruta", "alpha": 0.1}, "no p-values"),
+    ]:
+        with pytest.raises(ForestryError, match=message):
+            forestry.select("y ~ .", planted, **options)

@@ -1,0 +1,48 @@
+"""Runs the Python blocks of Markdown pages, and writes their output and figures back: `python vignettes/build.py`.
+
+A page is its own source. What follows a block as ```text, and the figure after that, is replaced.
+"""
+
+import contextlib
+import io
+import re
+import sys
+import tempfile
+import warnings
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import polars as pl
+
+ROOT = Path(__file__).resolve().parents[1]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.md"))]
+BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?(?:\n!\[(.*?)\]\(figures/[^\n]*\)\n)?", re.DOTALL)
+TABLES = {"float_precision": 4, "tbl_hide_dataframe_shape": True, "tbl_hide_column_data_types": True}
+
+
+def run_page(page: Path, figures: Path) -> str:
+    """The page with fresh output. Its code runs in a scratch folder."""
+    namespace: dict = {}
+    numbers = iter(range(1, 100))
+
+    def run_block(match: re.Match) -> str:
+        with contextlib.redirect_stdout(io.StringIO()) as output:
+            exec(compile(match[1], str(page), "exec"), namespace)
+        text = f"```python\n{match[1]}```\n" + (f"\n```text\n{output.getvalue()}```\n" if output.getvalue() else "")
+        if plt.get_fignums():
+            name = f"{page.stem}-{next(numbers)}.png"
+            plt.savefig(figures / name, dpi=90)
+            plt.close("all")
+            text += f"\n![{match[2] or 'Figure'}](figures/{name})\n"
+        return text
+
+    plt.switch_backend("agg")
+    layout = pl.Config(**TABLES, tbl_width_chars=110, fmt_str_lengths=110, tbl_cols=12, tbl_rows=20)
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), layout, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "In most of their trees")
+        return BLOCK.sub(run_block, page.read_text("utf-8"))
+
+
+if __name__ == "__main__":
+    for page in [Path(name).resolve() for name in sys.argv[1:]] or PAGES:
+        page.write_text(run_page(page, ROOT / "vignettes" / "figures"), "utf-8")
