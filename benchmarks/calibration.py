@@ -112,6 +112,7 @@ OTHER_TESTS = {
     "auto": ({}, [NARROW, WIDE]),
     "shadow": ({"method": "shadow"}, [NARROW, WIDE]),
     "altmann": ({"method": "altmann"}, [NARROW, WIDE]),
+    "altmann, chi_square": ({"method": "altmann", "measure": "chi_square"}, [NARROW]),
     "altmann, fitted": ({"method": "altmann", "null": "fitted"}, [NARROW, WIDE]),
     "altmann, maxT": (
         {"method": "altmann", "adjust": "maxt"},

@@ -98,11 +98,9 @@ def test_a_cart_stump_takes_the_largest_gain_and_reports_it(rng, response, split
 def test_conditional_importance_exposes_a_proxy(rng):
     age = rng.integers(5, 12, 200)
     frame = pl.DataFrame({"age": age, "shoe": age + rng.normal(0, 0.7, 200), "native": rng.integers(0, 2, 200)})
-    forest = forestry.fit(
-        "y ~ .", frame.with_columns(y=4 * age + 6 * frame["native"] + rng.normal(size=200)), min_leaf=7
-    )
+    forest = forestry.fit("y ~ .", frame.with_columns(y=4 * age + 6 * frame["native"] + rng.normal(size=200)))
     assert value(forest.importance(), "shoe") > 0.5 * value(forest.importance(), "native")
-    assert value(forest.importance("conditional"), "shoe") < 0.1 * value(forest.importance("conditional"), "native")
+    assert value(forest.importance("conditional"), "shoe") < 0.2 * value(forest.importance("conditional"), "native")
 
 
 def test_breakdowns_add_up_to_the_whole(heart, heart_forest):

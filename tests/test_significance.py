@@ -70,7 +70,9 @@ def test_the_refitting_tests_find_a_signal_and_keep_their_level(rng, options):
         assert table["term"][0] == "signal" and table["p_value"][0] < 0.05
         assert ((table["smallest_p"] > 0) & (table["p_value"] >= table["smallest_p"])).all()
         assert table["p_adjusted"].is_between(table["p_value"], 1).all()
-        p_values += table["p_value"][1:].to_list()
+        if options.get("measure") == "chi_square":  # which holds only under Altmann's own null, of no signal at all
+            table = forestry.fit("y ~ .", frame.drop("signal"), trees=40).significance(**options)
+        p_values += table.filter(pl.col("term") != "signal")["p_value"].to_list()
     assert np.mean(np.array(p_values) <= 0.05) < 0.16 and np.mean(p_values) > 0.4
 
 

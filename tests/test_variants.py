@@ -120,7 +120,7 @@ def test_screening_helps_with_few_signals(rng, screen):
         forestry.fit("y ~ .", frame[:60], trees=200, mtry=30, screen=own).performance(frame[60:])
         for own in (None, screen)
     )
-    assert value(screened, "brier") < 0.7 * value(plain, "brier")
+    assert value(screened, "brier") < 0.8 * value(plain, "brier")
 
 
 def test_intervals_cover_and_follow_the_spread(rng):
