@@ -135,7 +135,8 @@ def own_test(frame: pl.DataFrame, seed: int, trees: int | None = None, **options
 def ranger_test(frame: pl.DataFrame, seed: int, method: str) -> pl.DataFrame:
     importance = "impurity_corrected" if method == "janitza" else "permutation"
     script = f"""set.seed({seed}); f <- ranger::ranger(y ~ ., d, num.trees=200, importance='{importance}')
-        p <- ranger::importance_pvalues(f, '{method}', formula=y ~ ., data=d)[, 2]; cat('\\n', p, p.adjust(p, 'BH'))"""
+        p <- ranger::importance_pvalues(f, '{method}', formula=y ~ ., data=d)[, 2]
+        cat('\\n', p, p.adjust(p, 'BH'))"""
     p_values, adjusted = np.split(np.array(run_r(script, frame.cast({"y": pl.String}).fill_nan(None))), 2)
     return pl.DataFrame({"term": frame.columns[1:], "p_value": p_values, "p_adjusted": adjusted})
 
@@ -176,9 +177,7 @@ def rule_inference(sets: int = 150) -> None:
         }[family]
         return pl.DataFrame({"y": y, "a": a, "b": b, "c": c, "d": d})
 
-    print(
-        "\n| Family | Terms tested | Covered by the 95% interval | Forced noise term rejected at 0.05 |\n|---|---|---|---|"
-    )
+    print("\n| Family | Terms | In the 95% interval | Noise term with p ≤ 0.05 |\n|---|---|---|---|")
     for family in ("normal", "binomial", "poisson"):
         rng, covered, rejected = np.random.default_rng(0), [], []
         fresh = make(rng, 20_000, family)

@@ -60,7 +60,8 @@ def measure(name: str) -> None:
 
 if __name__ == "__main__":
     print(
-        "| Job | Shape | Trees | Fit, s | Importance, s | Data as float64, MB | Model, MB | Peak of the fit, MB | Whole process, MB |"
+        "| Job | Shape | Trees | Fit, s | Importance, s "
+        "| Data as float64, MB | Model, MB | Peak of the fit, MB | Whole process, MB |"
     )
     print("|---" * 9 + "|", flush=True)
     for name in sys.argv[1:] or SHAPES | LARGE:

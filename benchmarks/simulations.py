@@ -123,7 +123,5 @@ if __name__ == "__main__":
     print("| Design | Claim | Figures | Holds |\n|---|---|---|---|")
     for simulation in SIMULATIONS:
         for words, figures, holds in simulation(np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 300):
-            print(
-                f"| {simulation.__name__} | {words} | {', '.join(f'{x:.2f}' for x in figures)} | {'yes' if holds else 'NO'} |",
-                flush=True,
-            )
+            shown = ", ".join(f"{figure:.2f}" for figure in figures)
+            print(f"| {simulation.__name__} | {words} | {shown} | {'yes' if holds else 'NO'} |", flush=True)

@@ -84,7 +84,8 @@ def real_jobs(sets: dict[str, pl.DataFrame]) -> Iterator[Job]:
 
     trial = simulate(SHAPES["clinical"]).with_columns(time=(pl.col("x0") + pl.col("x29")).exp()).drop("x29")
     own = partial(forestry.fit, "Surv(time, y) ~ .", trial, trees=50, mtry=5, min_leaf=LEAF, threads=THREADS)
-    peer = f"ranger::ranger(survival::Surv(time, y) ~ ., d, num.trees=50, mtry=5, min.bucket={LEAF}, num.threads={THREADS})"
+    settings = f"num.trees=50, mtry=5, min.bucket={LEAF}, num.threads={THREADS}"
+    peer = f"ranger::ranger(survival::Surv(time, y) ~ ., d, {settings})"
     yield Job("survival, clinical", lambda: own().performance(), "ranger", peer, trial)
 
     permuting = ranger("importance='permutation'")

@@ -1,4 +1,4 @@
-"""scikit-learn estimators, for `Pipeline` and `GridSearchCV`. Their options are those of `fit`, `rulefit` and `select`."""
+"""scikit-learn estimators, for `Pipeline` and `GridSearchCV`."""
 
 from collections.abc import Callable
 from typing import Any, ClassVar, Self

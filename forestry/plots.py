@@ -26,10 +26,13 @@ def _axes(ax: Axes | None, model: Any, kind: type) -> Axes:
 
 
 def importance(forest: Forest, *, top: int = 20, refits: int = 20, ax: Axes | None = None) -> Axes:
-    """Permutation importance, against what it reaches in `refits` forests on a permuted response (0 for none)."""
+    """Permutation importance, against what it reaches in `refits` forests on a permuted response.
+
+    With refits=0 there are none, nor with clusters or weights, which a permutation would not respect.
+    """
     ax = _axes(ax, forest, Forest)
     table = forest.significance().head(options.whole_number("top", top, 1, 200))
-    if refits:
+    if refits and forest._design.clusters is None and forest._design.weights is None:
         table = table.join(
             forest.significance("altmann", refits=refits)["term", "null_95"], on="term", maintain_order="left"
         )

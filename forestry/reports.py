@@ -20,7 +20,8 @@ _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #222 }
 h4 { font-size: 1.15em; margin: 1.6em 0 .4em } p { margin: .3em 0; overflow-wrap: anywhere }
 table { border-collapse: collapse; margin: .5em 0; font-variant-numeric: tabular-nums }
-th { border-bottom: 1px solid #222; text-align: left } td, th { padding: .15em .7em; vertical-align: top; white-space: nowrap }
+th { border-bottom: 1px solid #222; text-align: left }
+td, th { padding: .15em .7em; vertical-align: top; white-space: nowrap }
 td:first-child { white-space: normal; overflow-wrap: anywhere } img { width: 29em; max-width: 100% }
 """
 
@@ -53,8 +54,7 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
         return methods.selection(model.method), {"Selection": partial(plot, model)} if plot else {}
     figures: dict[str, Callable] = {}
     if isinstance(model, Forest):
-        permutable = model._design.clusters is None and model._design.weights is None
-        figures["Importance"] = partial(plots.importance, model, refits=20 * permutable)
+        figures["Importance"] = partial(plots.importance, model)
         figures["Performance by number of trees"] = partial(plots.error_by_trees, model)
         figures |= {"Survival by risk": partial(plots.survival, model)} if model.task == "survival" else {}
     elif model.task != "survival" and len(model.rules):

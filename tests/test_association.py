@@ -32,7 +32,7 @@ def _statistic(column, nominal, target, rows, scores, tally, sums):
 def statistic(codes, nominal, y, outputs, weights=None):
     n = len(y)
     target = new_target(np.array(y, float), weights and np.array(weights, float), classes=outputs * (outputs > 1))
-    scratch = new_scores(n, outputs, True), new_tally(255, outputs), np.empty((3, outputs))
+    scratch = new_scores(n, outputs, True), new_tally(n, 255, outputs), np.empty((3, outputs))
     return _statistic(np.array(codes, np.uint8), nominal, target, np.arange(n, dtype=np.uint32), *scratch)
 
 

@@ -9,8 +9,8 @@ import pytest
 from helpers import RESPONSES, noise, slow_goes_right, slow_leaf, value
 
 import forestry
-from forestry.engine.perturbation import by_permutation
 from forestry.engine.anatomy import split_depths
+from forestry.engine.perturbation import by_permutation
 from forestry.engine.sampling import sampled_rows
 from forestry.statistics.performance import as_outputs
 

@@ -42,8 +42,8 @@ def test_calls_from_several_threads(heart, heart_forest):
 
 
 def test_the_import_needs_no_writable_cache():
-    code = "import numba.core.caching as c; c.CacheImpl._locator_classes = []; import forestry; print(forestry.fit.__name__)"
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "fit\n"
+    code = "import numba.core.caching as c; c.CacheImpl._locator_classes = []; import forestry; print(1)"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "1\n"
 
 
 def importance_in_child(heart):

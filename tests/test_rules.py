@@ -12,11 +12,11 @@ from hypothesis import strategies as st
 import forestry
 from forestry import ForestryError
 from forestry.engine.records import new_target
-from forestry.statistics.rules.losses import FAMILIES
 from forestry.statistics.folds import deal_folds
 from forestry.statistics.rules.candidates import build_candidates
-from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.lasso import Lasso
+from forestry.statistics.rules.losses import FAMILIES
+from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.terms import Range, Rule, linear_terms
 
 
@@ -177,9 +177,14 @@ def test_forced_terms_stay(heart):
         "disease ~ .", heart, force=["cholesterol", "rest_ecg", "age > 60 AND sex = 'male'"], max_terms=7
     )
     terms = model.rules["term"].to_list()
-    assert {"cholesterol", "rest_ecg IN ('ST-T abnormal')", "(age > 60 AND sex = 'male')"} < set(terms)
+    assert {"cholesterol", "rest_ecg IN ('ST-T abnormal')", "age > 60 AND sex IN ('male')"} < set(terms)
     assert len(set(terms)) == len(terms) <= 7
-    for force, message in [("agee", "Did you mean 'age'"), ("disease = 'absent'", "neither"), ("age + 1", "neither")]:
+    for force, message in [
+        ("agee", "Did you mean 'age'"),
+        ("disease = 'absent'", "neither"),
+        ("age + 1", "neither"),
+        ("age > 60 OR sex = 'male'", "neither"),
+    ]:
         with pytest.raises(ForestryError, match=message):
             forestry.rulefit("disease ~ .", heart, force=force)
 
@@ -234,3 +239,36 @@ def test_rules_from_a_forest(heart_forest):
     model = heart_forest.rulefit(max_terms=6)
     assert 0 < len(model.rules) <= 6 and value(model.performance(), "auc") > 0.84
     assert model.path.filter("chosen")["terms"].item() == len(model.rules)
+
+
+@pytest.mark.parametrize(
+    ("force", "term"),
+    [
+        ("missing > 0.123", "NULLIF(missing, CAST('NaN' AS REAL)) > 0.123"),
+        ("binary >= 1 AND continuous BETWEEN 0 AND 0.75", "continuous > 0 AND continuous <= 0.75 AND binary > 0"),
+        ("levels = 'level 3' OR levels IS NULL", "levels IN ('level 3') OR levels IS NULL"),
+    ],
+)
+def test_a_forced_rule_is_a_rule_on_the_real_variables(rng, force, term):
+    frame = noise(rng, 300).fill_nan(None)
+    frame = frame.with_columns(y=5 * pl.sql_expr(force).fill_null(False).cast(int) + rng.normal(size=300))
+    model = forestry.rulefit("y ~ .", frame.with_columns(pl.col("missing").fill_null(np.nan)), force=force)
+    assert model.rules["term"].to_list() == [term]
+    assert np.ptp(model.partial_dependence(model.importance()["term"][0])["prediction"].to_numpy()) > 1
+
+
+@pytest.mark.parametrize("design", ["clusters", "weights"])
+def test_split_sample_tests_keep_their_level_when_few_units_count(rng, design):
+    p_values, site = [], np.arange(160) // 10
+    for _ in range(40):
+        shared = rng.normal(size=(16, 3))[site] * (design == "clusters")
+        frame = pl.DataFrame(3 * shared + rng.normal(size=(160, 3)), ["y", "a", "b"])
+        role = {"clusters": site} if design == "clusters" else {"weights": np.exp(1.5 * rng.normal(size=160))}
+        model = forestry.rulefit("y ~ .", frame, force=["a", "b"], terms="linear", candidates=1, **role)
+        p_values += model.significance()["p_value"].to_list()
+    assert np.mean(np.array(p_values) < 0.05) < 0.08
+
+
+def test_an_empty_model_has_an_auc_of_a_half(rng):
+    model = forestry.rulefit("y ~ a", {"a": rng.normal(size=60), "y": np.arange(60) < 7})
+    assert model.rules.is_empty() and value(model.performance(), "auc") == 0.5

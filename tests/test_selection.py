@@ -20,7 +20,7 @@ def planted(rng):
 @pytest.mark.parametrize("method", METHODS)
 def test_each_method_finds_planted_variables(planted, method):
     selection = forestry.select("y ~ .", planted, method=method, trees=100)
-    assert SIGNALS <= set(selection.selected) and len(selection.selected) < 12
+    assert set(selection.selected) >= SIGNALS and len(selection.selected) < 12
     assert len(selection.table) == 30 and selection.table["selected"].sum() == len(selection.selected)
     assert len(selection.forest.predict(planted[selection.selected])) == 200
 
@@ -69,3 +69,18 @@ def test_bad_options(planted):
     ]:
         with pytest.raises(ForestryError, match=message):
             forestry.select("y ~ .", planted, **options)
+
+
+def test_class_weights_do_not_enter_the_validated_scores(planted):
+    frame = planted.with_columns(y=pl.col("column_0") > 1)
+    table = forestry.select("y ~ .", frame, method="minimal_depth", balance="weights", trees=20).validate(resamples=3)
+    assert value(table, "error_rate", "baseline") == pytest.approx(frame["y"].mean())
+
+
+def test_edge_cases(planted, tmp_path):
+    forestry.select("y ~ .", planted, mtry=20, trees=30).save(tmp_path / "selection")
+    assert forestry.load(tmp_path / "selection").forest.mtry == 3
+    assert forestry.select("y ~ column_0", planted, method="minimal_depth").selected == ["column_0"]
+    site = np.arange(200) // 20  # the fold without the first has one class
+    one_site = forestry.select("y ~ .", planted.with_columns(y=site == 0), clusters=site, method="recursive", trees=10)
+    assert value(one_site.validate(), "sensitivity") == 0

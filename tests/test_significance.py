@@ -1,6 +1,7 @@
 import numpy as np
 import polars as pl
 import pytest
+from calibration import study
 from helpers import KINDS, RESPONSES, noise, value
 from scipy import stats
 
@@ -96,3 +97,9 @@ def test_z_says_that_it_is_no_test(heart_forest):
     with pytest.warns(ForestryWarning, match="not a valid test"):
         assert "not a valid test" in " ".join(str(heart_forest.summary("z")).split())
         assert set(heart_forest.significance("z")["note"]) == {"not a valid test"}
+
+
+def test_correlated_noise_keeps_its_level_among_many_rows_with_heavy_tails(rng):
+    frame = study(rng, "heavy", 30_000, 10, signals=2, mixed=False)
+    table = forestry.fit("y ~ .", frame, trees=60).significance()
+    assert set(table.filter(pl.col("p_value") < 0.005)["term"]) == {"signal 0", "signal 1"}

@@ -17,7 +17,7 @@ import polars as pl
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.md"))]
 BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?(?:\n!\[(.*?)\]\(figures/[^\n]*\)\n)?", re.DOTALL)
-TABLES = {"float_precision": 4, "tbl_hide_dataframe_shape": True, "tbl_hide_column_data_types": True}
+TABLES = {"tbl_hide_dataframe_shape": True, "tbl_hide_column_data_types": True}
 
 
 def run_page(page: Path, figures: Path) -> str:

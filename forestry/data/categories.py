@@ -20,7 +20,7 @@ class Categories:
         return self.levels.filter(pl.col("variable") == variable)["label"]
 
     def encode(self, values: pl.DataFrame, variables: Array, unseen: Array, codes: Array) -> dict[int, str]:
-        """Fill `codes`, a row for each of `variables`, giving variable j's new levels `unseen[j]`. Returns one such level for each."""
+        """Fill a row of `codes` for each of `variables`. New levels get `unseen[j]`, and one for each j is returned."""
         examples: dict[int, str] = {}
         for block in _column_blocks(values, variables):
             levels = self.levels.filter(pl.col("variable").is_between(block[0], block[-1]))

@@ -4,6 +4,7 @@ import warnings
 from dataclasses import dataclass, fields, replace
 
 import numpy as np
+import polars as pl
 
 from forestry.data.encoding import Encoding, learn_encoding
 from forestry.data.formula import Variables
@@ -69,6 +70,6 @@ def _row_counters(design: Design) -> list[str]:
     """Whole numbers, all different and most of them consecutive."""
     values, encoding, rows = design.values, design.encoding, len(design.y)
     suspects = np.flatnonzero(~design.incomplete & (encoding.levels >= min(rows, 200)) & (rows >= _COUNTER_ROWS))
-    integers = {dtype for dtype in set(map(type, encoding.dtypes)) if dtype.is_integer()}
+    integers = {dtype for dtype in set(map(type, encoding.dtypes)) if issubclass(dtype, pl.datatypes.IntegerType)}
     columns = (values.to_series(j) for j in suspects.tolist() if type(encoding.dtypes[j]) in integers)
     return [c.name for c in columns if c.max() - c.min() < 1.5 * rows and c.n_unique() == rows]  # type: ignore[operator]

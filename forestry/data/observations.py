@@ -120,7 +120,7 @@ def _read_clusters(option: Any, frame: pl.DataFrame, used: Array) -> Array | Non
         raise ForestryError("clusters has labels that differ only in outer spaces. Unify them with str.strip_chars().")
     if clusters.max() + 1 < _FEWEST_CLUSTERS:
         raise ForestryError(
-            f"clusters has {clusters.max() + 1} values; sampling needs {_FEWEST_CLUSTERS}. Use it as a predictor instead."
+            f"clusters has {clusters.max() + 1} values; sampling needs {_FEWEST_CLUSTERS}. Make it a predictor."
         )
     return clusters if clusters.max() + 1 < len(clusters) else None
 

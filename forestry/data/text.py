@@ -6,7 +6,8 @@ from forestry.errors import ForestryError, listing
 
 _DIGITS = r"[-+−(]?[$€£]?\s*[-+−]?(\d[\d.,'’_\s]*|[.,]\d+|inf|infinity)(e[-+]?\d+)?\s*[%$€£)]?"
 _DATE = (
-    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d\d?[- ]?[a-z]{3,9}\.?[- ,]*\d{4}|\d\d?-[a-z]{3}-\d\d"
+    r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.](\d\d|\d{4})|\d\d?[- ]?[a-z]{3,9}\.?[- ,]*\d{4}"
+    r"|\d\d?-[a-z]{3}-\d\d"
     r"|[a-z]{3,9}\.? \d\d?,? \d{4})([ t]\d\d?:\d\d.*)?|\d\d?:\d\d(:\d\d(\.\d+)?)?( ?[ap]m)?|(19|20)\d\d-(0\d|1[012])"
 )
 _BLANK = r"|na|n/a|n\.a\.|nan|null|<na>|#n/a|#[a-z/0]+[!?]|[-–—.?*]+|\\n"
@@ -31,7 +32,8 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
     `levels` has a row per `variable` (an index into `names`) and `label`. A `declared` column was
     made categorical by the user, so its labels are taken as meant.
     """
-    whole_numbers, blanks, notes = [], [], []
+    notes: list[str] = []
+    whole_numbers, blanks = [], []
     for column in _doubtful_columns(levels).iter_rows(named=True):
         name, labels, twins = names[column["variable"]], column["label"], listing(column["twins"], 4)
         if declared[column["variable"]]:

@@ -3,6 +3,7 @@
 import numpy as np
 
 from forestry.engine.records import LEFT, Trees
+from forestry.engine.routing import Visits
 from forestry.runtime.kernels import Array, kernel
 
 
@@ -53,3 +54,30 @@ def _fill_child_sums(trees: Trees, by_leaf: Array, sums: Array) -> None:
                         sums[split, side, column] = by_leaf[start + index + ~below, column]
                     else:
                         sums[split, side, column] = sums[start + below, 0, column] + sums[start + below, 1, column]
+
+
+def visited_paths(trees: Trees, visits: Visits, wanted: Array) -> Array:
+    """(3, passages): split, side and row, each time a visit passes one of the `wanted` splits."""
+    depth = int(split_depths(trees).max(initial=0)) + 1
+    passages = np.empty((3, len(visits.rows) * depth + 1), np.intp)
+    parents = np.full((2, len(trees.leaves)), -1, np.int32)
+    return passages[:, : _list_passages(trees, visits, wanted, parents, passages)]
+
+
+@kernel
+def _list_passages(trees: Trees, visits: Visits, wanted: Array, parents: Array, passages: Array) -> int:
+    """`parents` gets 2 x parent + side, of each split and then of each leaf."""
+    for index in range(len(trees.seeds)):
+        start = trees.split_starts[index]
+        for split in range(start, trees.split_starts[index + 1]):
+            for side in range(2):
+                below = trees.splits[split, LEFT + side]
+                parents[int(below < 0), start + (below if below >= 0 else index + ~below)] = 2 * split + side
+    count = 0
+    for i in range(len(visits.rows)):
+        link = parents[1, visits.leaves[i]]
+        while link >= 0:
+            split = link >> 1
+            passages[0, count], passages[1, count], passages[2, count] = split, link & 1, visits.rows[i]
+            count, link = count + wanted[split], parents[0, split]
+    return count

@@ -100,9 +100,13 @@ class Ensemble:
         batches = blocks(len(self.trees.seeds), _TASK_SIZE / (5 * cost * self.codes.shape[1]))
         return run_tasks(lambda batch: task(self.trees.part(batch)), batches, self.recipe.threads, label)
 
-    def visits(self, trees: Trees, in_bag: bool = False) -> Visits:
-        """Where the rows that these trees left out end up; or those that they were grown on."""
-        return visit(trees, self.codes, *sampled_rows(self.recipe.sampling, trees.seeds, in_bag))
+    def visits(self, trees: Trees, in_bag: bool = False, among: Array | None = None) -> Visits:
+        """Where the rows that these trees left out end up, or those that they were grown on; `among` masks rows."""
+        starts, rows = sampled_rows(self.recipe.sampling, trees.seeds, in_bag)
+        if among is not None:
+            wanted = np.flatnonzero(among.take(rows))
+            starts, rows = np.searchsorted(wanted, starts), rows[wanted]
+        return visit(trees, self.codes, starts, rows)
 
     def predict(self, codes: Array) -> Array:
         return mean_leaves(self.trees, codes, self.recipe.threads)

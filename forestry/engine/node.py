@@ -26,6 +26,7 @@ class Scores(NamedTuple):
 class Tally(NamedTuple):
     """Sums by code for one variable in one node. All zero between uses."""
 
+    by_row: Array  # uint32 scratch: the variable's codes in the node
     present: Array  # uint32: the codes met
     counts: Array
     weights: Array
@@ -34,13 +35,25 @@ class Tally(NamedTuple):
 
 def new_scores(rows: int, outputs: int, weighted: bool) -> Scores:
     return Scores(
-        np.empty(rows), np.empty(rows), np.empty(outputs, np.int64), *np.empty((2, outputs)), np.zeros(1), weighted
+        np.empty(rows),
+        np.empty(rows),
+        np.empty(outputs, np.int64),
+        np.empty(outputs),
+        np.empty(outputs),
+        np.zeros(1),
+        weighted,
     )
 
 
-def new_tally(levels: int, outputs: int) -> Tally:
+def new_tally(rows: int, levels: int, outputs: int) -> Tally:
     codes = levels + 2
-    return Tally(np.empty(codes, np.uint32), np.zeros(codes, np.int64), np.zeros(codes), np.zeros((outputs, codes)))
+    return Tally(
+        np.empty(rows, np.uint32),
+        np.empty(codes, np.uint32),
+        np.zeros(codes, np.int64),
+        np.zeros(codes),
+        np.zeros((outputs, codes)),
+    )
 
 
 @step
@@ -142,15 +155,18 @@ def summarise_leaf(target: Target, rows: Array, leaf: Array) -> None:
 @step
 def fill_tally(column: Array, levels: int, rows: Array, scores: Scores, groups: int, tally: Tally) -> int:
     """Sum the scores by code, and return how many codes are present. If `is_dense`, they are listed in order."""
+    codes = tally.by_row
+    for i in range(len(rows)):  # a pass of its own, as in `partition`
+        codes[i] = column[rows[i]]
     dense, present, start = is_dense(levels, len(rows)), 0, np.uint64(0)
     for group in range(groups):
         end, sums = np.uint64(scores.group_ends[group]), tally.sums[group]
         if dense:
             for i in range(start, end):
-                _add_row(tally, sums, column[rows[i]], scores, i)
+                _add_row(tally, sums, codes[i], scores, i)
         else:
             for i in range(start, end):
-                code = tally.present[np.uint64(present)] = column[rows[i]]
+                code = tally.present[np.uint64(present)] = codes[i]
                 present += tally.counts[code] == 0
                 _add_row(tally, sums, code, scores, i)
         start = end
@@ -167,7 +183,7 @@ def is_dense(levels: int, rows: int) -> bool:
 
 
 @step
-def _add_row(tally: Tally, sums: Array, code: int, scores: Scores, i: np.uint64) -> None:
+def _add_row(tally: Tally, sums: Array, code: int, scores: Scores, i: int) -> None:
     tally.counts[code] += 1
     sums[code] += scores.values[i]
     if scores.weighted:

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.anatomy import split_depths
 from forestry.engine.records import LEFT, VARIABLE, Trees
-from forestry.engine.routing import Tree, Visits, child, one_tree
+from forestry.engine.routing import LANES, Tree, Visits, drop_arrived, next_node, one_tree, start_lanes
 from forestry.engine.streams import draw_next, random_bits
 from forestry.runtime.kernels import Array, kernel, step
 
@@ -61,47 +61,55 @@ def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbati
     units = int(perturbation.units.max(initial=0)) + 1
     longest_path = min(int(split_depths(trees).max(initial=0)) + 1, units)
     changes = Changes(*np.empty((3, len(visits.rows) * longest_path + 1), np.int32))
-    last_moved = np.full(units + 1, -1, np.int32)
-    count = _perturb(trees, codes, visits, perturbation, changes, last_moved, tree_streams(trees.seeds, 1))
+    work = np.full(units + 1, -1, np.int32), np.empty(LANES, np.uint32), tree_streams(trees.seeds, 1)
+    count = _perturb(trees, codes, visits, perturbation, changes, work)
     return Changes(*(column[:count] for column in changes))
 
 
 @kernel
 def _perturb(
-    trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, last_moved: Array, streams: Array
+    trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, work: tuple[Array, Array, Array]
 ) -> int:
-    count = 0
+    (last_moved, active, streams), count = work, 0
     for index in range(len(trees.seeds)):
         tree, first_split, stream = one_tree(trees, index), trees.split_starts[index], streams[index:]
         own = Perturbation(
             how.units[first_split:], how.donors, how.donor_lists[first_split:], how.left_shares[first_split:]
         )
-        for i in range(visits.starts[index], visits.starts[index + 1]):
-            row, node, first = visits.rows[i], tree.root, count
+        finished, end = count, visits.starts[index + 1]
+        for i in range(visits.starts[index], end):
+            row, node = visits.rows[i], tree.root
             while node >= 0:
-                unit, variable = own.units[np.uint32(node)], np.uint32(tree.splits[np.uint32(node), VARIABLE])
-                taken, other = child(tree, node, codes[variable, row]), _diverted(tree, node, codes, own, i, stream)
+                unit = own.units[np.uint32(node)]
+                taken, other = next_node(tree, node, codes, row), _diverted(tree, node, codes, own, i, stream)
                 slot = np.uint32(unit - UNTOUCHED)
                 departs = (taken != other) & (last_moved[slot] != i) & (unit != UNTOUCHED)
                 last_moved[slot] = i if departs else last_moved[slot]
                 at = np.uint64(count)  # written in any case, to spare a branch
                 changes.visits[at], changes.splits[at], changes.leaves[at] = i, first_split + node, other
                 count, node = count + departs, taken
-            for change in range(first, count):
-                unit, node = how.units[changes.splits[change]], changes.leaves[change]
-                while node >= 0:
-                    if own.units[np.uint32(node)] == unit:
-                        node = _diverted(tree, node, codes, own, i, stream)
-                    else:
-                        node = child(tree, node, codes[np.uint32(tree.splits[np.uint32(node), VARIABLE]), row])
-                changes.leaves[change] = first_split + index + ~node
+            while finished + (LANES if i + 1 < end else 1) <= count:  # the departures go on together
+                lanes = slice(finished, min(finished + LANES, count))
+                visitors, departures, nodes = changes.visits[lanes], changes.splits[lanes], changes.leaves[lanes]
+                moving = start_lanes(nodes, active)
+                while moving:
+                    for place in range(moving):
+                        lane = active[place]
+                        node, visitor = nodes[lane], np.uint32(visitors[lane])
+                        if own.units[np.uint32(node)] == how.units[np.uint32(departures[lane])]:
+                            nodes[lane] = _diverted(tree, node, codes, own, visitor, stream)
+                        else:
+                            nodes[lane] = next_node(tree, node, codes, visits.rows[visitor])
+                    moving = drop_arrived(nodes, active, moving)
+                for lane in range(len(nodes)):
+                    nodes[lane] = first_split + index + ~nodes[lane]
+                finished += len(nodes)
     return count
 
 
 @step
-def _diverted(tree: Tree, node: int, codes: Array, how: Perturbation, visit: int, stream: Array) -> int:
+def _diverted(tree: Tree, node: int, codes: Array, how: Perturbation, visit: int | np.uint32, stream: Array) -> int:
     split = np.uint32(node)
     if len(how.left_shares):
         return tree.splits[split, LEFT + (random_bits(stream) >= how.left_shares[split] * 2.0**32)]
-    donor = how.donors[np.uint32(how.donor_lists[split]), np.uint64(visit)]
-    return child(tree, node, codes[np.uint32(tree.splits[split, VARIABLE]), donor])
+    return next_node(tree, node, codes, how.donors[np.uint32(how.donor_lists[split]), np.uint64(visit)])

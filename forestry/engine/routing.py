@@ -8,7 +8,7 @@ from forestry.engine.records import LEFT, TEST, VARIABLE, Trees
 from forestry.engine.splits import goes_right
 from forestry.runtime.kernels import Array, kernel, step
 
-_LANES = 256
+LANES = 256
 
 
 class Tree(NamedTuple):
@@ -31,34 +31,50 @@ def one_tree(trees: Trees, tree: int) -> Tree:
 
 
 @step
-def child(tree: Tree, node: int, code: int) -> int:
-    split = tree.splits[np.uint32(node)]
-    return split[np.uint32(LEFT + goes_right(split[TEST], code, tree.level_lists))]
-
-
-@step
 def find_leaves(tree: Tree, codes: Array, rows: Array, nodes: Array, active: Array) -> None:
     """Write the leaf of each of `rows` to `nodes`, as ~leaf.
 
     Many rows descend together, a level at a time, so that the processor overlaps their loads.
     """
-    for first in range(0, len(rows), _LANES):
-        moving = min(_LANES, len(rows) - first)
-        for lane in range(moving):
-            nodes[first + lane], active[lane] = tree.root, first + lane
-        while moving and tree.root == 0:
-            lanes, moving = moving, 0
-            for lane in range(lanes):
-                i = active[lane]
-                variable = np.uint32(tree.splits[np.uint32(nodes[i]), VARIABLE])
-                node = child(tree, nodes[i], codes[variable, rows[i]])
-                nodes[i], active[np.uint64(moving)] = node, i
-                moving += node >= 0
+    for first in range(0, len(rows), LANES):
+        lane_rows, lane_nodes = rows[first : first + LANES], nodes[first : first + LANES]
+        for lane in range(len(lane_rows)):
+            lane_nodes[lane] = tree.root
+        moving = start_lanes(lane_nodes, active)
+        while moving:
+            for place in range(moving):
+                lane = active[place]
+                lane_nodes[lane] = next_node(tree, lane_nodes[lane], codes, lane_rows[lane])
+            moving = drop_arrived(lane_nodes, active, moving)
+
+
+@step
+def next_node(tree: Tree, node: int, codes: Array, row: int) -> int:
+    split = tree.splits[np.uint32(node)]
+    side = goes_right(split[TEST], codes[np.uint32(split[VARIABLE]), row], tree.level_lists)
+    return split[np.uint32(LEFT + side)]
+
+
+@step
+def start_lanes(nodes: Array, active: Array) -> int:
+    for lane in range(len(nodes)):
+        active[lane] = lane
+    return drop_arrived(nodes, active, len(nodes))
+
+
+@step
+def drop_arrived(nodes: Array, active: Array, count: int) -> int:
+    """A pass of its own: a store whose address awaits a slow load holds up every load after it."""
+    moving = 0
+    for place in range(count):
+        lane = active[np.uint64(moving)] = active[place]
+        moving += nodes[lane] >= 0
+    return moving
 
 
 def add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array) -> None:
     """Add every tree's leaf for `rows[i]` to `sums[i]`."""
-    _add_predictions(trees, codes, rows, sums, np.empty(len(rows), np.int32), np.empty(_LANES, np.uint32))
+    _add_predictions(trees, codes, rows, sums, np.empty(len(rows), np.int32), np.empty(LANES, np.uint32))
 
 
 @kernel
@@ -82,7 +98,7 @@ class Visits(NamedTuple):
 def visit(trees: Trees, codes: Array, starts: Array, rows: Array) -> Visits:
     """Send `rows[starts[t] : starts[t + 1]]` down tree t."""
     visits = Visits(starts, rows, np.empty(len(rows), np.int32))
-    _visit(trees, codes, visits, np.empty(_LANES, np.uint32))
+    _visit(trees, codes, visits, np.empty(LANES, np.uint32))
     return visits
 
 

@@ -61,14 +61,14 @@ def draw_sample(sampling: Sampling, stream: Array, counts: Array, rows: Array, i
             draws[i], wanted = take, wanted - take
         for _ in range(wanted):
             draws[np.uint64(random_below(stream, len(draws)))] += 1
-    size = 0
+    size = np.int64(0)
     for i in range(len(sampling.rows)):
         copies = np.int64(counts[sampling.units[i]]) if in_bag else np.int64(counts[sampling.units[i]] == 0)
         rows[np.uint64(size)] = sampling.rows[i]
         for copy in range(1, copies):
             rows[size + copy] = sampling.rows[i]
         size += copies
-    return size
+    return int(size)
 
 
 def sampled_rows(sampling: Sampling, seeds: Array, in_bag: bool) -> tuple[Array, Array]:

@@ -44,7 +44,7 @@ def new_search(predictors: Predictors, target: Target, growth: Growth, rows: int
     levels = int(predictors.levels.max())
     return Search(
         new_scores(rows, target.outputs, growth.criterion == LOGRANK or bool((target.weights != 1).any())),
-        new_tally(levels, target.outputs),
+        new_tally(rows, levels, target.outputs),
         np.zeros(1, np.uint64),
         np.empty_like(growth.variables),
         np.empty((growth.mtry, 2)),

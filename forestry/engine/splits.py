@@ -35,12 +35,13 @@ def goes_right(test: int, code: int, level_lists: Array) -> bool:
 @step
 def partition(rows: Array, column: Array, test: int, level_lists: Array, spill: Array) -> int:
     """Put the rows that go left first, keeping both sides in order, and return their number."""
+    for i in range(len(rows)):  # a pass of its own, so that no store's address awaits a load from the column
+        spill[i] = goes_right(test, column[rows[i]], level_lists)
     left = right = 0
     for i in range(len(rows)):
-        row = rows[i]
+        row, side = rows[i], np.int64(spill[i])
         rows[np.uint64(left)] = spill[np.uint64(right)] = row  # both, to spare a branch
-        side = goes_right(test, column[row], level_lists)
-        left, right = left + 1 - side, right + side
+        left, right = left + 1 - side, right + side  # type: ignore[assignment]
     for i in range(right):
         rows[np.uint64(left + i)] = spill[i]
     return left

@@ -48,8 +48,9 @@ class ImportanceTables:
             columns["given"] = pl.Series(paths, dtype=pl.List(pl.String))
         if "permutable" in columns and len(stuck := np.flatnonzero(columns["permutable"] < 0.5)):
             warn(
-                f"In most of their trees, related variables leave no room to permute {listing([names[j] for j in stuck])}, "
-                "so their conditional importance is near 0. A larger min_leaf gives coarser cells."
+                f"In most of their trees, related variables leave no room to permute "
+                f"{listing([names[j] for j in stuck])}, so their conditional importance is near 0. "
+                "A larger min_leaf gives coarser cells."
             )
         return ranked_table(names, columns)
 

@@ -55,11 +55,8 @@ def _restore(
     design = replay(saved.observed, saved.encoding, threads)
     if isinstance(saved, SavedRules):
         checks.check_rules(saved.fitted.model, variables, design.response.outputs)
-        checks.require([variable in design.varying for variable in saved.variables], "variables")
         source = None if saved.forest is None else _restore(saved.forest, threads)
-        problem = rule_problem(
-            design, saved.settings, saved.family, saved.forced, saved.variables, getattr(source, "_ensemble", None)
-        )
+        problem = rule_problem(design, saved.settings, saved.family, saved.forced, getattr(source, "_ensemble", None))
         return RuleFit(design, problem, saved.seed, threads, saved.fitted, getattr(source, "_saved", None))
     check_options(design, **vars(saved.options))
     if isinstance(saved, SavedSelection):

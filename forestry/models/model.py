@@ -43,6 +43,11 @@ class Model(Predictor):
         """(rows used, outputs), with NaN where there is no such prediction."""
 
     @property
+    def _folds(self) -> Array | None:
+        """If the held-out predictions are cross-validated, each row's fold."""
+        return None
+
+    @property
     @abstractmethod
     def _settings(self) -> str:
         """How the model was fitted, in a line."""
@@ -53,7 +58,8 @@ class Model(Predictor):
     @options.known_options
     def performance(self, data: Any = None) -> pl.DataFrame:
         """`metric, value, baseline`. The baseline is the metric for a model that ignores the predictors."""
-        return score_table(performance.score(*self._scored_rows(data), target_of(self._design)))
+        folds = self._folds if data is None else None
+        return score_table(performance.score(*self._scored_rows(data), target_of(self._design), folds))
 
     @options.known_options
     def confusion(self, data: Any = None) -> pl.DataFrame:

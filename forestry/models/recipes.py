@@ -136,7 +136,7 @@ def _check_balance(balance: Any, observed: Observations, target: Target) -> tupl
         return None, None
     if isinstance(balance, Mapping):
         classes = observed.response.class_values
-        weights = [balance.get(label) for label in classes]
+        weights = [balance.get(label, 0) for label in classes]
         if len(balance) != len(classes) or not all(options.is_number(w) and 1e-6 <= w <= 1e6 for w in weights):
             raise ForestryError(
                 f"balance must give a weight from 1e-6 to 1e6 to each of {listing(classes)}, and no other."

@@ -21,7 +21,8 @@ def model_sql(design: Design, model: RuleModel, family: str, probability_of: int
     labels = [sql.text(label) if is_text else label for label in design.response.labels]
     # The first of the largest, as in predict.
     wins = [" AND ".join(f"{link} >= {later}" for later in links[k + 1 :]) for k, link in enumerate(links[:-1])]
-    return f"CASE {' '.join(f'WHEN {won} THEN {label}' for won, label in zip(wins, labels, strict=False))} ELSE {labels[-1]} END"
+    cases = " ".join(f"WHEN {won} THEN {label}" for won, label in zip(wins, labels[:-1], strict=True))
+    return f"CASE {cases} ELSE {labels[-1]} END"
 
 
 def _link_sql(design: Design, model: RuleModel, output: int, nan_safe: bool) -> str:

@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from typing import Any
 
 from forestry.data.design import encode
-from forestry.data.frames import as_frame
 from forestry.data.observations import observe
 from forestry.models import options
+from forestry.models.forcing import forced_terms
 from forestry.models.rule_model import RuleFit, rule_problem
-from forestry.models.rule_options import family_for, forced_terms, rule_settings, with_forced_rules
+from forestry.models.rule_options import family_for, rule_settings
 from forestry.statistics.rules.losses import FAMILIES
 
 
@@ -41,7 +41,8 @@ def rulefit(
         family: "gaussian", "huber", "poisson", "binomial", "multinomial" or "cox". By default, as suits the response.
         max_terms: The most terms (25). Cross-validation chooses how many.
         terms: "both", "rules", "linear", or "leaves" for only the rules that end in a leaf.
-        force: Variables, and SQL conditions such as "age > 60", that stay in the model without penalty.
+        force: Variables, and SQL rules such as "age > 60 AND smoker", that stay in the model without penalty. A rule
+            is restated with > and <=, selecting the same training rows.
         candidates: About how many rules the boosted trees propose (1,400).
         mean_leaves: The mean size of those trees (4).
         max_conditions: Their greatest depth (3).
@@ -56,10 +57,9 @@ def rulefit(
     family = None if family is None else options.one_of("family", family, FAMILIES)
     if task is None and family not in (None, "cox"):
         task = FAMILIES[family or ""].task
-    frame, forced = as_frame(data), list(dict.fromkeys(options.several("force", force)))
-    observed = observe(formula, frame, task=task, positive=positive, weights=weights, clusters=clusters)
-    family, offered = family_for(observed, family), len(observed.names)
-    design = encode(with_forced_rules(observed, frame, forced), threads)
-    variables = design.varying[design.varying < offered]  # the others stand for forced rules
-    problem = rule_problem(design, settings, family, forced_terms(design, forced, settings.max_terms), variables)
-    return RuleFit(design, problem, seed, threads)
+    forced = options.several("force", force)
+    observed = observe(formula, data, task=task, positive=positive, weights=weights, clusters=clusters)
+    family, design = family_for(observed, family), encode(observed, threads)
+    return RuleFit(
+        design, rule_problem(design, settings, family, forced_terms(design, forced, settings.max_terms)), seed, threads
+    )

@@ -34,13 +34,12 @@ def rule_problem(
     settings: Settings,
     family: str | None = None,
     forced: tuple[Term, ...] = (),
-    variables: Array | None = None,
     forest: Ensemble | None = None,
 ) -> Problem:
     return Problem(
         predictors_of(design),
         TermColumns(design.encoding, design.values),
-        design.varying if variables is None else variables.astype(np.uint32),
+        design.varying,
         design.encoding.measured,
         target_of(design),
         design.clusters,
@@ -216,7 +215,7 @@ class RuleFit(Model):
     @property
     def _saved(self) -> SavedRules:
         design, problem = self._design, self._problem
-        how = problem.settings, self.family, problem.forced, problem.variables
+        how = problem.settings, self.family, problem.forced
         return SavedRules(design.observed, design.encoding, *how, self._fitted, self._source, self.seed)
 
     @property
@@ -257,6 +256,10 @@ class RuleFit(Model):
             )
 
         return np.array([mean_at(point) for point in range(grid.height)])
+
+    @property
+    def _folds(self) -> Array:
+        return self._fitted.folds
 
     @property
     def _held_out(self) -> Array:

@@ -19,7 +19,7 @@ from forestry.models.fitting import fit
 from forestry.models.forest import Forest
 from forestry.models.model import data_facts, ranked_table, score_table
 from forestry.models.predictor import Savable
-from forestry.models.recipes import ForestOptions, check_options
+from forestry.models.recipes import ForestOptions, check_options, target_of
 from forestry.models.saving.records import SavedPredictor, SavedSelection
 from forestry.report import sections
 from forestry.report.summary import Summary
@@ -126,7 +126,8 @@ class Selection(Savable):
         if not self._choice.selected.any():
             return None
         design = with_variables(self._design, np.flatnonzero(self._choice.selected), self._threads)
-        return Forest(design, self._options, self._options.recipe(design, self._threads).grow(self.seed), selected=True)
+        given = replace(self._options, mtry=self._options.mtry and min(self._options.mtry, len(design.names)))
+        return Forest(design, given, given.recipe(design, self._threads).grow(self.seed), selected=True)
 
     @options.known_options
     def validate(self, method: str = "cv", *, resamples: int | None = None, client: Any = None) -> pl.DataFrame:
@@ -157,7 +158,7 @@ class Selection(Savable):
 
     @property
     def _saved(self) -> SavedSelection:
-        design, forest = self._design, self.forest and self.forest._saved
+        design, forest = self._design, None if self.forest is None else self.forest._saved
         return SavedSelection(
             design.observed, design.encoding, self._options, self.method, self._terms, self._choice, forest
         )
@@ -175,7 +176,13 @@ class Selection(Savable):
             mtry_for = recipe.mtry_for if self._options.mtry else math.isqrt
             recipe = replace(recipe, trees=self._options.trees or _PUBLISHED_TREES[self.method], mtry_for=mtry_for)
         regrow = partial(_regrow, self._options.trees, final.mtry_for)
-        return Procedure(recipe.on_variables(self._design.varying), METHODS[self.method], self._terms, regrow)
+        return Procedure(
+            recipe.on_variables(self._design.varying),
+            target_of(self._design),
+            METHODS[self.method],
+            self._terms,
+            regrow,
+        )
 
     def _validation(self, method: str, resamples: int | None, client: Any) -> Validation:
         method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)

@@ -5,12 +5,18 @@ REFERENCES = {
     "Benjamini and Hochberg 1995": "Controlling the false discovery rate. J R Stat Soc B 57:289-300.",
     "Besag and Clifford 1991": "Sequential Monte Carlo p-values. Biometrika 78:301-304.",
     "Breiman 2001": "Random forests. Machine Learning 45:5-32.",
-    "Diaz-Uriarte and Alvarez de Andres 2006": "Gene selection and classification of microarray data using random forest. BMC Bioinformatics 7:3.",
+    "Diaz-Uriarte and Alvarez de Andres 2006": (
+        "Gene selection and classification of microarray data using random forest. BMC Bioinformatics 7:3."
+    ),
     "Friedman and Popescu 2008": "Predictive learning via rule ensembles. Ann Appl Stat 2:916-954.",
-    "Hothorn et al. 2006": "Unbiased recursive partitioning: a conditional inference framework. J Comput Graph Stat 15:651-674.",
+    "Hothorn et al. 2006": (
+        "Unbiased recursive partitioning: a conditional inference framework. J Comput Graph Stat 15:651-674."
+    ),
     "Ishwaran et al. 2010": "High-dimensional variable selection for survival data. J Am Stat Assoc 105:205-217.",
     "Kursa and Rudnicki 2010": "Feature selection with the Boruta package. J Stat Softw 36(11).",
-    "Nguyen et al. 2015": "Unbiased feature selection in learning random forests for high-dimensional data. Sci World J 2015:471371.",
+    "Nguyen et al. 2015": (
+        "Unbiased feature selection in learning random forests for high-dimensional data. Sci World J 2015:471371."
+    ),
     "Strobl et al. 2007": "Bias in random forest variable importance measures. BMC Bioinformatics 8:25.",
 }
 
@@ -20,7 +26,7 @@ RULES = (
 )
 _TEST = (
     "Each variable was tested by a sequential permutation test of its association with the response (Besag and "
-    "Clifford 1991), combined by a weighted Bonferroni correction with a test of the forest's out-of-bag reliance on it"
+    "Clifford 1991), combined by a weighted Bonferroni correction with a test of whether its splits replicate out of bag"
 )
 _SCREENS = {"enriched": "enriched sampling (Amaratunga et al. 2008)", "xrf": "xRF (Nguyen et al. 2015)"}
 _ELIMINATION = "(Diaz-Uriarte and Alvarez de Andres 2006)"
@@ -36,9 +42,10 @@ _SELECTIONS = {
 
 def forest(split: str, screen: str | None) -> str:
     kind = "conditional inference trees on subsamples (Hothorn et al. 2006; Strobl et al. 2007)"
+    kind = kind if split == "unbiased" else f"CART trees with {split} splits"
     screened = f", with {_SCREENS[screen]} inside each sample" if screen else ""
     return (
-        f"A random forest (Breiman 2001) was grown from {kind if split == 'unbiased' else f'CART trees with {split} splits'}"
+        f"A random forest (Breiman 2001) was grown from {kind}"
         f"{screened}. Performance and permutation importance were computed out of bag. {_TEST}. P-values were "
         f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {RULES}"
     )

@@ -161,7 +161,8 @@ def _rule_row(term: dict, classes: int, ratio: str | None) -> list[str]:
         support = digits.percent(term["support"])
         outcomes = " / ".join("none" if term[side] is None else show(term[side]) for side in ("inside", "outside"))
     else:
-        name, effect = linear_label(term)
+        name, step = linear_label(term)
+        effect *= step
     shown = digits.ratio(effect) if ratio else digits.significant(effect)
     return [
         name,
@@ -174,11 +175,12 @@ def _rule_row(term: dict, classes: int, ratio: str | None) -> list[str]:
 
 
 def linear_label(term: dict) -> tuple[str, float]:
-    """A linear term's name, with a round step that is small beside its range, and its coefficient for that step."""
+    """A linear term's name, with a round step that is small beside its range, and that step."""
     step = 10.0 ** round(math.log10((term["upper"] - term["lower"]) / 6))
+    step = max(step, 1.0) if term["lower"] % 1 == term["upper"] % 1 == 0 else step  # most likely a count
     limits = (
         f" from {digits.significant(term['lower'])} to {digits.significant(term['upper'])}"
         if term["kind"] == "hinge"
         else ""
     )
-    return f"{term['variable']}{limits}, per {step:,g}", term["coefficient"] * step
+    return f"{term['variable']}{limits}, per {step:,g}", step

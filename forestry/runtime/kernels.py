@@ -20,8 +20,8 @@ Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 _COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_KERNEL = _COMMON | {"_nrt": False}
-_STEP = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
+_KERNEL: dict[str, Any] = _COMMON | {"_nrt": False}
+_STEP: dict[str, Any] = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
 
 # numba's cache misses edits to callees in other files. All such callees live in the engine.
 _SOURCES = [Path(__file__), *sorted(Path(__file__).parents[1].glob("engine/*.py"))]

@@ -74,11 +74,23 @@ def uninformed(training: Target, rows: int) -> Array:
     return np.tile(np.average(as_outputs(training), axis=0, weights=training.weights), (rows, 1))
 
 
-def score(truth: Target, predictions: Array, training: Target) -> list[tuple[str, float, float]]:
-    """Each metric's name, value and baseline, over the rows that have a prediction."""
+def score(
+    truth: Target, predictions: Array, training: Target, folds: Array | None = None
+) -> list[tuple[str, float, float]]:
+    """Each metric's name, value and baseline, over the rows that have a prediction.
+
+    Rows are ranked only within `folds`: a fold with many cases is predicted by a fit that saw few.
+    """
     rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
-    truth, predictions, baseline = truth.take(rows), predictions[rows], uninformed(training, len(rows))
-    return [(name, metric(truth, predictions), metric(truth, baseline)) for name, metric in metrics_for(truth).items()]
+    scored, baseline, scores = truth.take(rows), uninformed(training, len(rows)), []
+    for name, metric in metrics_for(truth).items():
+        value = metric(scored, predictions[rows])
+        if folds is not None and metric is mean_concordance:
+            parts = [rows[folds[rows] == fold] for fold in range(folds.max() + 1)]
+            areas = np.array([metric(truth.take(part), predictions[part]) for part in parts])
+            value = _mean(np.nan_to_num(areas), ~np.isnan(areas) * np.bincount(folds, truth.weights))
+        scores.append((name, value, metric(scored, baseline)))
+    return scores
 
 
 def confusion(truth: Target, predictions: Array) -> Array:

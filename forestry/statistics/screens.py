@@ -1,4 +1,4 @@
-"""Forests for few signals among many variables. Each screens inside a tree's own sample, so out-of-bag rows stay unseen."""
+"""Forests for few signals among many variables. Each screens inside a tree's own sample, to stay honest."""
 
 from dataclasses import replace
 

@@ -14,7 +14,6 @@ from forestry.data.survival import SurvivalResponse
 from forestry.data.transforms import Transform
 from forestry.engine.records import Trees
 from forestry.models.recipes import ForestOptions
-from forestry.runtime.kernels import Array
 from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Settings
 from forestry.statistics.rules.terms import Levels, Linear, Range, Rule, RuleModel, Term
@@ -37,7 +36,6 @@ class SavedRules(NamedTuple):
     settings: Settings
     family: str
     forced: tuple[Term, ...]
-    variables: Array
     fitted: FittedRules
     forest: SavedForest | None
     seed: int

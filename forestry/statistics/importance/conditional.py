@@ -35,7 +35,8 @@ def conditional_importance(forest: Ensemble) -> dict[str, Array]:
         return Perturbation(variables, donors, slots, np.empty(0))
 
     rises = loss_rises(forest, within_cells)
-    moved = np.bincount(*map(np.concatenate, zip(*batches, strict=True)), minlength=count)
+    users, could_move = map(np.concatenate, zip(*batches, strict=True))
+    moved = np.bincount(users, could_move, count)
     shares = np.divide(moved, rises.users, np.full(count, np.nan), where=rises.users > 0)
     return {"importance": rises.mean, "permutable": shares}
 

@@ -15,7 +15,7 @@ def split_importance(forest: Ensemble) -> dict[str, Array]:
 
 
 def minimal_depth_importance(forest: Ensemble) -> dict[str, Array]:
-    """How far the mean `depth` of the variable's first split is above the `threshold` of chance (Ishwaran et al. 2010)."""
+    """The `threshold` of chance, less the mean `depth` of the variable's first split (Ishwaran et al. 2010)."""
     count, depths, tree_of = len(forest.codes), split_depths(forest.trees), split_trees(forest.trees)
     width = int(depths.max(initial=0)) + 1
     by_depth = np.bincount(tree_of * width + depths, minlength=len(forest.trees.seeds) * width).reshape(-1, width)

@@ -35,7 +35,5 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
             effects += (2 * is_permuted - 1) * np.bincount(tree_of[changes.splits], rises, len(trees.seeds))[pair_trees]
         return np.bincount(pairs % count, effects / size, count)
 
-    return {
-        "importance": sum(forest.map_trees(effects_of_batch, "Importance", cost=2))
-        / np.float64(len(forest.trees.seeds))
-    }
+    totals = np.asarray(sum(forest.map_trees(effects_of_batch, "Importance", cost=2)))
+    return {"importance": totals / len(forest.trees.seeds)}

@@ -7,8 +7,7 @@ import numpy as np
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Changes, by_permutation, perturb
 from forestry.engine.records import VARIABLE, Trees
-from forestry.engine.routing import Visits, visit
-from forestry.engine.sampling import sampled_rows
+from forestry.engine.routing import Visits
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.scoring import row_rises
 
@@ -39,9 +38,7 @@ def _mean_effects(forest: Ensemble, variables: Array, rows: Array, effect: Effec
     variable_slots[variables], row_slots[rows] = np.arange(len(variables)), np.arange(len(rows))
 
     def effects_of_batch(trees: Trees) -> tuple[Array, Array]:
-        starts, left_out = sampled_rows(forest.recipe.sampling, trees.seeds, in_bag=False)
-        wanted = np.flatnonzero(row_slots.take(left_out) != UNTOUCHED)
-        visits = visit(trees, codes, np.searchsorted(wanted, starts), left_out[wanted])
+        visits = forest.visits(trees, among=row_slots != UNTOUCHED)
         slots = variable_slots[trees.splits[:, VARIABLE]]
         changes = perturb(trees, codes, visits, by_permutation(trees, visits)._replace(units=slots))
         cells = (slots.astype(int) * len(rows)).take(changes.splits) + row_slots.take(visits.rows).take(changes.visits)

@@ -33,6 +33,7 @@ _THREADED_ROWS = 5_000  # smaller fits are mostly Python, which threads only slo
 class FittedRules:
     model: RuleModel
     held_out: Array  # (rows, outputs): each row's prediction by the fold that never saw it
+    folds: Array
     fold_models: list[RuleModel]
     path: dict[str, Array]  # for each strength of penalty: terms, loss, std_error, chosen
 
@@ -77,7 +78,7 @@ def fit_rules(problem: Problem, rows: Array, seed: int, threads: int) -> FittedR
         "std_error": errors * scale**2,
         "chosen": np.arange(len(losses)) == chosen,
     }
-    return FittedRules(models[-1], problem.family.prediction(links).T, models[:-1], path)
+    return FittedRules(models[-1], problem.family.prediction(links).T, folds, models[:-1], path)
 
 
 def _fit_path(problem: Problem, grid: Grid, rows: Array, loss: Loss, rng: np.random.Generator) -> list[RuleModel]:

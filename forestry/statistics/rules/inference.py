@@ -28,10 +28,10 @@ def split_sample_tests(problem: Problem, level: float, seed: int, threads: int) 
     estimates, errors, dfs = np.full((3, len(model.terms)), np.nan)
     for output, y in enumerate(problem.family(target).y):  # with many classes, each against the rest
         kept, testable = _usable(values, np.flatnonzero(model.outputs == output), y, family)
-        df = (len(rows) - len(kept) if clusters is None else clusters.max() + 1) - 1
-        if testable.any() and df > 0:
-            fitted = _fit_glm(values[kept], y, target.weights, clusters, family)
-            (estimates[kept[testable]], errors[kept[testable]]), dfs[kept] = fitted[:, testable], df
+        units = len(rows) if clusters is None else clusters.max() + 1
+        if testable.any() and units > len(kept) + 2:
+            fitted = _fit_glm(values[kept], y, target.weights / target.weights.mean(), clusters, family)
+            estimates[kept[testable]], errors[kept[testable]], dfs[kept[testable]] = fitted[:, testable]
     with np.errstate(invalid="ignore", divide="ignore"):
         p_values = np.maximum(2 * stdtr(dfs, -np.abs(estimates / errors)), np.finfo(float).tiny)
     margins, adjusted = stdtrit(dfs, (1 + level) / 2) * errors, p_values.copy()
@@ -64,7 +64,7 @@ def _usable(values: Array, terms: Array, y: Array, family: str) -> tuple[Array, 
 
 
 def _fit_glm(values: Array, y: Array, weights: Array, clusters: Array | None, family: str) -> Array:
-    """(2, terms): estimates, and the larger of the sandwich and the model's own standard error."""
+    """(3, terms): estimates, the larger of the jackknife's and the model's standard error, and degrees of freedom."""
     from glum import GeneralizedLinearRegressor
 
     spreads, unit = values.std(axis=1), y.std() if family == "normal" else 1.0
@@ -72,8 +72,31 @@ def _fit_glm(values: Array, y: Array, weights: Array, clusters: Array | None, fa
     with warnings.catch_warnings(action="ignore"):  # separation shows as a huge standard error
         # The trace of a ridge keeps separated terms finite.
         glm = GeneralizedLinearRegressor(family=family, alpha=1e-8, l1_ratio=0, gradient_tol=1e-8).fit(x, y, weights)
-        variances = [
-            np.diag(glm.covariance_matrix(x, y, sample_weight=weights, **options))[1:]
-            for options in ({"robust": True, "clusters": clusters}, {"robust": False})
-        ]
-    return np.array([glm.coef_, np.sqrt(np.max(variances, axis=0))]) * unit / spreads
+        modelled, means = np.diag(glm.covariance_matrix(x, y, sample_weight=weights, robust=False)), glm.predict(x)
+    curvatures = weights * glm.family_instance.unit_variance(means)
+    jackknifed, dfs = _jackknife(
+        np.column_stack([np.ones(len(x)), x]), weights * (y - means), curvatures, weights, clusters
+    )
+    errors = np.sqrt(np.maximum(modelled, jackknifed))[1:]
+    return np.array([glm.coef_ * unit / spreads, errors * unit / spreads, dfs[1:]])
+
+
+def _jackknife(
+    x: Array, residuals: Array, curvatures: Array, weights: Array, clusters: Array | None
+) -> tuple[Array, Array]:
+    """Variances from a Newton step without each row or cluster (HC3, CR3), and Satterthwaite's degrees of freedom.
+
+    The plain sandwich is far too small when a few clusters, or a few heavy rows, decide a coefficient.
+    """
+    information = x.T @ (x * curvatures[:, None]) + 1e-9 * np.eye(x.shape[1])
+    influences = np.linalg.solve(information, x.T).T
+    parts = influences**2 * (curvatures * weights)[:, None]  # of each coefficient's variance
+    if clusters is None:
+        steps = influences * (residuals / np.maximum(1 - (influences * x).sum(axis=1) * curvatures, 1e-9))[:, None]
+    else:
+        members = np.split(np.argsort(clusters), np.cumsum(np.bincount(clusters))[:-1])
+        rests = [information - x[rows].T @ (x[rows] * curvatures[rows, None]) for rows in members]
+        steps = np.linalg.solve(rests, np.array([residuals[rows] @ x[rows] for rows in members])[:, :, None])[:, :, 0]
+        parts = np.array([parts[rows].sum(axis=0) for rows in members])
+    effective = parts.sum(axis=0) ** 2 / (parts**2).sum(axis=0)
+    return (steps**2).sum(axis=0), np.minimum(effective, max(1, len(steps) - x.shape[1]))

@@ -59,7 +59,8 @@ def _eliminate(recipe: Recipe, seed: int, judge: Judge, rerank: bool) -> Choice:
             importance = loss_rises(forest).mean if rerank else importance
     steps.append((0, *judge(recipe.target, uninformed(recipe.target, len(recipe.target.values)))))
     sizes, losses, tolerances = np.array(steps).T
-    size = sizes[losses <= np.nanmin(losses) + tolerances[np.nanargmin(losses)] + 1e-12].min()
+    judged = np.nan_to_num(losses, nan=np.inf)  # a resample with one class has no AUC, and then selects nothing
+    size = sizes[judged <= judged.min() + np.nan_to_num(tolerances[judged.argmin()]) + 1e-12].min()
     path = {"variables": sizes.astype(int), "optimistic_loss": losses, "chosen": sizes == size}
     return Choice(
         (last_size > 0) & (last_size <= size), {"importance": first_importance, "smallest_set": last_size}, path=path

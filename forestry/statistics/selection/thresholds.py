@@ -1,6 +1,5 @@
 """Selection by one cut-off, in one forest."""
 
-import numpy as np
 
 from forestry.engine.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
@@ -20,6 +19,7 @@ def by_significance(recipe: Recipe, terms: Terms) -> Choice:
 
 
 def by_minimal_depth(recipe: Recipe, terms: Terms) -> Choice:
-    evidence = MEASURES["minimal_depth"].compute(recipe.grow(terms.seed))
-    is_offered = np.isin(np.arange(len(evidence["depth"])), recipe.growth.variables)
-    return Choice(is_offered & (evidence["importance"] >= 0) & (evidence["threshold"] > 0), evidence)
+    forest = recipe.grow(terms.seed)
+    evidence = MEASURES["minimal_depth"].compute(forest)
+    is_used = MEASURES["splits"].compute(forest)["importance"] > 0
+    return Choice(is_used & (evidence["importance"] >= 0), evidence)

@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.ensemble import Recipe
+from forestry.engine.records import Target
 from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
@@ -26,6 +27,7 @@ class Validation(NamedTuple):
 
 class Procedure(NamedTuple):
     recipe: Recipe
+    truth: Target  # what is scored: the recipe's target, without any class weights
     method: Method
     terms: Terms
     regrow: Regrow
@@ -42,12 +44,11 @@ class Procedure(NamedTuple):
         def run(training: Array) -> tuple[Array, Array, Array]:
             own, rows = recipe.on_rows(np.flatnonzero(training)), np.flatnonzero(~training)
             selected = self.method(own, self.terms).selected
-            if not selected.any():  # the same guess in every resample, or their differences would be scored
-                return selected, rows, uninformed(recipe.target, len(rows))
             return selected, rows, self.predict(own, selected, recipe.predictors.codes.take(rows, axis=1))
 
         selections, rows, predictions = zip(*run_refits(run, trainings, self.recipe.threads, "Validating"), strict=True)
-        scores = score(recipe.target.take(np.concatenate(rows)), np.vstack(predictions), recipe.target)
+        resamples = np.repeat(np.arange(len(rows)), list(map(len, rows)))
+        scores = score(self.truth.take(np.concatenate(rows)), np.vstack(predictions), self.truth, resamples)
         return Validation(scores, np.mean(selections, axis=0))
 
 
@@ -72,8 +73,8 @@ def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) ->
     unpaired = np.concatenate([rng.permutation(len(units)) for _ in range(1 + 20_000 // len(units))])
     scores = []
     for (name, held_out, baseline), metric in zip(left_out.scores, metrics_for(recipe.target).values(), strict=True):
-        apparent = metric(recipe.target, fitted)
-        chance = metric(recipe.target.take(unpaired), fitted[np.arange(len(unpaired)) % len(units)])
+        apparent = metric(procedure.truth, fitted)
+        chance = metric(procedure.truth.take(unpaired), fitted[np.arange(len(unpaired)) % len(units)])
         power = 2 if name == "rmse" else 1  # the weights are for mean losses
         scores.append((name, _weigh(apparent**power, held_out**power, chance**power) ** (1 / power), baseline))
     return left_out._replace(scores=scores, left_out=left_out.scores)

@@ -59,14 +59,19 @@ def _test_rows(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, flo
     return p_values, 1 / (1 + (done if len(alive) else limit))
 
 
-def _response_scores(target: Target) -> Array:
-    """(outputs, rows), centred and scaled. Numbers become normal scores, which heavy tails cannot swamp."""
+def robust_outputs(target: Target) -> Array:
+    """(rows, outputs). Numbers become normal scores, which heavy tails cannot swamp."""
     from scipy.special import ndtri
 
-    scores = as_outputs(target).T
-    if not target.classes and not target.is_survival:
-        _, runs, sizes = np.unique(target.values, return_inverse=True, return_counts=True)
-        scores = ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())[None, runs]
+    if target.classes or target.is_survival:
+        return as_outputs(target)
+    _, runs, sizes = np.unique(target.values, return_inverse=True, return_counts=True)
+    return ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())[runs, None]
+
+
+def _response_scores(target: Target) -> Array:
+    """(outputs, rows): centred, weighted and scaled."""
+    scores = robust_outputs(target).T
     means = np.average(scores, axis=1, weights=target.weights)[:, None]
     scores = target.weights * (scores - means)
     variances = (scores**2).mean(axis=1, keepdims=True) / (1 if target.outputs == 1 else np.maximum(1 - means, 1e-9))

@@ -30,7 +30,7 @@ def _pools(recipe: Recipe) -> Array:
     traits = []
     for variable in recipe.growth.variables:
         counts = np.bincount(recipe.predictors.codes[variable])
-        values, rows = np.count_nonzero(counts), counts.sum()
+        values, rows = int(np.count_nonzero(counts)), counts.sum()
         is_nominal = recipe.predictors.nominal[variable] and values > 2
         rarity = np.log2(rows / max(1, rows - counts.max()))
         traits.append(

@@ -1,0 +1,71 @@
+"""Do the splits on a variable separate the out-of-bag rows as they did the in-bag rows?
+
+This finds what a test of one variable at a time cannot: interactions, and effects that stronger ones mask. Nothing
+is permuted. That would make rows unlike any seen, and with many rows would find correlated noise significant.
+"""
+
+import numpy as np
+
+from forestry.engine.anatomy import child_sums, visited_paths
+from forestry.engine.ensemble import Ensemble
+from forestry.engine.records import VARIABLE, Trees
+from forestry.engine.routing import Visits
+from forestry.engine.streams import Purpose, generator
+from forestry.runtime.kernels import Array
+from forestry.statistics.significance.association import robust_outputs
+
+_MOST_VARIABLES = 200  # the most important ones; the rest get p = 1, which is always valid
+_MOST_CELLS = 2**23  # rows x variables; beyond that, a random sample of rows
+_MOST_ROWS = 20_000
+_SMALL_NODE = 5  # a difference between so few rows is halved, as mostly noise
+
+
+def replication_test(forest: Ensemble, importance: Array) -> Array:
+    """One-sided p-values, from each row's part in the agreement of in-bag and out-of-bag differences."""
+    from scipy.special import ndtr
+
+    p_values = np.ones(len(importance))
+    tested = np.argsort(-importance, kind="stable")[: min(_MOST_VARIABLES, (importance > 0).sum())]
+    if len(tested) == 0:
+        return p_values
+    rows = generator(forest.seed, Purpose.SIGNIFICANCE).permutation(forest.codes.shape[1])
+    rows = rows[: min(_MOST_ROWS, _MOST_CELLS // len(tested))]
+    agreements = _agreements(forest, tested, rows)
+    if forest.recipe.clusters is not None:
+        agreements = np.array([np.bincount(forest.recipe.clusters[rows], own) for own in agreements])
+    # Every row helps to predict every other, which can double the variance of the sum, but no more.
+    spread = np.sqrt(2 * (agreements**2).sum(axis=1))
+    p_values[tested] = ndtr(np.divide(-agreements.sum(axis=1), spread, np.full(len(tested), np.inf), where=spread > 0))
+    return p_values
+
+
+def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
+    """(tested, rows): the sum over splits of in-bag difference x the row's centred side x its residual."""
+    y, weights = robust_outputs(forest.target), forest.target.weights
+    variable_slots, row_slots = np.full(len(forest.codes), -1), np.full(len(weights), -1)
+    variable_slots[tested], row_slots[rows] = np.arange(len(tested)), np.arange(len(rows))
+
+    def by_child(trees: Trees, visits: Visits, columns: Array) -> Array:
+        sums = [np.bincount(visits.leaves, column.take(visits.rows), len(trees.leaves)) for column in columns]
+        return child_sums(trees, np.column_stack(sums))
+
+    def agreements_of_batch(trees: Trees) -> tuple[Array, Array]:
+        sums = by_child(trees, forest.visits(trees, in_bag=True), weights * np.vstack([np.ones(len(y)), y.T]))
+        sizes, totals = sums[:, :, :1], sums[:, :, 1:]
+        information = sizes.prod(axis=1) / sizes.sum(axis=1) / weights.mean()
+        differences = np.diff(totals / sizes, axis=1)[:, 0] * information / (information + _SMALL_NODE)
+        offsets = (differences * totals.sum(axis=1) / sizes.sum(axis=1)).sum(axis=1)
+
+        visits = forest.visits(trees, among=row_slots >= 0)
+        left, right = by_child(trees, visits, weights[None])[:, :, 0].T
+        slots = variable_slots[trees.splits[:, VARIABLE]]
+        # Centring the side among the node's own out-of-bag rows makes the mean exactly 0 for noise.
+        splits, sides, passing = visited_paths(trees, visits, (slots >= 0) & (left > 0) & (right > 0))
+        centred = (sides - (right / np.maximum(left + right, 1e-300)).take(splits)) * weights.take(passing)
+        along = np.einsum("ij,ij->i", differences.take(splits, axis=0), y.take(passing, axis=0)) - offsets.take(splits)
+        return slots.take(splits) * len(rows) + row_slots.take(passing), centred * along
+
+    agreements = np.zeros(len(tested) * len(rows))
+    for cells, parts in forest.map_trees(agreements_of_batch, "Testing splits", cost=y.shape[1] ** 0.5):
+        np.add.at(agreements, cells, parts)
+    return agreements.reshape(len(tested), -1)
