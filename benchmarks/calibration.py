@@ -209,7 +209,9 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", forestry.ForestryWarning)
     parts = sys.argv[1:] or ["default", "others", "ranger", "rules"]
     print(
-        "| Response, rows x variables | Data sets | Noise with p ≤ 0.05 | False discovery rate | Power |\n|---|---|---|---|---|"
+        "| Response, rows x variables | Data sets | Noise with p ≤ 0.05 | False discovery rate | Power |\n"
+        + "|---" * 5
+        + "|"
     )
     if "default" in parts:
         tables = []

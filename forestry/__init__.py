@@ -2,14 +2,14 @@
 
 from forestry import datasets
 from forestry.errors import ForestryError, ForestryWarning
-from forestry.models.fitting import fit
-from forestry.models.forest import Forest
-from forestry.models.loading import load
-from forestry.models.rule_fitting import rulefit
-from forestry.models.rule_model import RuleFit
+from forestry.html_report import write_report
+from forestry.models.forests.fitting import fit
+from forestry.models.forests.model import Forest
+from forestry.models.rules.fitting import rulefit
+from forestry.models.rules.model import RuleFit
+from forestry.models.saving.loading import load
 from forestry.models.selection import Selection, select
 from forestry.report.summary import Summary, to_latex, to_markdown
-from forestry.reports import write_report
 
 __all__ = [
     "Forest",

@@ -13,8 +13,8 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.models.fitting import fit
-from forestry.models.rule_fitting import rulefit
+from forestry.models.forests.fitting import fit
+from forestry.models.rules.fitting import rulefit
 from forestry.models.selection import select
 from forestry.runtime.kernels import Array
 

@@ -10,9 +10,9 @@ from matplotlib.axes import Axes
 
 from forestry.errors import ForestryError
 from forestry.models import options
-from forestry.models.forest import Forest
+from forestry.models.forests.model import Forest
 from forestry.models.model import Model
-from forestry.models.rule_model import RuleFit
+from forestry.models.rules.model import RuleFit
 from forestry.models.selection import Selection
 from forestry.report import charts
 from forestry.report.sections import METRIC_TITLES, linear_label

@@ -55,6 +55,13 @@ def test_calls_in_another_process(heart, heart_forest):
         assert pool.apply(importance_in_child, [heart]).equals(heart_forest.importance())
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="forks")
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_a_forked_child_is_refused_and_does_not_hang(heart, heart_forest):
+    with multiprocessing.get_context("fork").Pool(1) as pool, pytest.raises(ForestryError, match="spawn"):
+        pool.apply_async(forestry.fit, ["disease ~ .", heart.to_dict(as_series=False)]).get(30)
+
+
 def test_a_forest_that_cannot_fit_in_memory_is_refused_with_the_estimate(rng):
     with pytest.raises(ForestryError, match=r"about [\d,]+ GB"):
         forestry.fit("y ~ .", noise(rng, 500_000), trees=1_000_000, min_leaf=1)

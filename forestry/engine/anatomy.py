@@ -1,5 +1,7 @@
 """The structure of grown trees, split by split."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from forestry.engine.records import LEFT, Trees
@@ -10,6 +12,23 @@ from forestry.runtime.kernels import Array, kernel
 def split_trees(trees: Trees) -> Array:
     """The tree that each split belongs to."""
     return np.repeat(np.arange(len(trees.seeds)), np.diff(trees.split_starts))
+
+
+class Uses(NamedTuple):
+    """Each variable, or other unit, that a tree splits on; tree by tree."""
+
+    trees: Array
+    units: Array
+    slots: Array  # the unit's place among its tree's
+    of_split: Array  # (splits,): which use each split is
+
+
+def unit_uses(trees: Trees, units: Array) -> Uses:
+    """`units` gives each split's, from -1."""
+    keys, of_split = np.unique(split_trees(trees) << 32 | units + 1, return_inverse=True)
+    owners = keys >> 32
+    slots = np.arange(len(keys)) - np.searchsorted(owners, owners)
+    return Uses(owners, (keys & 2**32 - 1) - 1, slots.astype(np.int32), of_split)
 
 
 def split_depths(trees: Trees) -> Array:

@@ -16,8 +16,8 @@ from forestry.engine.streams import Purpose, generator
 from forestry.errors import ForestryError, suggestion
 from forestry.models import options
 from forestry.models.dependence import dependence_grid
+from forestry.models.forests.recipes import target_of
 from forestry.models.predictor import Predictor, as_table
-from forestry.models.recipes import target_of
 from forestry.report.sections import DataFacts
 from forestry.runtime.kernels import Array
 from forestry.statistics import performance

@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from forestry.errors import ForestryError, suggestion
+from forestry.runtime.forks import polars_is_orphaned
 from forestry.runtime.kernels import Array
 
 Parameters = ParamSpec("Parameters")
@@ -25,13 +26,15 @@ def known_options(function: Callable[Parameters, Result]) -> Callable[Parameters
 
     @functools.wraps(function)
     def checked(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
-        refuse_unknown(function.__name__, options, known)
+        check_call(function.__name__, options, known)
         return function(*arguments, **options)
 
     return checked
 
 
-def refuse_unknown(function: str, given: Collection[str], known: Collection[str]) -> None:
+def check_call(function: str, given: Collection[str], known: Collection[str]) -> None:
+    if polars_is_orphaned():
+        raise ForestryError("polars cannot work in a forked process. Use multiprocessing.get_context('spawn').")
     for name in given:
         if name not in known:
             hint = suggestion(_OTHER_SPELLINGS.get(name, name), known)

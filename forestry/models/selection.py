@@ -14,12 +14,13 @@ from forestry.data.design import Design, encode, with_variables
 from forestry.data.observations import observe
 from forestry.engine.ensemble import Recipe
 from forestry.errors import ForestryError
-from forestry.models import defaults, options
-from forestry.models.fitting import fit
-from forestry.models.forest import Forest
+from forestry.models import options
+from forestry.models.forests import defaults
+from forestry.models.forests.fitting import fit
+from forestry.models.forests.model import Forest
+from forestry.models.forests.recipes import ForestOptions, check_options, target_of
 from forestry.models.model import data_facts, ranked_table, score_table
 from forestry.models.predictor import Savable
-from forestry.models.recipes import ForestOptions, check_options, target_of
 from forestry.models.saving.records import SavedPredictor, SavedSelection
 from forestry.report import sections
 from forestry.report.summary import Summary
@@ -52,7 +53,7 @@ def select(
     "recursive", "minimal_depth" or "hunting". A Dask `client` takes the hunts of "hunting".
     Any other option is one of `fit`'s.
     """
-    options.refuse_unknown(
+    options.check_call(
         "select", forest_options, ["method", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
     )
     method = options.one_of("method", method, METHODS)
@@ -144,6 +145,7 @@ class Selection(Savable):
         """`term, frequency`: the share of `validate`'s resamples that selected each variable."""
         return ranked_table(self._design.names, {"frequency": self._validation(method, resamples, client).frequencies})
 
+    @options.known_options
     def summary(self) -> Summary:
         """The cross-validated performance of the whole procedure, and the evidence with each variable's frequency."""
         performance, table = self.validate(), self.table.join(self.frequency(), on="term", maintain_order="left")

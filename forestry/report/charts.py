@@ -26,7 +26,8 @@ def _finish(ax: Axes, x_title: str, y_title: str = "", legend_title: str = "") -
     ax.set(xlabel=_text(x_title, 70), ylabel=_text(y_title, 50))
     ax.spines[["top", "right"]].set_visible(False)
     if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
-        ax.legend(frameon=False, fontsize="small", title=_text(legend_title, 25) or None)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if legend_title else {}
+        ax.legend(frameon=False, fontsize="small", title=_text(legend_title, 25) or None, **beside)
     return ax
 
 

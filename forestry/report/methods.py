@@ -26,7 +26,7 @@ RULES = (
 )
 _TEST = (
     "Each variable was tested by a sequential permutation test of its association with the response (Besag and "
-    "Clifford 1991), combined by a weighted Bonferroni correction with a test of whether its splits replicate out of bag"
+    "Clifford 1991), combined by a weighted Bonferroni correction with a test that its splits replicate out of bag"
 )
 _SCREENS = {"enriched": "enriched sampling (Amaratunga et al. 2008)", "xrf": "xRF (Nguyen et al. 2015)"}
 _ELIMINATION = "(Diaz-Uriarte and Alvarez de Andres 2006)"

@@ -13,7 +13,7 @@ from forestry.data.response import Response
 from forestry.data.survival import SurvivalResponse
 from forestry.data.transforms import Transform
 from forestry.engine.records import Trees
-from forestry.models.recipes import ForestOptions
+from forestry.models.forests.recipes import ForestOptions
 from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Settings
 from forestry.statistics.rules.terms import Levels, Linear, Range, Rule, RuleModel, Term

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.engine.anatomy import split_trees
+from forestry.engine.anatomy import unit_uses
 from forestry.engine.association import evidence
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import Perturbation, tree_streams
@@ -25,13 +25,12 @@ def conditional_importance(forest: Ensemble) -> dict[str, Array]:
 
     def within_cells(trees: Trees, visits: Visits) -> Perturbation:
         variables = trees.splits[:, VARIABLE].copy()
-        pairs, pair_of = np.unique(split_trees(trees) * count + variables, return_inverse=True)
-        firsts = np.searchsorted(pairs // count, np.arange(len(trees.seeds) + 1))
-        slots = (pair_of - firsts[split_trees(trees)]).astype(np.int32)  # a variable's place in its tree
-        donors, moved = np.empty((slots.max(initial=0) + 1, len(visits.rows)), np.uint32), np.zeros(len(pairs))
-        used = (pairs % count, firsts, slots)
+        uses = unit_uses(trees, variables)
+        slots, moved = uses.slots[uses.of_split], np.zeros(len(uses.units))
+        donors = np.empty((slots.max(initial=0) + 1, len(visits.rows)), np.uint32)
+        used = uses.units, np.searchsorted(uses.trees, np.arange(len(trees.seeds) + 1)), slots
         _fill_donors(trees, forest.recipe.predictors, visits, used, donors, moved, tree_streams(trees.seeds, 0))
-        batches.append((pairs % count, moved))
+        batches.append((uses.units, moved))
         return Perturbation(variables, donors, slots, np.empty(0))
 
     rises = loss_rises(forest, within_cells)

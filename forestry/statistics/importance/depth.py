@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.engine.anatomy import split_depths, split_trees
+from forestry.engine.anatomy import split_depths, split_trees, unit_uses
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import VARIABLE
 from forestry.runtime.kernels import Array
@@ -21,9 +21,10 @@ def minimal_depth_importance(forest: Ensemble) -> dict[str, Array]:
     by_depth = np.bincount(tree_of * width + depths, minlength=len(forest.trees.seeds) * width).reshape(-1, width)
     heights = (by_depth > 0).sum(axis=1)  # the depth of an unused variable
     grown = max(1, (heights > 0).sum())
-    keys = np.sort((tree_of * count + forest.trees.splits[:, VARIABLE]) * width + depths)
-    pairs, shallowest = np.divmod(keys[np.diff(keys // width, prepend=-1) > 0], width)
-    mean_depths = (heights.sum() - np.bincount(pairs % count, heights[pairs // count] - shallowest, count)) / grown
+    uses = unit_uses(forest.trees, forest.trees.splits[:, VARIABLE])
+    shallowest = np.full(len(uses.units), width, depths.dtype)
+    np.minimum.at(shallowest, uses.of_split, depths)
+    mean_depths = (heights.sum() - np.bincount(uses.units, heights[uses.trees] - shallowest, count)) / grown
     threshold = null_depths(by_depth, len(forest.recipe.growth.variables)).sum() / grown
     return {"importance": threshold - mean_depths, "depth": mean_depths, "threshold": np.full(count, threshold)}
 

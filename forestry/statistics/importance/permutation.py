@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.anatomy import split_trees
+from forestry.engine.anatomy import unit_uses
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, by_permutation, perturb
 from forestry.engine.records import VARIABLE, Target, Trees
@@ -40,10 +40,9 @@ def loss_rises(
         perturbation = perturber(trees, visits)
         changes = perturb(trees, forest.codes, visits, perturbation)
         rises, scored = score(forest.target, trees, visits, perturbation, changes)
-        touched = perturbation.units != UNTOUCHED
-        pairs, pair_of = np.unique((split_trees(trees) * count + perturbation.units)[touched], return_inverse=True)
-        by_split = np.bincount(changes.splits, rises, len(trees.splits))
-        return pairs % count, np.bincount(pair_of, by_split[touched], len(pairs)), scored
+        uses = unit_uses(trees, perturbation.units)
+        by_use = np.bincount(uses.of_split, np.bincount(changes.splits, rises, len(trees.splits)))
+        return uses.units[uses.units != UNTOUCHED], by_use[uses.units != UNTOUCHED], scored
 
     totals, trees = np.zeros((3, count)), 0.0
     for used, rises, scored in forest.map_trees(rises_of_batch, "Importance"):

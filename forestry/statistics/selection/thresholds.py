@@ -1,6 +1,5 @@
 """Selection by one cut-off, in one forest."""
 
-
 from forestry.engine.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.importance import MEASURES

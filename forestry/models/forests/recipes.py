@@ -15,7 +15,8 @@ from forestry.engine.ensemble import Recipe
 from forestry.engine.records import UNLIMITED, Growth, Predictors, Target, new_target
 from forestry.engine.sampling import unit_strata
 from forestry.errors import ForestryError, listing
-from forestry.models import defaults, options
+from forestry.models import options
+from forestry.models.forests import defaults
 from forestry.runtime.kernels import Array
 from forestry.statistics.screens import SCREENS
 

@@ -13,14 +13,14 @@ from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import UNLIMITED, Trees
 from forestry.errors import ForestryError
 from forestry.models import options
-from forestry.models.forest import Forest
+from forestry.models.forests.model import Forest
+from forestry.models.forests.recipes import check_options
 from forestry.models.predictor import Predictor
-from forestry.models.recipes import check_options
-from forestry.models.rowless import RowlessModel
-from forestry.models.rule_model import RuleFit, rule_problem
+from forestry.models.rules.model import RuleFit, rule_problem
 from forestry.models.saving import checks
 from forestry.models.saving.archive import read_archive
 from forestry.models.saving.records import RECORDS, SavedForest, SavedPredictor, SavedRules, SavedSelection
+from forestry.models.saving.rowless import RowlessModel
 from forestry.models.selection import Selection
 
 _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile)

@@ -5,10 +5,10 @@ import polars as pl
 from forestry.engine.ensemble import mean_leaves
 from forestry.engine.records import Trees
 from forestry.errors import ForestryError
-from forestry.models.forest import Forest
+from forestry.models.forests.model import Forest
 from forestry.models.predictor import Predictor
-from forestry.models.rule_model import RuleFit
-from forestry.models.rule_terms import TermColumns
+from forestry.models.rules.model import RuleFit
+from forestry.models.rules.terms import TermColumns
 from forestry.models.saving.records import SavedPredictor
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.losses import FAMILIES

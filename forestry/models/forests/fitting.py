@@ -6,8 +6,8 @@ from typing import Any
 from forestry.data.design import encode
 from forestry.data.observations import observe
 from forestry.models import options
-from forestry.models.forest import Forest
-from forestry.models.recipes import check_options
+from forestry.models.forests.model import Forest
+from forestry.models.forests.recipes import check_options
 
 
 @options.known_options

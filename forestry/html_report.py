@@ -10,8 +10,8 @@ from importlib.metadata import version
 from pathlib import Path
 
 from forestry.errors import ForestryError
-from forestry.models.forest import Forest
-from forestry.models.rule_model import RuleFit
+from forestry.models.forests.model import Forest
+from forestry.models.rules.model import RuleFit
 from forestry.models.selection import Selection
 from forestry.report import methods
 from forestry.report.render import Section, as_html

@@ -10,12 +10,13 @@ import polars as pl
 from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
-from forestry.models import options, rule_export
+from forestry.models import options
+from forestry.models.forests.recipes import ForestOptions, predictors_of, target_of
 from forestry.models.model import Model, ranked_table, score_table
 from forestry.models.predictor import as_table
-from forestry.models.recipes import ForestOptions, predictors_of, target_of
-from forestry.models.rule_options import family_for
-from forestry.models.rule_terms import LIMITS, TermColumns, named_terms
+from forestry.models.rules.export import model_sql
+from forestry.models.rules.settings import family_for
+from forestry.models.rules.terms import LIMITS, TermColumns, named_terms
 from forestry.models.saving.records import SavedForest, SavedPredictor, SavedRules
 from forestry.report import sections
 from forestry.report.summary import Summary
@@ -190,6 +191,7 @@ class RuleFit(Model):
             expression = expression.cast(response.classes.dtype)
         return expression.alias("risk" if self.task == "survival" else response.name)
 
+    @options.known_options
     def summary(self) -> Summary:
         """Cross-validated performance beside a forest's, each variable's importance, and the rule table."""
         design, own, importance = self._design, self.performance(), self.importance()
@@ -210,7 +212,7 @@ class RuleFit(Model):
         if label is not None and label not in self.classes:
             raise ForestryError(f"probability_of={label!r} is not one of the model's classes, {self.classes}.")
         wanted = None if label is None else self.classes.index(label)
-        return rule_export.model_sql(self._design, self._model, self.family, wanted, nan_safe)
+        return model_sql(self._design, self._model, self.family, wanted, nan_safe)
 
     @property
     def _saved(self) -> SavedRules:

@@ -7,7 +7,7 @@ from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError, listing, warn
 from forestry.models import options
-from forestry.models.importance import ImportanceTables
+from forestry.models.forests.importance import ImportanceTables
 from forestry.models.model import ranked_table
 from forestry.report.sections import TestFacts
 from forestry.statistics.adjustment import ADJUSTMENTS

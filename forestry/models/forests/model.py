@@ -13,14 +13,14 @@ from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options
-from forestry.models.importance import Comparison, ImportanceTables
+from forestry.models.forests.importance import Comparison, ImportanceTables
+from forestry.models.forests.recipes import ForestOptions, target_of
+from forestry.models.forests.significance import SignificanceTables
 from forestry.models.model import Model, score_table
 from forestry.models.predictor import as_table
-from forestry.models.recipes import ForestOptions, target_of
-from forestry.models.rule_model import RuleFit, rule_problem
-from forestry.models.rule_options import rule_settings
+from forestry.models.rules.model import RuleFit, rule_problem
+from forestry.models.rules.settings import rule_settings
 from forestry.models.saving.records import SavedForest, SavedPredictor
-from forestry.models.significance import SignificanceTables
 from forestry.report import sections
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
@@ -121,6 +121,7 @@ class Forest(Model):
         ]
         return Summary(performance, importance.clone(), rules.rules, parts)
 
+    @options.known_options
     def performance_by_trees(self) -> pl.DataFrame:
         """`trees, metric, value, baseline`: out-of-bag performance of the first so many trees."""
         self._refuse_if_selected("An out-of-bag figure")

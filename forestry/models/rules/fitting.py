@@ -6,9 +6,9 @@ from typing import Any
 from forestry.data.design import encode
 from forestry.data.observations import observe
 from forestry.models import options
-from forestry.models.forcing import forced_terms
-from forestry.models.rule_model import RuleFit, rule_problem
-from forestry.models.rule_options import family_for, rule_settings
+from forestry.models.rules.forcing import forced_terms
+from forestry.models.rules.model import RuleFit, rule_problem
+from forestry.models.rules.settings import family_for, rule_settings
 from forestry.statistics.rules.losses import FAMILIES
 
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from forestry.data import sql
 from forestry.data.design import Design
-from forestry.models.rule_terms import term_sql
+from forestry.models.rules.terms import term_sql
 from forestry.statistics.rules.terms import Rule, RuleModel
 
 

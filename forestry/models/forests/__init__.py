@@ -1,0 +1,1 @@
+"""`fit`, and the forest that it returns."""

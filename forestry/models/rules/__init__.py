@@ -1,0 +1,1 @@
+"""`rulefit`, and the rule model that it returns."""
