@@ -98,7 +98,7 @@ DEFAULT_CASES = [
     *(case(response, 100, 500, 3, 20, mixed=False) for response in ("two", "heavy")),
     case("two", 60, 20_000, 0, 6),
     case("two", 50_000, 10, 2, 6),
-    case("heavy", 50_000, 10, 2, 6, mixed=False),
+    case("heavy", 50_000, 10, 2, 40, mixed=False),
     case("two", 60, 50, 0, 40, clustered=True),
     Case("heavy, 200 x 20, 0 signals, weighted", weighted, 100),
     *(

@@ -9,10 +9,10 @@ from pathlib import Path
 import polars as pl
 
 
-def seconds(job: Callable[[], object]) -> float:
-    """The best of up to five runs, as many as start within three seconds. The first may compile."""
+def seconds(job: Callable[[], object], runs: int = 5) -> float:
+    """The best of some runs, as many as start within three seconds. The first may compile."""
     times: list[float] = []
-    while len(times) < 5 and sum(times) < 3:
+    while len(times) < runs and sum(times) < 3:
         start = time.perf_counter()
         job()
         times.append(time.perf_counter() - start)

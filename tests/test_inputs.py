@@ -112,7 +112,8 @@ def test_useless_columns_change_nothing(heart, heart_forest):
 def test_other_kinds_of_frame_and_empty_rows_give_the_same_forest(heart):
     expected = fingerprint("disease ~ .", heart)
     padded = pl.concat([heart[:9], heart.clear(3), heart[9:]])
-    for data in (heart.lazy(), heart.to_pandas(), heart.to_arrow(), heart.to_dict(as_series=False), padded):
+    quoted = pl.read_csv(io.StringIO(heart.write_csv(quote_style="always")))
+    for data in (quoted, heart.lazy(), heart.to_pandas(), heart.to_arrow(), heart.to_dict(as_series=False), padded):
         assert fingerprint("disease ~ .", data) == expected
 
 

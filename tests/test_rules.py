@@ -100,6 +100,7 @@ COLUMNS = {
     "duration": X.cast(pl.Duration),
     "Boolean": X.is_between(4, 6),
     "text": pl.format("it's \"{}\\", X),
+    "empty text": pl.format("v{}", X).fill_null(""),
     "categorical": pl.format("v{}", X).cast(pl.Categorical),
     "enum": pl.format("v{}", X).cast(pl.Enum([f"v{i}" for i in range(10)])),
 }

@@ -52,4 +52,6 @@ def _column_blocks(values: pl.DataFrame, variables: Array) -> list[Array]:
 
 def _cells(values: pl.DataFrame, variables: Array) -> pl.DataFrame:
     labels = pl.concat([as_labels(column) for column in values[:, variables.tolist()].get_columns()], rechunk=True)
-    return pl.DataFrame({"variable": np.repeat(variables.astype(np.int64), values.height), "label": labels})
+    return pl.DataFrame(
+        {"variable": np.repeat(variables.astype(np.int64), values.height), "label": labels.replace("", None)}
+    )

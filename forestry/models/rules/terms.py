@@ -43,7 +43,7 @@ def named_terms(design: Design, model: RuleModel) -> pl.DataFrame:
 
 
 def term_sql(design: Design, term: Term, nan_safe: bool) -> str:
-    """A predicate for a rule, and otherwise a number. NaN is provided for if `nan_safe`, or if training had any."""
+    """A predicate for a rule, and otherwise a number. NaN and "" are provided for if `nan_safe`, or if training had any."""
     if isinstance(term, Linear):
         name = f"CAST({_variable_sql(design, term.variable, nan_safe)} AS DOUBLE)"
         fill, lower, upper = map(sql.double, (term.fill, term.lower, term.upper))
@@ -55,6 +55,8 @@ def term_sql(design: Design, term: Term, nan_safe: bool) -> str:
 
 def _variable_sql(design: Design, variable: int, nan_safe: bool) -> str:
     column, name = design.values.to_series(variable).alias("values"), design.predictors.sql(design.names[variable])
+    if column.dtype in (pl.String, pl.Categorical, pl.Enum) and (nan_safe or (column.cast(pl.String) == "").any()):
+        return f"NULLIF(CAST({name} AS VARCHAR), '')"
     return sql.nan_to_null(name) if column.dtype.is_float() and (nan_safe or column.is_nan().any()) else name
 
 
