@@ -43,7 +43,7 @@ def named_terms(design: Design, model: RuleModel) -> pl.DataFrame:
 
 
 def term_sql(design: Design, term: Term, nan_safe: bool) -> str:
-    """A predicate for a rule, and otherwise a number. NaN and "" are provided for if `nan_safe`, or if training had any."""
+    """A predicate for a rule, and otherwise a number. NaN and "" are provided for if `nan_safe` or in training."""
     if isinstance(term, Linear):
         name = f"CAST({_variable_sql(design, term.variable, nan_safe)} AS DOUBLE)"
         fill, lower, upper = map(sql.double, (term.fill, term.lower, term.upper))
