@@ -16,7 +16,7 @@ class Adjustment(NamedTuple):
     def __call__(self, p_values: Array) -> Array:
         order = np.argsort(p_values)
         adjusted = np.empty(len(p_values))
-        adjusted[order] = np.minimum(1, self.of_sorted(p_values[order]))
+        adjusted[order] = np.clip(self.of_sorted(p_values[order]), p_values[order], 1)
         return adjusted
 
 
