@@ -28,7 +28,9 @@ def frames(rows: int) -> dict[str, pl.DataFrame]:
     score = pl.col("x0") + pl.col("x1") * pl.col("x2") + rng.normal(size=rows)
     return {
         "categories": base.with_columns(x.mul(3).round().cast(int).mod(12).cast(str).add("v")),
-        "missing": base.with_columns(pl.when(rng.random(rows) > 0.4).then(name) for name in base.columns[1:]),
+        "missing": base.with_columns(
+            pl.when(pl.Series(rng.random(rows) > 0.4)).then(name) for name in base.columns[1:]
+        ),
         "20 classes": base.with_columns(y=pl.format("c{}", (score.rank("ordinal") - 1) * 20 // rows)),
         "regression": base.with_columns(y=score),
     }
@@ -81,7 +83,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore")
     with tempfile.TemporaryDirectory() as folder:
         time_calls(frames(200)["20 classes"], Path(folder))  # loads the kernels
-        for rows in map(int, sys.argv[1:] or [1_000, 20_000]):
+        for rows in map(int, sys.argv[1:] or [1_000, 10_000]):
             columns = {name: time_calls(frame, Path(folder)) for name, frame in frames(rows).items()}
             print(f"\n| {rows:,} x 30 | {' | '.join(columns)} |\n" + "|---" * 5 + "|")
             for call in columns["categories"]:

@@ -16,7 +16,7 @@ import forestry
 LARGE = {
     "methylation": Shape(100, 500_000, 0),
     "genotypes": Shape(10_000, 100_000, 0, genotypes=True),
-    "registry": Shape(5_000_000, 30, 100),
+    "registry": Shape(5_000_000, 30, 20),
     "rules": Shape(100_000, 50, 0),
 }
 
