@@ -12,28 +12,31 @@ from scipy import stats
 
 import forestry
 from forestry.engine import association
-from forestry.engine.node import new_scores, new_tally, score_node
+from forestry.engine.candidates import new_tests
+from forestry.engine.node import new_scores, score_node
 from forestry.engine.records import new_target
+from forestry.engine.tally import new_tally
+from forestry.runtime.vectors import largest
 
 COIN = json.loads((Path(__file__).parent / "r" / "coin.json").read_text())
 
 
-@numba.njit
-def _statistic(column, nominal, target, rows, scores, tally, sums):
-    groups = score_node(target, rows, scores, False)
+@numba.njit(_nrt=False, error_model="numpy")
+def _statistic(codes, nominal, target, rows, scores, tally, tests):
+    node = score_node(target, rows, scores, False)
     if not nominal:
-        statistic, df = association.ordered_statistic(column, True, rows, scores, groups, sums)
-        return statistic, df, 1.0
-    statistic, df, kurtosis = association.nominal_statistic(column, 255, rows, scores, groups, tally)
-    kurtoses = kurtosis * association.score_kurtosis(scores, groups)
-    return statistic, df, association.dispersion(df, kurtoses, groups, len(rows))
+        statistics, dfs = association.ordered_statistics(codes, tests.ordered, node, tests.sums, True)
+        return largest(statistics), largest(dfs), 1.0
+    statistic, df, kurtosis = association.nominal_statistic(codes[0], 255, node, tally)
+    kurtoses = kurtosis * association.score_kurtosis(node)
+    return statistic, df, association.dispersion(df, kurtoses, node.groups, len(rows))
 
 
 def statistic(codes, nominal, y, outputs, weights=None):
     n = len(y)
     target = new_target(np.array(y, float), weights and np.array(weights, float), classes=outputs * (outputs > 1))
-    scratch = new_scores(n, outputs, True), new_tally(n, 255, outputs), np.empty((3, outputs))
-    return _statistic(np.array(codes, np.uint8), nominal, target, np.arange(n, dtype=np.uint32), *scratch)
+    scratch = new_scores(n, outputs, True), new_tally(n, 255, outputs), new_tests(1, outputs, True)
+    return _statistic(np.array([codes], np.uint8), nominal, target, np.arange(n, dtype=np.uint32), *scratch)
 
 
 @pytest.mark.parametrize("case", COIN["cases"], ids=lambda case: f"{case['variable']}-{case['response']}")

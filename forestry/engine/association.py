@@ -8,121 +8,109 @@ import math
 
 import numpy as np
 
-from forestry.engine.node import Scores, Tally, clear_tally, fill_tally
-from forestry.runtime.kernels import Array, step, summing_step
+from forestry.engine.node import Node, Scores
+from forestry.engine.tally import Tally, clear_tally, fill_tally
+from forestry.runtime.kernels import Array, step
+from forestry.runtime.vectors import WIDTH, Vector, gather, load, spread, store, total, where
 
 QUADRATIC_ROWS = 20  # smaller nodes have too few rows to pay for a second degree of freedom
 _ROUNDING = 1e-11
 
 
 @step
-def ordered_statistic(
-    column: Array, incomplete: bool, rows: Array, scores: Scores, groups: int, sums: Array
-) -> tuple[float, float]:
-    """Statistic and degrees of freedom for the basis: code, code squared, is missing.
+def ordered_statistics(
+    codes: Array, variables: Array, node: Node, sums: Array, incomplete: bool
+) -> tuple[Vector, Vector]:
+    """Statistics and degrees of freedom of a vector of variables, for the basis: is missing, code, code squared.
 
-    `sums` is (3, outputs) scratch: by group, the scores summed against each basis vector.
+    `sums` is scratch for three vectors a group: its scores summed against each of the basis.
     """
-    origin = np.int32(column[rows[0]])  # counting from a code in the node keeps the moments small
-    count = float(len(rows))
-    s1 = s2 = s3 = s4 = 0.0
-    start = 0
+    rows, scores, groups = node.rows, node.scores, node.groups
+    origin = gather(codes, variables, rows[0])  # counting from a code in the node keeps the moments small
+    s1 = s2 = s3 = s4 = spread(0)
+    start, count = np.uint64(0), spread(len(rows))
     for group in range(groups):
-        end = scores.group_ends[group]
-        members, values = rows[start:end], scores.values[start:end]
-        m1, m2, m3, m4, linear, square = _moments(column, origin, members, values)
-        absent = absent_score = 0.0
-        if incomplete:
-            absent, absent_score = _missing_sums(column, members, values)
-            x = -float(origin)
-            m1, m2, m3, m4 = m1 - absent * x, m2 - absent * x**2, m3 - absent * x**3, m4 - absent * x**4
-            linear, square = linear - absent_score * x, square - absent_score * x**2
-        s1, s2, s3, s4, count = s1 + m1, s2 + m2, s3 + m3, s4 + m4, count - absent
-        sums[0, group], sums[1, group] = scores.group_totals[group] - absent_score, linear
-        sums[2, group], start = square, end
-    if count == 0:
-        return 0.0, 0.0
+        end = np.uint64(scores.group_ends[group])
+        missing_sum = linear_sum = square_sum = spread(0)
+        for i in range(start, end):
+            code, score = gather(codes, variables, rows[i]), scores.values[i]
+            x = code - origin
+            if incomplete:
+                x, missing_sum = where(code > 0, x, 0), where(code > 0, missing_sum, missing_sum + score)
+                count = where(code > 0, count, count - 1)
+            xx = x * x
+            s1, s2, s3, s4 = s1 + x, s2 + xx, s3 + xx * x, s4 + xx * xx
+            linear_sum, square_sum = linear_sum + x * score, square_sum + xx * score
+        store(sums, 3 * WIDTH * group, scores.group_totals[group] - missing_sum)
+        store(sums, 3 * WIDTH * group + WIDTH, linear_sum)
+        store(sums, 3 * WIDTH * group + 2 * WIDTH, square_sum)
+        start = end
 
-    share, dimensions = 0.0, 0
-    if count < len(rows):
-        share, dimensions = _explained(sums[0], scores, groups) * len(rows) / (count * (len(rows) - count)), 1
-    mean, mean_square = s1 / count, s2 / count
+    size, per_row = float(len(rows)), 1 / count
+    mean, mean_square = s1 * per_row, s2 * per_row
     linear_norm = s2 - s1 * mean
-    if linear_norm > _ROUNDING * s2:
-        for group in range(groups):
-            sums[1, group] -= mean * sums[0, group]
-        share, dimensions = share + _explained(sums[1], scores, groups) / linear_norm, dimensions + 1
-        if len(rows) >= QUADRATIC_ROWS:
-            slope = (s3 - s2 * mean) / linear_norm
-            square_norm = s4 - s2 * mean_square - slope * slope * linear_norm
-            if square_norm > _ROUNDING * s4:
-                for group in range(groups):
-                    sums[2, group] -= mean_square * sums[0, group] + slope * sums[1, group]
-                share, dimensions = share + _explained(sums[2], scores, groups) / square_norm, dimensions + 1
-    return (len(rows) - 1) * share, float(dimensions * max(1, groups - 1))
-
-
-@summing_step
-def _moments(
-    column: Array, origin: np.int32, rows: Array, values: Array
-) -> tuple[float, float, float, float, float, float]:
-    s1 = s2 = s3 = s4 = linear = square = 0.0
-    for i in range(len(rows)):
-        x = float(np.int32(np.int32(column[rows[i]]) - origin))
-        xx = x * x
-        s1, s2, s3, s4 = s1 + x, s2 + xx, s3 + xx * x, s4 + xx * xx
-        linear, square = linear + values[i] * x, square + values[i] * xx
-    return s1, s2, s3, s4, linear, square
-
-
-@summing_step
-def _missing_sums(column: Array, rows: Array, values: Array) -> tuple[float, float]:
-    count = total = 0.0
-    for i in range(len(rows)):
-        absent = 1.0 if column[rows[i]] == 0 else 0.0
-        count, total = count + absent, total + absent * values[i]
-    return count, total
-
-
-@step
-def _explained(sums: Array, scores: Scores, groups: int) -> float:
-    """The squared length of one basis vector's score sums, in the metric of the scores' covariance."""
-    if groups == 1:
-        return sums[0] * sums[0] * scores.group_precisions[0]
-    # Class scores are not centred, so the part along the class totals is projected out.
-    length = along = norm = 0.0
+    slope = (s3 - s2 * mean) / linear_norm
+    square_norm = s4 - s2 * mean_square - slope * slope * linear_norm
+    missing = linear = square = spread(0), spread(0)
     for group in range(groups):
-        total, precision = scores.group_totals[group], scores.group_precisions[group]
-        length += sums[group] * sums[group] * precision
-        along, norm = along + sums[group] * total * precision, norm + total * total * precision
-    return length - along * along / norm
+        known_sum = load(sums, 3 * WIDTH * group)
+        linear_sum = load(sums, 3 * WIDTH * group + WIDTH) - mean * known_sum
+        square_sum = load(sums, 3 * WIDTH * group + 2 * WIDTH) - mean_square * known_sum - slope * linear_sum
+        missing = _add_group(missing, known_sum, scores, group)
+        linear, square = _add_group(linear, linear_sum, scores, group), _add_group(square, square_sum, scores, group)
+
+    has_missing, has_linear = (count > 0) & (count < size), linear_norm > _ROUNDING * s2
+    has_square = has_linear & (square_norm > _ROUNDING * s4) & (spread(size) >= QUADRATIC_ROWS)
+    share = (
+        where(has_missing, _explained(missing) * size * per_row / (size - count), 0)
+        + where(has_linear, _explained(linear) / linear_norm, 0)
+        + where(has_square, _explained(square) / square_norm, 0)
+    )
+    dimensions = where(has_missing, 1, 0) + where(has_linear, 1, 0) + where(has_square, 1, 0)
+    return (size - 1) * share, dimensions * max(1, groups - 1)
 
 
 @step
-def nominal_statistic(
-    column: Array, levels: int, rows: Array, scores: Scores, groups: int, tally: Tally
-) -> tuple[float, float, float]:
+def _add_group(parts: tuple[Vector, Vector], sums: Vector, scores: Scores, group: int) -> tuple[Vector, Vector]:
+    """Add a group to the score sums' squared length, and to their part along the class totals."""
+    return parts[0] + sums * sums * scores.group_precisions[group], parts[1] + sums * scores.group_loadings[group]
+
+
+@step
+def _explained(parts: tuple[Vector, Vector]) -> Vector:
+    """Class scores are not centred, so their part along the class totals is taken out."""
+    return parts[0] - parts[1] * parts[1]
+
+
+@step
+def nominal_statistic(column: Array, levels: int, node: Node, tally: Tally) -> tuple[float, float, float]:
     """Statistic, degrees of freedom and kurtosis for a basis of levels, missing being one of them."""
-    present = fill_tally(column, levels, rows, scores, groups, tally)
-    share = leverage = 0.0
-    for i in range(present):
-        code = tally.present[i]
-        inverse = 1 / tally.counts[code]
-        share += _explained(tally.sums[:, code], scores, groups) * inverse
-        leverage += inverse
-    clear_tally(tally, present, groups)
+    rows, scores, groups = node.rows, node.scores, node.groups
+    slots = fill_tally(column, levels, node, tally).size
+    shares = leverages = presences = spread(0)
+    for start in range(0, slots, WIDTH):
+        counts, parts = load(tally.counts, start), (spread(0), spread(0))
+        for group in range(groups):
+            parts = _add_group(parts, load(tally.sums[group], start), scores, group)
+        inverses = where(counts > 0, 1 / counts, 0)
+        shares, leverages = shares + _explained(parts) * inverses, leverages + inverses
+        presences += where(counts > 0, 1, 0)
+    clear_tally(tally, slots, node)
+    share, leverage, present = total(shares), total(leverages), int(total(presences))
     kurtosis = _kurtosis(leverage - (2 * present - 1) / len(rows), present - 1, len(rows))
     return (len(rows) - 1) * share, float((present - 1) * max(1, groups - 1)), kurtosis
 
 
 @step
-def score_kurtosis(scores: Scores, groups: int) -> float:
-    size = scores.group_ends[groups - 1]
-    leverage = 0.0
+def score_kurtosis(node: Node) -> float:
+    size, scores, groups, leverage = len(node.rows), node.scores, node.groups, 0.0
     if groups == 1:
-        for i in range(size):
-            leverage += (scores.values[i] * scores.values[i] * scores.group_precisions[0]) ** 2
-        return _kurtosis(leverage, 1, size)
+        leverages = spread(0)
+        for start in range(0, size, WIDTH):
+            values = load(scores.values, start)
+            shares = values * values * scores.group_precisions[0]
+            leverages += shares * shares
+        return _kurtosis(total(leverages), 1, size)
     for group in range(groups):
         leverage += 1 / (scores.group_ends[group] - (scores.group_ends[group - 1] if group else 0))
     return _kurtosis(leverage - (2 * groups - 1) / size, groups - 1, size)

@@ -10,16 +10,17 @@ import numpy as np
 
 from forestry.engine.grower import grow_trees
 from forestry.engine.records import Growth, Predictors, Target, Trees, join_trees
-from forestry.engine.routing import Visits, add_predictions, visit
+from forestry.engine.routing import Visits, add_leaves, add_predictions, visit
 from forestry.engine.sampling import Sampling, plan_sampling, sampled_rows
 from forestry.engine.streams import Purpose, spawn_seeds
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import blocks, run_tasks, stop_if_abandoned
+from forestry.runtime.tasks import blocks, even_size, run_tasks, stop_if_abandoned
 
 Result = TypeVar("Result")
 
 _TASK_SIZE = 400_000  # rows x trees x cost of a row: some milliseconds of work
 _SCREENED_BATCHES = 20
+_FEWEST_ROWS, _MOST_ROWS = 128, 2**16  # predicted in one task
 
 
 def as_votes(leaves: Array) -> Array:
@@ -67,7 +68,9 @@ class Recipe:
 
     def grow(self, seed: int) -> "Ensemble":
         seeds = spawn_seeds(seed, Purpose.TREES, self.trees)
-        size = 4 * _TASK_SIZE / (self.sampling.largest_sample * (self.growth.mtry + 10))
+        # A tree is the same in any batch, so these may follow the threads, unless a screen works on the batch.
+        most = 12 * _TASK_SIZE / (self.sampling.largest_sample * (self.growth.mtry + 10))
+        size = even_size(self.trees, most, self.threads)
         batches = blocks(self.trees, math.ceil(self.trees / _SCREENED_BATCHES) if self.screen else size)
 
         def grow_batch(batch: slice) -> Trees:
@@ -97,7 +100,7 @@ class Ensemble:
 
     def map_trees(self, task: Callable[[Trees], Result], label: str, cost: float = 1) -> Iterator[Result]:
         """Run `task` on batches of the trees, and yield the results in order."""
-        batches = blocks(len(self.trees.seeds), _TASK_SIZE / (5 * cost * self.codes.shape[1]))
+        batches = blocks(len(self.trees.seeds), _TASK_SIZE / (2 * cost * self.codes.shape[1]))
         return run_tasks(lambda batch: task(self.trees.part(batch)), batches, self.recipe.threads, label)
 
     def visits(self, trees: Trees, in_bag: bool = False, among: Array | None = None) -> Visits:
@@ -112,37 +115,33 @@ class Ensemble:
         return mean_leaves(self.trees, codes, self.recipe.threads)
 
     def out_of_bag_sums(self, trees: Trees) -> Array:
-        """(outputs + 1, rows): each row's leaves summed over those of `trees` that left it out, then their number."""
-        visits = self.visits(trees)
-        rows, columns = visits.rows.astype(np.intp), [*trees.leaves.take(visits.leaves, axis=0).T, None]
-        return np.stack([np.bincount(rows, column, self.codes.shape[1]) for column in columns], dtype=float)
+        """(rows, outputs + 1): each row's leaves summed over those of `trees` that left it out, then their number."""
+        visits, sums = self.visits(trees), np.zeros((self.codes.shape[1], trees.leaves.shape[1]))
+        add_leaves(trees.leaves, visits, sums)
+        return np.column_stack([sums, np.bincount(visits.rows, minlength=len(sums))])
 
     @cached_property
     def _out_of_bag_totals(self) -> Array:
-        return np.asarray(sum(self.map_trees(self.out_of_bag_sums, "Out-of-bag rows", cost=0.5)))
+        return np.asarray(sum(self.map_trees(self.out_of_bag_sums, "Out-of-bag rows", cost=0.25)))
 
     @property
     def out_of_bag_counts(self) -> Array:
         """(rows,): how many trees left each row out."""
-        return self._out_of_bag_totals[-1]
+        return self._out_of_bag_totals[:, -1]
 
     @property
     def out_of_bag(self) -> Array:
         """(rows, outputs): the mean leaf over the trees that left the row out; NaN if none did."""
         with np.errstate(invalid="ignore"):
-            return (self._out_of_bag_totals[:-1] / self.out_of_bag_counts).T
+            return self._out_of_bag_totals[:, :-1] / self._out_of_bag_totals[:, -1:]
 
 
 def mean_leaves(trees: Trees, codes: Array, threads: int) -> Array:
     """(rows, outputs): the mean leaf over all trees."""
-    rows, count = np.arange(codes.shape[1], dtype=np.uint32), len(trees.seeds)
+    rows = np.arange(codes.shape[1])
     sums = np.zeros((len(rows), trees.leaves.shape[1]))
-
-    def predict_block(block: slice) -> None:
-        add_predictions(trees, codes, rows[block], sums[block])
-
     # Each row adds its trees in the same order, so here the blocks may follow the threads.
-    size = np.clip(len(rows) / threads + 1, 256, max(256, 25 * _TASK_SIZE / count))
-    for _ in run_tasks(predict_block, blocks(len(rows), size), threads, "Predicting"):
+    parts = blocks(len(rows), max(_FEWEST_ROWS, even_size(len(rows), _MOST_ROWS, threads)))
+    for _ in run_tasks(lambda block: add_predictions(trees, codes, rows[block], sums), parts, threads, "Predicting"):
         pass
-    return sums / count
+    return sums / len(trees.seeds)

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.cuts import NO_GAIN
+from forestry.engine.gains import NO_GAIN
 from forestry.engine.node import summarise_leaf
 from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Growth, Predictors, Target, Trees
 from forestry.engine.sampling import Sampling, draw_sample
@@ -110,7 +110,7 @@ def _grow_one(
             _open(frontier[waiting + 1], start, middle, depth + 1, child, LEFT)
             waiting += 2
         else:
-            summarise_leaf(target, rows, leaves[leaf_count])
+            summarise_leaf(target, rows, work.search.scores.weighted, leaves[leaf_count])
             child, leaf_count = ~leaf_count, leaf_count + 1
         if parent >= 0:
             splits[parent, side] = child

@@ -1,13 +1,18 @@
-"""Where rows end up when the splits on one variable, or group of variables, no longer read the row's own value."""
+"""Where rows end up when the splits on one variable, or group of variables, no longer read the row's own value.
+
+A visit strays from its path at the first of a unit's splits that sends it the other way. Each tree is walked once,
+and all that have strayed go down it together.
+"""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from forestry.engine.anatomy import split_depths
-from forestry.engine.records import LEFT, VARIABLE, Trees
-from forestry.engine.routing import LANES, Tree, Visits, drop_arrived, next_node, one_tree, start_lanes
-from forestry.engine.streams import draw_next, random_bits
+from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
+from forestry.engine.routing import Visits, root_of
+from forestry.engine.splits import goes_right, sort_by_side
+from forestry.engine.streams import draw_next, random_bits_at
 from forestry.runtime.kernels import Array, kernel, step
 
 UNTOUCHED = -1
@@ -23,10 +28,11 @@ class Perturbation(NamedTuple):
 
 
 class Changes(NamedTuple):
-    """The visits that a perturbed unit sends to another leaf. All others stay where they were."""
+    """The visits that a perturbed unit sends to another leaf, tree by tree. All others stay where they were."""
 
+    starts: Array  # (trees + 1,)
     visits: Array
-    splits: Array  # where the visit first turns the other way
+    units: Array
     leaves: Array
 
 
@@ -56,60 +62,117 @@ def by_permutation(trees: Trees, visits: Visits) -> Perturbation:
     return Perturbation(trees.splits[:, VARIABLE].copy(), donors, np.zeros(len(trees.splits), np.int32), np.empty(0))
 
 
+class _Walk(NamedTuple):
+    """Scratch for the walk down one tree."""
+
+    strays: Array  # int64: unit << 32 | visit; a stack, with the current node's on top
+    sides: Array
+    waiting: Array  # (depth, 4): nodes still to walk
+    path_units: Array  # by depth
+    unit_depths: Array  # where each unit first appears on the path, if `path_units` agrees
+    has_strayed: Array  # (depth of the unit, visit of the tree)
+    coins: Array  # a seed for each tree
+
+
+class _Split(NamedTuple):
+    """One split's test, and what it reads in place of the row."""
+
+    unit: int
+    column: Array
+    test: int
+    level_lists: Array
+    donors: Array
+    left_share: float  # negative unless a coin is tossed
+    coin: int
+
+
 def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbation) -> Changes:
     """Re-route each visit once for every unit on its path."""
-    units = int(perturbation.units.max(initial=0)) + 1
-    longest_path = min(int(split_depths(trees).max(initial=0)) + 1, units)
-    changes = Changes(*np.empty((3, len(visits.rows) * longest_path + 1), np.int32))
-    work = np.full(units + 1, -1, np.int32), np.empty(LANES, np.uint32), tree_streams(trees.seeds, 1)
-    count = _perturb(trees, codes, visits, perturbation, changes, work)
-    return Changes(*(column[:count] for column in changes))
+    units, height = int(perturbation.units.max(initial=0)) + 1, int(split_depths(trees).max(initial=0)) + 1
+    most_visits, most_units = int(np.diff(visits.starts).max()), min(height, units)
+    room = len(visits.rows) * most_units
+    changes = Changes(np.zeros(len(trees.seeds) + 1, np.int64), np.empty(room, np.intp), *np.empty((2, room), np.int32))
+    strays, sides = np.empty((2, most_visits * most_units + 1), np.int64)
+    walk = _Walk(
+        strays,
+        sides,
+        np.empty((height, 4), np.int64),
+        np.empty(height, np.int32),
+        np.zeros(units, np.uint32),
+        np.empty((height, most_visits), bool),
+        tree_streams(trees.seeds, 1),
+    )
+    _perturb(trees, codes, visits, perturbation, changes, walk)
+    return Changes(changes.starts, *(column[: changes.starts[-1]] for column in changes[1:]))
 
 
 @kernel
-def _perturb(
-    trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, work: tuple[Array, Array, Array]
-) -> int:
-    (last_moved, active, streams), count = work, 0
-    for index in range(len(trees.seeds)):
-        tree, first_split, stream = one_tree(trees, index), trees.split_starts[index], streams[index:]
-        own = Perturbation(
-            how.units[first_split:], how.donors, how.donor_lists[first_split:], how.left_shares[first_split:]
-        )
-        finished, end = count, visits.starts[index + 1]
-        for i in range(visits.starts[index], end):
-            row, node = visits.rows[i], tree.root
-            while node >= 0:
-                unit = own.units[np.uint32(node)]
-                taken, other = next_node(tree, node, codes, row), _diverted(tree, node, codes, own, i, stream)
-                slot = np.uint32(unit - UNTOUCHED)
-                departs = (taken != other) & (last_moved[slot] != i) & (unit != UNTOUCHED)
-                last_moved[slot] = i if departs else last_moved[slot]
-                at = np.uint64(count)  # written in any case, to spare a branch
-                changes.visits[at], changes.splits[at], changes.leaves[at] = i, first_split + node, other
-                count, node = count + departs, taken
-            while finished + (LANES if i + 1 < end else 1) <= count:  # the departures go on together
-                lanes = slice(finished, min(finished + LANES, count))
-                visitors, departures, nodes = changes.visits[lanes], changes.splits[lanes], changes.leaves[lanes]
-                moving = start_lanes(nodes, active)
-                while moving:
-                    for place in range(moving):
-                        lane = active[place]
-                        node, visitor = nodes[lane], np.uint32(visitors[lane])
-                        if own.units[np.uint32(node)] == how.units[np.uint32(departures[lane])]:
-                            nodes[lane] = _diverted(tree, node, codes, own, visitor, stream)
-                        else:
-                            nodes[lane] = next_node(tree, node, codes, visits.rows[visitor])
-                    moving = drop_arrived(nodes, active, moving)
-                for lane in range(len(nodes)):
-                    nodes[lane] = first_split + index + ~nodes[lane]
-                finished += len(nodes)
-    return count
+def _perturb(trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, walk: _Walk) -> None:
+    count = np.uint64(0)
+    for tree in range(len(trees.seeds)):
+        first, level_lists = trees.split_starts[tree], trees.level_lists[trees.list_starts[tree] :]
+        node, start, end = root_of(trees, tree), visits.starts[tree], visits.starts[tree + 1]
+        bottom = top = depth = waiting = np.int64(0)
+        while waiting >= 0:
+            if node >= 0 and (start < end or bottom < top):
+                at = np.uint64(first + node)
+                own, donors = trees.splits[at], how.donors[np.uint32(how.donor_lists[at])]
+                share, coin = (
+                    how.left_shares[at] if len(how.left_shares) else -1.0,
+                    walk.coins[tree] + (at << np.uint64(32)),
+                )
+                split = _Split(
+                    how.units[at], codes[np.uint32(own[VARIABLE])], own[TEST], level_lists, donors, share, coin
+                )
+                middle = visits.middles[at] if start < end else end
+                top = _add_strays(split, (start, middle, end), visits.starts[tree], depth, top, walk)
+                boundary = bottom + _part_strays(split, walk.strays[bottom:top], visits.rows, walk.sides)
+                left, depth, waiting = walk.waiting[np.uint64(waiting)], depth + 1, waiting + 1
+                left[0], left[1], left[2], left[3] = own[LEFT], start, bottom, depth
+                node, start, bottom = np.int64(own[RIGHT]), middle, boundary
+                continue
+            for i in range(np.uint64(bottom), np.uint64(top)):
+                changes.visits[count], changes.units[count] = np.uint32(walk.strays[i]), walk.strays[i] >> 32
+                changes.leaves[count], count = first + tree + ~node, count + np.uint64(1)
+            end, top, waiting = start, bottom, waiting - 1
+            left = walk.waiting[np.uint64(max(waiting, 0))]
+            node, start, bottom, depth = left[0], left[1], left[2], left[3]
+        changes.starts[tree + 1] = count
 
 
 @step
-def _diverted(tree: Tree, node: int, codes: Array, how: Perturbation, visit: int | np.uint32, stream: Array) -> int:
-    split = np.uint32(node)
-    if len(how.left_shares):
-        return tree.splits[split, LEFT + (random_bits(stream) >= how.left_shares[split] * 2.0**32)]
-    return next_node(tree, node, codes, how.donors[np.uint32(how.donor_lists[split]), np.uint64(visit)])
+def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, depth: int, top: int, walk: _Walk) -> int:
+    """Push those of the split's own visits that stray here for the first time, and return the new top."""
+    (start, middle, end), walk.path_units[np.uint64(depth)] = span, split.unit
+    if split.unit == UNTOUCHED or start == end:
+        return top
+    earlier = walk.unit_depths[np.uint32(split.unit)]
+    is_repeat = earlier < depth and walk.path_units[earlier] == split.unit
+    walk.unit_depths[np.uint32(split.unit)] = own_depth = earlier if is_repeat else np.uint32(depth)
+    has_strayed = walk.has_strayed[own_depth, start - first_visit :]
+    for i in range(end - start):  # a pass of its own, as in `partition`
+        turns, before = _diverts_right(split, np.uint64(start + i)) != (start + i >= middle), has_strayed[i] & is_repeat
+        walk.sides[i], has_strayed[i] = turns & ~before, turns | before
+    for i in range(end - start):
+        walk.strays[np.uint64(top)] = (np.int64(split.unit) << 32) + start + i
+        top += walk.sides[i]
+    return top
+
+
+@step
+def _part_strays(split: _Split, strays: Array, rows: Array, sides: Array) -> int:
+    for i in range(len(strays)):
+        visit, is_diverted = np.uint64(np.uint32(strays[i])), strays[i] >> 32 == split.unit
+        if split.left_share >= 0 and is_diverted:
+            sides[i] = _diverts_right(split, visit)
+        else:
+            own, donor = rows[visit], split.donors[visit]
+            sides[i] = goes_right(split.test, split.column[donor if is_diverted else own], split.level_lists)
+    return sort_by_side(strays, sides)
+
+
+@step
+def _diverts_right(split: _Split, visit: np.uint64) -> bool:
+    if split.left_share >= 0:
+        return random_bits_at(split.coin, visit) >= split.left_share * 2.0**32
+    return goes_right(split.test, split.column[split.donors[visit]], split.level_lists)

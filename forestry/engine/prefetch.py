@@ -10,16 +10,19 @@ from numba.extending import intrinsic
 from forestry.runtime.kernels import Array, step
 
 _LINE = 64  # bytes
+_CACHED_CELLS = 2**19
 
 
 @step
-def prefetch_cells(column: Array, rows: Array) -> None:
-    if len(rows) * _LINE >= len(column):
-        for cell in range(0, min(len(column), 64 * _LINE), _LINE):
-            _prefetch(column, cell)
-    else:
-        for i in range(min(len(rows), 64)):
-            _prefetch(column, rows[i])
+def prefetch_cells(codes: Array, variables: Array, rows: Array) -> None:
+    for k in range(len(variables) if codes.size > _CACHED_CELLS else 0):
+        column = codes[variables[k]]
+        if len(rows) * _LINE >= len(column):
+            for cell in range(0, min(len(column), 64 * _LINE), _LINE):
+                _prefetch(column, cell)
+        else:
+            for i in range(min(len(rows), 64)):
+                _prefetch(column, rows[i])
 
 
 def _typed_prefetch(typing_context: Any, array: Any, index: Any) -> Any:

@@ -1,112 +1,84 @@
-"""Sending rows down trees."""
+"""Sending rows down trees: each split parts all of its rows in one pass over one column, as when it was grown."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.records import LEFT, TEST, VARIABLE, Trees
-from forestry.engine.splits import goes_right
+from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
+from forestry.engine.splits import partition
 from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.tasks import blocks, stop_if_abandoned
+from forestry.runtime.vectors import WIDTH, load, store
 
-LANES = 256
-
-
-class Tree(NamedTuple):
-    root: int
-    splits: Array
-    leaves: Array
-    level_lists: Array
-
-
-@step
-def one_tree(trees: Trees, tree: int) -> Tree:
-    start, end = trees.split_starts[tree], trees.split_starts[tree + 1]
-    leaves = trees.leaves[start + tree : end + tree + 1]
-    return Tree(
-        0 if end > start else ~0,
-        trees.splits[start:end],
-        leaves,
-        trees.level_lists[trees.list_starts[tree] :],
-    )
-
-
-@step
-def find_leaves(tree: Tree, codes: Array, rows: Array, nodes: Array, active: Array) -> None:
-    """Write the leaf of each of `rows` to `nodes`, as ~leaf.
-
-    Many rows descend together, a level at a time, so that the processor overlaps their loads.
-    """
-    for first in range(0, len(rows), LANES):
-        lane_rows, lane_nodes = rows[first : first + LANES], nodes[first : first + LANES]
-        for lane in range(len(lane_rows)):
-            lane_nodes[lane] = tree.root
-        moving = start_lanes(lane_nodes, active)
-        while moving:
-            for place in range(moving):
-                lane = active[place]
-                lane_nodes[lane] = next_node(tree, lane_nodes[lane], codes, lane_rows[lane])
-            moving = drop_arrived(lane_nodes, active, moving)
-
-
-@step
-def next_node(tree: Tree, node: int, codes: Array, row: int) -> int:
-    split = tree.splits[np.uint32(node)]
-    side = goes_right(split[TEST], codes[np.uint32(split[VARIABLE]), row], tree.level_lists)
-    return split[np.uint32(LEFT + side)]
-
-
-@step
-def start_lanes(nodes: Array, active: Array) -> int:
-    for lane in range(len(nodes)):
-        active[lane] = lane
-    return drop_arrived(nodes, active, len(nodes))
-
-
-@step
-def drop_arrived(nodes: Array, active: Array, count: int) -> int:
-    """A pass of its own: a store whose address awaits a slow load holds up every load after it."""
-    moving = 0
-    for place in range(count):
-        lane = active[np.uint64(moving)] = active[place]
-        moving += nodes[lane] >= 0
-    return moving
-
-
-def add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array) -> None:
-    """Add every tree's leaf for `rows[i]` to `sums[i]`."""
-    _add_predictions(trees, codes, rows, sums, np.empty(len(rows), np.int32), np.empty(LANES, np.uint32))
-
-
-@kernel
-def _add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array, nodes: Array, active: Array) -> None:
-    for index in range(len(trees.seeds)):
-        tree = one_tree(trees, index)
-        find_leaves(tree, codes, rows, nodes, active)
-        for output in range(sums.shape[1]):
-            for i in range(len(rows)):
-                sums[i, output] += tree.leaves[np.uint32(~nodes[i]), output]
+_BATCH_VISITS = 2**18
 
 
 class Visits(NamedTuple):
-    """Where some rows end up in each of some trees."""
+    """Where some rows end up in each of some trees. The visits that pass through a node are side by side."""
 
     starts: Array  # (trees + 1,): tree t's visits are starts[t]:starts[t + 1]
     rows: Array
     leaves: Array  # indexes into `Trees.leaves`
+    middles: Array  # (splits,): a split's first visit that goes right; not set if it has no visit
 
 
 def visit(trees: Trees, codes: Array, starts: Array, rows: Array) -> Visits:
-    """Send `rows[starts[t] : starts[t + 1]]` down tree t."""
-    visits = Visits(starts, rows, np.empty(len(rows), np.int32))
-    _visit(trees, codes, visits, np.empty(LANES, np.uint32))
+    """Send `rows[starts[t] : starts[t + 1]]` down tree t. They are reordered in place."""
+    visits = Visits(starts, rows, np.empty(len(rows), np.int32), np.empty(len(trees.splits), np.int64))
+    _visit(trees, codes, visits, np.empty(len(rows), np.uint32), np.empty((len(trees.splits), 2), np.int64))
     return visits
 
 
+def visit_all(trees: Trees, codes: Array, rows: Array) -> Visits:
+    """Send the same rows down every tree."""
+    count = len(trees.seeds)
+    return visit(trees, codes, np.arange(count + 1) * len(rows), np.tile(rows.astype(np.uint32), count))
+
+
 @kernel
-def _visit(trees: Trees, codes: Array, visits: Visits, active: Array) -> None:
-    for index in range(len(trees.seeds)):
-        start, end = visits.starts[index], visits.starts[index + 1]
-        leaves, first_leaf = visits.leaves[start:end], trees.split_starts[index] + index
-        find_leaves(one_tree(trees, index), codes, visits.rows[start:end], leaves, active)
-        for i in range(len(leaves)):
-            leaves[i] = first_leaf + ~leaves[i]
+def _visit(trees: Trees, codes: Array, visits: Visits, spill: Array, waiting: Array) -> None:
+    for tree in range(len(trees.seeds)):
+        first, level_lists = trees.split_starts[tree], trees.level_lists[trees.list_starts[tree] :]
+        node, start, end, depth = root_of(trees, tree), visits.starts[tree], visits.starts[tree + 1], 0
+        while depth >= 0:
+            if node >= 0 and start < end:
+                split = trees.splits[np.uint64(first + node)]
+                rows, column = visits.rows[start:end], codes[np.uint32(split[VARIABLE])]
+                middle = start + partition(rows, column, split[TEST], level_lists, spill)
+                visits.middles[np.uint64(first + node)] = middle
+                waiting[np.uint64(depth), 0], waiting[np.uint64(depth), 1] = split[RIGHT], end
+                node, end, depth = np.int64(split[LEFT]), middle, depth + 1
+                continue
+            for i in range(np.uint64(start), np.uint64(end)):
+                visits.leaves[i] = first + tree + ~node
+            depth -= 1
+            if depth >= 0:
+                node, start, end = waiting[np.uint64(depth), 0], end, waiting[np.uint64(depth), 1]
+
+
+@step
+def root_of(trees: Trees, tree: int) -> int:
+    return 0 if trees.split_starts[tree + 1] > trees.split_starts[tree] else ~0
+
+
+def add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array) -> None:
+    """For each of `rows`, add its leaf in every tree to `sums[row]`."""
+    for batch in blocks(len(trees.seeds), _BATCH_VISITS / max(1, len(rows))):
+        stop_if_abandoned()
+        own = trees.part(batch)
+        add_leaves(own.leaves, visit_all(own, codes, rows), sums)
+
+
+@kernel
+def add_leaves(leaves: Array, visits: Visits, sums: Array) -> None:
+    """Add each visit's leaf to its row of `sums`."""
+    if leaves.shape[1] == 1:
+        for i in range(len(visits.rows)):
+            sums[visits.rows[i], 0] += leaves[np.uint32(visits.leaves[i]), 0]
+        return
+    for i in range(len(visits.rows)):
+        own, leaf, vectors_end = sums[visits.rows[i]], leaves[np.uint32(visits.leaves[i])], leaves.shape[1] & -WIDTH
+        for output in range(0, vectors_end, WIDTH):
+            store(own, output, load(own, output) + load(leaf, output))
+        for k in range(leaves.shape[1] % WIDTH):
+            own[np.uint64(vectors_end + k)] += leaf[np.uint64(vectors_end + k)]

@@ -2,22 +2,22 @@
 
 import numpy as np
 
+from forestry.engine.candidates import test_candidates
 from forestry.engine.node import score_node
 from forestry.engine.records import Growth, Predictors, Target
-from forestry.engine.search import Search, new_search, test_candidates
+from forestry.engine.search import Search, new_search
 from forestry.runtime.kernels import Array, kernel
 
 
 def root_tests(predictors: Predictors, target: Target, growth: Growth, rows: Array) -> Array:
     """(variables on offer, 2): statistic and degrees of freedom on `rows`, which are in a sample's order."""
     search = new_search(predictors, target, growth._replace(mtry=len(growth.variables)), len(rows))
-    search.tests[:] = 0
     _test_all(predictors, target, growth.variables, rows.astype(np.uint32), search)
-    return search.tests
+    return search.tests.results.astype(float)
 
 
 @kernel
 def _test_all(predictors: Predictors, target: Target, variables: Array, rows: Array, search: Search) -> None:
-    groups = score_node(target, rows, search.scores, False)
-    if groups:
-        test_candidates(predictors, variables, rows, groups, search)
+    node = score_node(target, rows, search.scores, False)
+    if node.groups:
+        test_candidates(predictors, variables, node, search.tally, search.tests)

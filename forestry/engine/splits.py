@@ -37,11 +37,17 @@ def partition(rows: Array, column: Array, test: int, level_lists: Array, spill: 
     """Put the rows that go left first, keeping both sides in order, and return their number."""
     for i in range(len(rows)):  # a pass of its own, so that no store's address awaits a load from the column
         spill[i] = goes_right(test, column[rows[i]], level_lists)
-    left = right = 0
-    for i in range(len(rows)):
-        row, side = rows[i], np.int64(spill[i])
-        rows[np.uint64(left)] = spill[np.uint64(right)] = row  # both, to spare a branch
-        left, right = left + 1 - side, right + side  # type: ignore[assignment]
+    return sort_by_side(rows, spill)
+
+
+@step
+def sort_by_side(items: Array, sides: Array) -> int:
+    """Put first the items whose side is 0, keeping both sides in order, and return their number. Uses up `sides`."""
+    left = right = np.uint64(0)
+    for i in range(len(items)):
+        item, side = items[i], np.uint64(sides[i])
+        items[left] = sides[right] = item  # both, to spare a branch
+        left, right = left + (side ^ np.uint64(1)), right + side
     for i in range(right):
-        rows[np.uint64(left + i)] = spill[i]
-    return left
+        items[left + i] = sides[i]
+    return np.int64(left)  # type: ignore[return-value]

@@ -6,6 +6,8 @@ import numpy as np
 
 from forestry.runtime.kernels import Array, step
 
+_STEP = np.uint64(0x9E3779B97F4A7C15)
+
 
 class Purpose(IntEnum):
     """Each use of the user's seed gets streams of its own."""
@@ -19,19 +21,29 @@ class Purpose(IntEnum):
     SELECTION = 6
 
 
+def seed_sequence(seed: int, purpose: Purpose) -> np.random.SeedSequence:
+    return np.random.SeedSequence(seed, spawn_key=(int(purpose),))
+
+
 def spawn_seeds(seed: int, purpose: Purpose, count: int) -> Array:
-    return np.random.SeedSequence(seed, spawn_key=(int(purpose),)).generate_state(count, np.uint64)
+    return seed_sequence(seed, purpose).generate_state(count, np.uint64)
 
 
 def generator(seed: int, purpose: Purpose) -> np.random.Generator:
-    return np.random.default_rng(np.random.SeedSequence(seed, spawn_key=(int(purpose),)))
+    return np.random.default_rng(seed_sequence(seed, purpose))
 
 
 @step
 def random_bits(stream: Array) -> np.uint64:
     """The next 32 random bits. `stream` is one uint64 of state."""
-    stream[0] += np.uint64(0x9E3779B97F4A7C15)
-    bits = stream[0]
+    stream[0] += _STEP
+    return random_bits_at(stream[0], np.uint64(0))
+
+
+@step
+def random_bits_at(state: np.uint64, place: np.uint64) -> np.uint64:
+    """The bits that a stream gives so many draws on, without drawing them."""
+    bits = state + place * _STEP
     bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return bits >> np.uint64(32)

@@ -23,8 +23,8 @@ _COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrap
 _KERNEL: dict[str, Any] = _COMMON | {"_nrt": False}
 _STEP: dict[str, Any] = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
 
-# numba's cache misses edits to callees in other files. All such callees live in the engine.
-_SOURCES = [Path(__file__), *sorted(Path(__file__).parents[1].glob("engine/*.py"))]
+# numba's cache misses edits to callees in other files. All such callees live here or in the engine.
+_SOURCES = sorted(path for layer in ("runtime", "engine") for path in Path(__file__).parents[1].glob(f"{layer}/*.py"))
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 

@@ -1,5 +1,6 @@
 """Short tasks on a thread pool or a Dask cluster, with results in a fixed order."""
 
+import math
 import operator
 import sys
 import threading
@@ -25,6 +26,11 @@ def blocks(count: int, size: float) -> list[slice]:
     """Cut `range(count)` into slices. The size must not depend on the threads, or sums would."""
     step = max(1, int(size))
     return [slice(start, min(start + step, count)) for start in range(0, count, step)]
+
+
+def even_size(count: int, most: float, threads: int) -> int:
+    """A size of block that gives each thread the same work. Only for results that do not depend on the blocks."""
+    return math.ceil(count / (threads * max(1, math.ceil(count / most / threads))))
 
 
 def run_tasks(task: Callable[[Item], Result], items: Sequence[Item], threads: int, label: str) -> Iterator[Result]:

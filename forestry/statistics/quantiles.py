@@ -4,7 +4,7 @@ import numpy as np
 
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import Trees
-from forestry.engine.routing import visit
+from forestry.engine.routing import visit_all
 from forestry.engine.sampling import sampled_rows
 from forestry.engine.streams import Purpose, generator
 from forestry.runtime.kernels import Array
@@ -43,9 +43,11 @@ def quantiles(drawn: Ensemble, codes: Array | None, levels: Array, rows: Array |
     unseen = np.vstack(list(drawn.map_trees(unseen_bits, "Out-of-bag rows"))) if codes is None else None
 
     def block_quantiles(block: slice) -> Array:
-        size = block.stop - block.start
-        visits = visit(drawn.trees, source, np.arange(count + 1) * size, np.tile(rows[block].astype(np.uint32), count))
-        draws = drawn.trees.leaves[visits.leaves, 0].reshape(count, size)
+        size, own_codes = block.stop - block.start, source.take(rows[block], axis=1)
+        visits, draws = visit_all(drawn.trees, own_codes, np.arange(size)), np.empty((count, size))
+        np.put_along_axis(
+            draws, visits.rows.reshape(count, size), drawn.trees.leaves[visits.leaves].reshape(count, size), 1
+        )
         if unseen is not None:
             draws[np.unpackbits(unseen[:, block.start // 8 :], axis=1, count=size) == 0] = np.nan
         ordered = np.sort(draws.T)

@@ -49,7 +49,7 @@ def survival_curves(forest: Ensemble, codes: Array | None, training_times: Array
             table = np.bincount(cells, steps, len(trees.leaves) * (width + 1)).reshape(-1, width + 1)
             curves = trees._replace(leaves=np.cumsum(table[:, :width], axis=1))
             if codes is None:
-                sums.append(forest.out_of_bag_sums(curves)[:-1].T)
+                sums.append(forest.out_of_bag_sums(curves)[:, :-1])
             else:
                 sums.append(np.zeros((len(rows), width)))
                 add_predictions(curves, codes, rows, sums[-1])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.engine.anatomy import split_trees, unit_uses
+from forestry.engine.anatomy import unit_uses
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Perturbation, perturb, shuffled
 from forestry.engine.records import VARIABLE, Trees
@@ -16,7 +16,7 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
     count, score = len(forest.codes), default_scorer(forest.target)
 
     def effects_of_batch(trees: Trees) -> Array:
-        visits, tree_of = forest.visits(trees), split_trees(trees)
+        visits = forest.visits(trees)
         uses, rng = unit_uses(trees, trees.splits[:, VARIABLE]), np.random.default_rng(trees.seeds)
         most = int(uses.slots.max(initial=0)) + 1
         size = 1 << (most - 1).bit_length()
@@ -29,8 +29,8 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
             units = np.where(is_permuted[uses.of_split], 0, UNTOUCHED).astype(np.int32)
             perturbation = Perturbation(units, donors, uses.slots[uses.of_split], np.empty(0))
             changes = perturb(trees, forest.codes, visits, perturbation)
-            rises, _ = score(forest.target, trees, visits, perturbation, changes)
-            effects += (2 * is_permuted - 1) * np.bincount(tree_of[changes.splits], rises, len(trees.seeds))[uses.trees]
+            rises, _ = score(forest.target, trees, visits, changes)
+            effects += (2 * is_permuted - 1) * np.diff(np.append(0, np.cumsum(rises))[changes.starts])[uses.trees]
         return np.bincount(uses.units, effects / size, count)
 
     totals = np.asarray(sum(forest.map_trees(effects_of_batch, "Importance", cost=2)))

@@ -5,12 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.anatomy import unit_uses
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, by_permutation, perturb
 from forestry.engine.records import VARIABLE, Target, Trees
 from forestry.engine.routing import Visits
-from forestry.runtime.kernels import Array
+from forestry.runtime.kernels import Array, kernel
 from forestry.statistics.importance.scoring import Scorer, concordance_falls, default_scorer, row_rises, visit_shares
 
 Perturber = Callable[[Trees, Visits], Perturbation]
@@ -39,16 +38,31 @@ def loss_rises(
         visits = forest.visits(trees)
         perturbation = perturber(trees, visits)
         changes = perturb(trees, forest.codes, visits, perturbation)
-        rises, scored = score(forest.target, trees, visits, perturbation, changes)
-        uses = unit_uses(trees, perturbation.units)
-        by_use = np.bincount(uses.of_split, np.bincount(changes.splits, rises, len(trees.splits)))
-        return uses.units[uses.units != UNTOUCHED], by_use[uses.units != UNTOUCHED], scored
+        rises, scored = score(forest.target, trees, visits, changes)
+        by_split = np.empty(len(trees.splits))
+        _gather_rises(trees, perturbation.units, changes, rises, np.zeros(count), by_split)
+        return perturbation.units[used := ~np.isnan(by_split)], by_split[used], scored
 
     totals, trees = np.zeros((3, count)), 0.0
     for used, rises, scored in forest.map_trees(rises_of_batch, "Importance"):
         totals += [np.bincount(used, weights, count) for weights in (rises, rises**2, None)]
         trees += scored
     return Rises(totals[0], totals[1], totals[2], trees)
+
+
+@kernel
+def _gather_rises(trees: Trees, units: Array, changes: Changes, rises: Array, sums: Array, by_split: Array) -> None:
+    """A unit's whole rise in a tree goes to its first split there, and NaN to any other split."""
+    for tree in range(len(trees.seeds)):
+        first, end = trees.split_starts[tree], trees.split_starts[tree + 1]
+        for i in range(np.uint64(changes.starts[tree]), np.uint64(changes.starts[tree + 1])):
+            sums[np.uint32(changes.units[i])] += rises[i]
+        for split in range(first, end):
+            by_split[split] = np.nan if units[split] == UNTOUCHED else sums[units[split]]
+            if units[split] != UNTOUCHED:
+                sums[units[split]] = np.nan
+        for split in range(first, end):
+            sums[units[split]] = 0
 
 
 def permutation_importance(forest: Ensemble) -> dict[str, Array]:
@@ -83,7 +97,7 @@ def class_importance(forest: Ensemble, label: int) -> Array:
     """Permutation importance on the out-of-bag rows of one class."""
     weights = forest.target.weights * (forest.target.values == label)
 
-    def score(target: Target, trees: Trees, visits: Visits, _: Perturbation, changes: Changes) -> tuple[Array, float]:
+    def score(target: Target, trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
         shares, scored = visit_shares(weights, visits)
         return row_rises(target, trees, visits, changes) * shares.take(changes.visits), scored
 

@@ -41,7 +41,7 @@ def _mean_effects(forest: Ensemble, variables: Array, rows: Array, effect: Effec
         visits = forest.visits(trees, among=row_slots != UNTOUCHED)
         slots = variable_slots[trees.splits[:, VARIABLE]]
         changes = perturb(trees, codes, visits, by_permutation(trees, visits)._replace(units=slots))
-        cells = (slots.astype(int) * len(rows)).take(changes.splits) + row_slots.take(visits.rows).take(changes.visits)
+        cells = changes.units * np.int64(len(rows)) + row_slots.take(visits.rows).take(changes.visits)
         return cells, effect(trees, visits, changes)
 
     sums = np.zeros((outputs, len(variables) * len(rows)))

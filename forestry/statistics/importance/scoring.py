@@ -4,14 +4,14 @@ from collections.abc import Callable
 
 import numpy as np
 
-from forestry.engine.perturbation import Changes, Perturbation, shuffled
+from forestry.engine.perturbation import Changes, shuffled
 from forestry.engine.records import Target, Trees
 from forestry.engine.routing import Visits
 from forestry.runtime.kernels import Array, kernel, summing_step
 from forestry.statistics.concordance import Ordering, orderings
 
 # Returns each change's part of the rise in its tree's loss, and the number of trees that have a loss.
-Scorer = Callable[[Target, Trees, Visits, Perturbation, Changes], tuple[Array, float]]
+Scorer = Callable[[Target, Trees, Visits, Changes], tuple[Array, float]]
 
 _BLOCK = 128  # rows are compared within random blocks of this size, which keeps concordance linear in the rows
 
@@ -21,11 +21,20 @@ def default_scorer(target: Target) -> Scorer:
 
 
 def squared_errors(target: Target, leaves: Array, reached: Array, rows: Array) -> Array:
-    y = target.values.take(rows)
-    if target.outputs == 1:
-        return (leaves[:, 0].take(reached) - y) ** 2
-    # Half the sum over classes, which for two classes would be the line above.
-    return ((leaves**2).sum(axis=1).take(reached) + 1) / 2 - leaves[reached, y.astype(np.intp)]
+    """Of each row in the leaf that it reached. For many classes, half the sum, which is the same thing for two."""
+    errors = np.empty(len(rows))
+    _fill_errors(target.values, leaves, np.einsum("ij,ij->i", leaves, leaves), reached, rows, errors)
+    return errors
+
+
+@kernel
+def _fill_errors(y: Array, leaves: Array, squares: Array, reached: Array, rows: Array, errors: Array) -> None:
+    for i in range(len(rows)):
+        leaf, value = np.uint32(reached[i]), y[rows[i]]
+        if leaves.shape[1] == 1:
+            errors[i] = (leaves[leaf, 0] - value) ** 2
+        else:
+            errors[i] = (squares[leaf] + 1) / 2 - leaves[leaf, np.uint32(value)]
 
 
 def row_rises(target: Target, trees: Trees, visits: Visits, changes: Changes) -> Array:
@@ -40,16 +49,12 @@ def visit_shares(weights: Array, visits: Visits) -> tuple[Array, float]:
     return weights / np.repeat(np.where(totals > 0, totals, 1), sizes), float((totals > 0).sum())
 
 
-def squared_error_rises(
-    target: Target, trees: Trees, visits: Visits, perturbation: Perturbation, changes: Changes
-) -> tuple[Array, float]:
+def squared_error_rises(target: Target, trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
     shares, scored = visit_shares(target.weights, visits)
     return row_rises(target, trees, visits, changes) * shares.take(changes.visits), scored
 
 
-def concordance_falls(
-    target: Target, trees: Trees, visits: Visits, perturbation: Perturbation, changes: Changes
-) -> tuple[Array, float]:
+def concordance_falls(target: Target, trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
     """The fall in the tree's C-index, or in its AUC; with many classes, the mean of one against the rest."""
     dealt = shuffled(np.arange(len(visits.rows), dtype=np.uint32), visits, trees.seeds, salt=2)
     places = np.empty(len(dealt), np.int64)
@@ -58,7 +63,7 @@ def concordance_falls(
     opens_block = (np.arange(len(dealt)) - visits.starts[tree_of]) % _BLOCK == 0
     block_starts, block_of = np.append(np.flatnonzero(opens_block), len(dealt)), np.cumsum(opens_block) - 1
     changed = places.take(changes.visits)
-    cases = block_of.take(changed) << 32 | perturbation.units.take(changes.splits)
+    cases = block_of.take(changed) << 32 | changes.units
     order = np.argsort(cases << 8 | (changed - block_starts.take(cases >> 32)))
     changed, cases, reached = changed[order], cases[order], changes.leaves[order]
 

@@ -60,9 +60,9 @@ def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) 
         trees = grow_trees(
             predictors, target, sampling, growth, rng.integers(2**64, size=_TREES_PER_ROUND, dtype=np.uint64)
         )
-        steps = np.zeros((len(rows), 1))
+        steps = np.zeros((predictors.codes.shape[1], 1))
         add_predictions(trees, predictors.codes, sampling.rows, steps)
-        link[output] += min(settings.learning_rate, 1 / _TREES_PER_ROUND) * steps[:, 0]
+        link[output] += min(settings.learning_rate, 1 / _TREES_PER_ROUND) * steps[rows, 0]
         yield trees
 
 

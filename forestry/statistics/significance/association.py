@@ -11,7 +11,7 @@ import numpy as np
 
 from forestry.engine.ensemble import Recipe
 from forestry.engine.records import Predictors, Target
-from forestry.engine.streams import Purpose, generator
+from forestry.engine.streams import Purpose, generator, seed_sequence
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 from forestry.statistics.performance import as_outputs
@@ -46,7 +46,7 @@ def _test_rows(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, flo
     tested, affordable = len(alive), _BUDGET / scores.size
     enough = np.clip(affordable / tested / 10, 50, 1000)  # exceedances, for a relative error of 1/sqrt of it
     p_values, exceedances, done = np.ones(len(recipe.predictors.codes)), np.zeros(tested), 0
-    streams = np.random.SeedSequence(seed, spawn_key=(int(Purpose.SIGNIFICANCE),))
+    streams = seed_sequence(seed, Purpose.SIGNIFICANCE)
     limit = np.inf
     while len(alive) and done < limit:
         shuffles = int(np.ceil((min(max(4 * done, 2 * enough), limit) - done) / test.lanes))

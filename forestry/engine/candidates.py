@@ -1,0 +1,117 @@
+"""Drawing a node's candidate variables, and ranking them by their tests."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.engine.association import dispersion, evidence, nominal_statistic, ordered_statistics, score_kurtosis
+from forestry.engine.node import Node
+from forestry.engine.prefetch import prefetch_cells
+from forestry.engine.records import Growth, Predictors
+from forestry.engine.streams import draw_next
+from forestry.engine.tally import Tally
+from forestry.runtime.kernels import Array, outer_step, step
+from forestry.runtime.vectors import WIDTH, padded_zeros, store
+
+# A normal quantile that noise never reaches. Past it, p says how smooth an effect is and not how well it splits.
+_BEYOND_DOUBT = 5.0
+_FEW_LEVELS = 8
+
+
+class Tests(NamedTuple):
+    """Each candidate's result, and scratch for working them out."""
+
+    results: Array  # (mtry, 2): statistic and degrees of freedom; float32, so that rounding breaks no tie
+    ordered: Array  # uint32: the candidates that are tested a vector at a time
+    places: Array  # uint32: and where they are among all
+    sums: Array
+    incomplete: bool  # has any variable missing values?
+
+
+def new_tests(mtry: int, outputs: int, incomplete: bool) -> Tests:
+    ordered, places = padded_zeros(2, mtry + WIDTH, dtype=np.uint32)
+    return Tests(np.zeros((mtry, 2), np.float32), ordered, places, padded_zeros(3 * WIDTH * outputs), incomplete)
+
+
+@step
+def draw_candidates(growth: Growth, drawn: int, pool: Array, stream: Array) -> int:
+    """Shuffle mtry of the variables on offer into one stretch of `pool`, and return where it starts."""
+    strong = growth.strong
+    if strong == 0:
+        for i in range(drawn, min(drawn + growth.mtry, len(pool))):
+            draw_next(stream, pool, i)
+        return drawn
+    wanted = min(-(-growth.mtry * strong // len(pool)), max(1, growth.mtry - 1))
+    for i in range(wanted):
+        draw_next(stream, pool[strong - 1 :: -1], i)
+    for i in range(growth.mtry - wanted):
+        draw_next(stream, pool[strong:], i)
+    return strong - wanted
+
+
+@outer_step
+def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally: Tally, tests: Tests) -> None:
+    response_kurtosis, count = np.nan, np.uint64(0)  # the kurtosis is only worked out if needed
+    for i in range(len(candidates)):
+        variable = candidates[i]
+        if not predictors.nominal[variable] or predictors.levels[variable] <= 2:
+            tests.ordered[count], tests.places[count] = variable, i
+            count += np.uint64(1)
+            continue
+        prefetch_cells(predictors.codes, candidates[i + 2 : i + 3], node.rows)
+        column, levels = predictors.codes[variable], predictors.levels[variable]
+        statistic, df, kurtosis = nominal_statistic(column, levels, node, tally)
+        if df > 2 * max(1, node.groups - 1):
+            if np.isnan(response_kurtosis):
+                response_kurtosis = score_kurtosis(node)
+            scale = dispersion(df, kurtosis * response_kurtosis, node.groups, len(node.rows))
+            # With no variance, as when each row has a level of its own, there is no evidence.
+            statistic, df = (statistic / scale, df / scale) if scale > 1e-9 else (0.0, 0.0)
+        tests.results[i, 0], tests.results[i, 1] = statistic, df
+    _test_ordered(predictors.codes, np.int64(count), node, tests)
+
+
+@outer_step
+def _test_ordered(codes: Array, count: int, node: Node, tests: Tests) -> None:
+    for lane in range(WIDTH if count else 0):  # spare lanes read a column that is read anyway
+        tests.ordered[np.uint64(count + lane)] = tests.ordered[np.uint64(count - 1)]
+    for first in range(0, count, WIDTH):
+        prefetch_cells(codes, tests.ordered[first + WIDTH : min(first + 2 * WIDTH, count)], node.rows)
+        statistics, dfs = ordered_statistics(codes, tests.ordered[first:], node, tests.sums, tests.incomplete)
+        store(tests.sums, 0, statistics)
+        store(tests.sums, WIDTH, dfs)
+        for lane in range(min(WIDTH, count - first)):
+            place = tests.places[np.uint64(first + lane)]
+            tests.results[place, 0], tests.results[place, 1] = tests.sums[lane], tests.sums[WIDTH + lane]
+
+
+@step
+def strongest(results: Array) -> int:
+    """The candidate with the smallest p, or -1 if all are constant. Their random order breaks ties."""
+    best, best_statistic, best_df, best_evidence = -1, -np.inf, 0.0, np.nan
+    beaten_statistic, beaten_df = -np.inf, 0.0  # of the last to lose on evidence, which is slow to work out
+    for i in range(len(results)):
+        statistic, df = float(results[i, 0]), float(results[i, 1])
+        is_weaker = (statistic <= best_statistic) & (df >= best_df) | (statistic <= beaten_statistic) & (
+            df >= beaten_df
+        )
+        if is_weaker | (df == 0):
+            continue
+        if best < 0 or (statistic > best_statistic and df <= best_df):
+            best, best_statistic, best_df, best_evidence = i, statistic, df, np.nan
+            continue
+        if np.isnan(best_evidence):
+            best_evidence = evidence(best_statistic, best_df)
+        rival = evidence(statistic, df)
+        if rival > best_evidence:
+            best, best_statistic, best_df, best_evidence = i, statistic, df, rival
+        else:
+            beaten_statistic, beaten_df = statistic, df
+    return best
+
+
+@step
+def is_beyond_doubt(statistic: float, df: float, groups: int) -> bool:
+    # The gain of many levels is inflated by their number, so they compete by p alone.
+    few_levels = df <= _FEW_LEVELS * max(1, groups - 1)
+    return few_levels and statistic > _BEYOND_DOUBT**2 and evidence(statistic, df) > _BEYOND_DOUBT

@@ -1,0 +1,103 @@
+"""A node's rows and scores, summed by the codes of one variable."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.engine.node import Node
+from forestry.runtime.kernels import Array, step
+from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, where
+
+_BYTE = 256
+
+
+class Tally(NamedTuple):
+    """Sums by slot, all zero between uses. Slot 0 is for missing values."""
+
+    counts: Array
+    weights: Array  # only if the scores are weighted
+    sums: Array  # (groups, slots)
+    row_codes: Array  # these two by position in the node
+    row_slots: Array
+    code_slots: Array
+    slot_codes: Array
+
+
+class Slots(NamedTuple):
+    """A code is its own slot, unless so few codes are present that it pays to renumber them."""
+
+    size: int
+    renumbered: bool
+
+
+def new_tally(rows: int, levels: int, outputs: int) -> Tally:
+    room = 2 * (levels + 2 + WIDTH)  # a category's levels are copied in order of response
+    counts, weights, sums = padded_zeros(room, dtype=np.int32), padded_zeros(room), padded_zeros(outputs, room)
+    row_codes, row_slots = padded_zeros(2, rows, dtype=np.uint32)
+    code_slots, slot_codes = np.zeros((2, levels + 2), np.uint32)
+    return Tally(counts, weights, sums, row_codes, row_slots, code_slots, slot_codes)
+
+
+@step
+def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
+    size, scores = len(node.rows), node.scores
+    for i in range(size):  # a pass of its own, as in `partition`
+        tally.row_codes[i] = column[node.rows[i]]
+    slots, row_slots = Slots(levels + 1, False), tally.row_codes
+    if levels >= max(_BYTE, size):  # only a category has so many, and its codes have no order to keep
+        slots, row_slots = Slots(_number_as_met(size, tally), True), tally.row_slots
+    elif size * size < (levels - size - WIDTH) * (12 + 5 * node.groups):  # the costs of ranking, and of empty slots
+        slots, row_slots = Slots(_number_by_rank(size, tally), True), tally.row_slots
+    start = np.uint64(0)
+    for group in range(node.groups):
+        end, sums = np.uint64(scores.group_ends[group]), tally.sums[group]
+        for i in range(start, end):
+            slot, score = row_slots[i], scores.values[i]
+            tally.counts[slot] += 1
+            sums[slot] += score
+        start = end
+    for i in range(size if scores.weighted else 0):
+        tally.weights[row_slots[i]] += scores.weights[i]
+    return slots
+
+
+@step
+def _number_by_rank(size: int, tally: Tally) -> int:
+    for start in range(0, size, WIDTH):
+        own, ranks = load(tally.row_codes, start), spread(0)
+        for i in range(size):
+            ranks = where(own >= np.int32(tally.row_codes[i]), ranks + 1, ranks)
+        store(tally.row_slots, start, where(own > 0, ranks, 0))
+    for i in range(size):
+        tally.slot_codes[tally.row_slots[i]] = tally.row_codes[i]
+    return size + 1
+
+
+@step
+def _number_as_met(size: int, tally: Tally) -> int:
+    count = 1
+    for i in range(size):
+        code = tally.row_codes[i]
+        slot = tally.code_slots[code] or np.uint32(count if code else 0)
+        tally.row_slots[i], tally.code_slots[code], tally.slot_codes[slot] = slot, slot, code
+        count += slot == count
+    for slot in range(count):
+        tally.code_slots[tally.slot_codes[slot]] = 0
+    return count
+
+
+@step
+def code_of(slot: int, slots: Slots, tally: Tally) -> int:
+    return np.int64(tally.slot_codes[np.uint64(slot)]) if slots.renumbered else slot  # type: ignore[return-value]
+
+
+@step
+def clear_tally(tally: Tally, count: int, node: Node) -> None:
+    for start in range(0, count, WIDTH):
+        store(tally.counts, start, 0)
+        store(tally.sums[0], start, 0)
+        if node.scores.weighted:
+            store(tally.weights, start, 0)
+    for group in range(1, node.groups):
+        for start in range(0, count, WIDTH):
+            store(tally.sums[group], start, 0)
