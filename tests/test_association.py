@@ -12,11 +12,11 @@ from scipy import stats
 
 import forestry
 from forestry.engine import association
-from forestry.engine.candidates import new_tests
+from forestry.engine.candidates import QUADRATIC_ROWS, new_tests
 from forestry.engine.node import new_scores, score_node
 from forestry.engine.records import new_target
 from forestry.engine.tally import new_tally
-from forestry.runtime.vectors import largest
+from forestry.runtime.vectors import largest, spread
 
 COIN = json.loads((Path(__file__).parent / "r" / "coin.json").read_text())
 
@@ -25,7 +25,8 @@ COIN = json.loads((Path(__file__).parent / "r" / "coin.json").read_text())
 def _statistic(codes, nominal, target, rows, scores, tally, tests):
     node = score_node(target, rows, scores, False)
     if not nominal:
-        statistics, dfs = association.ordered_statistics(codes, tests.ordered, node, tests.sums, True)
+        basis = association.Basis(tests.ordered, spread(len(rows)) >= QUADRATIC_ROWS, True)
+        statistics, dfs = association.ordered_statistics(codes, basis, node, tests.sums)
         return largest(statistics), largest(dfs), 1.0
     statistic, df, kurtosis = association.nominal_statistic(codes[0], 255, node, tally)
     kurtoses = kurtosis * association.score_kurtosis(node)

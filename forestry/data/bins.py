@@ -3,6 +3,7 @@
 import numpy as np
 
 from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.vectors import WIDTH, count, load, padded_zeros, store
 
 MAX_BINS = 255
 _TAIL_BINS = 16
@@ -34,14 +35,14 @@ def _learn_cuts(ordered: Array, marks: Array, cuts: Array, starts: Array, magnit
         while size and np.isnan(values[size - 1]):
             size -= 1
         magnitudes[variable] = max(-values[0], values[size - 1]) if size else 0.0
-        count = _find_runs(values[:size], run_ends) - 1
-        if count > len(marks):
-            count = _thin(run_ends[: count + 1], marks)
-        for i in range(count):
+        gaps = _find_runs(values[:size], run_ends) - 1
+        if gaps > len(marks):
+            gaps = _thin(run_ends[: gaps + 1], marks)
+        for i in range(gaps):
             below, above = values[run_ends[i] - np.uint32(1)], values[run_ends[i]]
             middle = below / 2 + above / 2
             own[i] = middle if (below <= middle) & (middle < above) else below
-        starts[variable + 1] = starts[variable] + count
+        starts[variable + 1] = starts[variable] + gaps
 
 
 @step
@@ -76,11 +77,12 @@ def _thin(run_ends: Array, marks: Array) -> int:
 
 def assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array) -> None:
     """`codes[variables[j]]` becomes 1 + the number of variable j's cuts below each of `values[j]`; 0 for NaN."""
-    _assign_codes(values, cuts, starts, variables, codes, np.empty(MAX_BINS))
+    _assign_codes(values, cuts, starts, variables, codes, padded_zeros(2, MAX_BINS + 1))
 
 
 @kernel
-def _assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array, padded: Array) -> None:
+def _assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array, work: Array) -> None:
+    padded, coarse = work[0], work[1]
     for j in range(len(values)):
         own, column, out = cuts[starts[j] : starts[j + 1]], values[j], codes[variables[j]]
         if len(own) <= _FEW_CUTS:  # comparing with every cut vectorises
@@ -90,10 +92,20 @@ def _assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, c
                 for i in range(len(column)):
                     out[i] += column[i] > cut
             continue
-        for i in range(len(padded)):
-            padded[i] = own[i] if i < len(own) else np.inf
+        for i in range(len(own)):
+            padded[i] = own[i]
+        for start in range(len(own), MAX_BINS + 1, WIDTH):
+            store(padded, start, np.inf)
+        # Two comparisons with sixteen cuts each: every sixteenth, and then those between.
+        for i in range(16):
+            coarse[i] = padded[16 * i + 15]
+        lower, upper = load(coarse, 0), load(coarse, WIDTH)
         for i in range(len(column)):
-            value, below = column[i], np.uint64(0)
-            for bit in range(7, -1, -1):  # a binary search that unrolls, and has no branch to mispredict
-                below += np.uint64(padded[below + np.uint64((1 << bit) - 1)] < value) << np.uint64(bit)
-            out[i] = below + np.uint64(value == value)
+            value = column[i]
+            start = 16 * (count(lower < value) + count(upper < value))
+            out[i] = (
+                start
+                + count(load(padded, start) < value)
+                + count(load(padded, start + WIDTH) < value)
+                + (value == value)
+            )

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 
 from forestry.data.encoding import Encoding, learn_encoding
-from forestry.data.formula import Variables
 from forestry.data.observations import Observations
 from forestry.errors import ForestryError, ForestryWarning, listing, warn
 from forestry.runtime.kernels import Array
@@ -60,10 +59,9 @@ def _observed_fields(observed: Observations) -> dict:
 
 def with_variables(design: Design, variables: Array, threads: int) -> Design:
     """The same observations of only these variables, so that new data needs no others."""
-    names, transforms = [design.names[j] for j in variables], design.predictors.transforms
-    predictors = Variables(names, {name: transforms[name] for name in names if name in transforms})
+    predictors = design.predictors.of(variables.tolist())
     with warnings.catch_warnings(action="ignore", category=ForestryWarning):  # all were given for the whole
-        return encode(replace(design, predictors=predictors, values=design.values[names]), threads)
+        return encode(replace(design, predictors=predictors, values=design.values[:, predictors.names]), threads)
 
 
 def _row_counters(design: Design) -> list[str]:
@@ -71,5 +69,7 @@ def _row_counters(design: Design) -> list[str]:
     values, encoding, rows = design.values, design.encoding, len(design.y)
     suspects = np.flatnonzero(~design.incomplete & (encoding.levels >= min(rows, 200)) & (rows >= _COUNTER_ROWS))
     integers = {dtype for dtype in set(map(type, encoding.dtypes)) if issubclass(dtype, pl.datatypes.IntegerType)}
-    columns = (values.to_series(j) for j in suspects.tolist() if type(encoding.dtypes[j]) in integers)
+    columns = (
+        values.to_series(j) for j in (suspects.tolist() if integers else []) if type(encoding.dtypes[j]) in integers
+    )
     return [c.name for c in columns if c.max() - c.min() < 1.5 * rows and c.n_unique() == rows]  # type: ignore[operator]

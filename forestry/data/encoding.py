@@ -1,6 +1,7 @@
 """The predictors' encoding: learned once from the training frame, and replayed on any other."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -32,10 +33,25 @@ class Encoding:
         amounts[self.labelled] = False
         return amounts
 
+    def of(self, variables: Array) -> "Encoding":
+        """The encoding of only these variables, which are ascending."""
+        return Encoding(
+            self.variables.of(variables.tolist()),
+            [self.dtypes[j] for j in variables.tolist()],
+            self.numbers.of(variables),
+            self.categories.of(variables),
+            np.flatnonzero(np.isin(variables, self.labelled)),
+            self.levels[variables],
+            self.nominal[variables],
+        )
+
+    @cached_property
+    def _kinds(self) -> Array:
+        return kinds_of(self.dtypes)
+
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The variables of new data, checked against the kinds that they had in training."""
-        values = self.variables.read(frame)
-        was = kinds_of(self.dtypes)
+        values, was = self.variables.read(frame), self._kinds
         for j in np.flatnonzero((was != kinds_of(values.dtypes)) | (was == TEMPORAL)).tolist():
             values.replace_column(j, conformed(values.to_series(j), self.dtypes[j]))
         return values
@@ -48,22 +64,22 @@ class Encoding:
         return codes
 
     def encode_labels(self, values: pl.DataFrame, codes: Array) -> None:
-        in_use = self.labelled[self.levels[self.labelled] > 0]
-        codes[in_use] = self._label_codes(values, in_use)
+        if len(in_use := self.labelled[self.levels[self.labelled] > 0]):
+            codes[in_use] = self._label_codes(values, in_use)
 
     def _label_codes(self, values: pl.DataFrame, variables: Array) -> Array:
-        codes = _new_codes(self.levels[variables], values.height)
+        codes, names = _new_codes(self.levels[variables], values.height), self.variables.names
+        columns = values[:, [names[j] for j in variables.tolist()]]
         # A new level has no place in an order, so there it is missing.
-        unseen = self.categories.encode(values, variables, (self.levels + 1) * self.nominal, codes)
-        if unseen:
-            examples = [f"{self.variables.names[j]} = {label}" for j, label in sorted(unseen.items())]
+        if unseen := self.categories.encode(columns, variables, (self.levels + 1) * self.nominal, codes):
+            examples = [f"{names[j]} = {label}" for j, label in sorted(unseen.items())]
             warn(f"New levels are treated like any level that a split or rule does not name: {listing(examples)}.")
         return codes
 
     def column(self, values: pl.DataFrame, variable: int) -> Array:
         """One variable, unbinned: a category's codes, and otherwise floats with NaN for missing."""
         if variable not in self.labelled:
-            floats = as_floats(values[:, [variable]], self.numbers.rankings)[0]
+            floats = as_floats(values.to_series(variable).to_frame(), self.numbers.rankings)[0]
             # polars compares a Float32 with a number in single precision, and so must a rule.
             with np.errstate(over="ignore"):
                 return floats.astype(np.float32) if self.dtypes[variable] == pl.Float32 else floats
@@ -82,7 +98,8 @@ def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> 
         warn(note)
 
     levels = np.bincount(categories.levels["variable"].to_numpy(), minlength=len(names)).astype(np.int32)
-    nominal = np.isin(np.arange(len(names)), np.setdiff1d(labelled, ordered))
+    nominal = (kinds == TEXT) | (kinds == CATEGORY)
+    nominal[ordered] = False
     identifiers = np.flatnonzero(nominal & (levels == values.height) & (levels > 2))
     if len(identifiers):
         levels[identifiers] = 0

@@ -42,6 +42,10 @@ class Variables:
         computed = {name: transform.evaluate(frame) for name, transform in self.transforms.items()}
         return pl.DataFrame([computed[name] if name in computed else frame[name] for name in self.names])
 
+    def of(self, variables: list[int]) -> "Variables":
+        names = [self.names[j] for j in variables]
+        return Variables(names, {name: self.transforms[name] for name in names if name in self.transforms})
+
     def declared(self, name: str) -> str | None:
         return self.transforms[name].declared if name in self.transforms else None
 
@@ -163,6 +167,8 @@ def _variables(terms: Terms, frame: pl.DataFrame, types: Types) -> Variables:
         dtype = factor.evaluate(frame[list(factor.columns)].head(0)).dtype
         return factor.declared is not None or not (dtype.is_numeric() or dtype.is_temporal())
 
+    if set(map(type, terms)) == {str}:  # the usual case, which may have very many
+        return Variables(list(terms), {})  # type: ignore[arg-type]
     variables: list[str | Transform] = []
     for term, factors in terms.items():
         if factors is None:

@@ -35,9 +35,14 @@ def _from_pandas(data: Any) -> pl.DataFrame:
 def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Just these columns, taken literally: to `select`, "*" and "^a$" are patterns."""
     try:
-        return frame[names]
+        return frame[:, names]
     except pl.exceptions.ColumnNotFoundError:
-        present = set(frame.columns)
+        check_columns(frame, names)
+        raise
+
+
+def check_columns(frame: pl.DataFrame, names: list[str]) -> None:
+    if not (present := set(frame.columns)).issuperset(names):
         absent = [name for name in names if name not in present]
         raise ForestryError(f"The data has no column {listing(absent)}.{_likely_cause(frame, absent[0])}") from None
 

@@ -1,6 +1,7 @@
 """Ordered variables as codes, a block of columns to a task."""
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +14,7 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
 _BLOCK_CELLS = 2**17
+_THREADED_CELLS = 2**21
 _EXACT_INTEGERS = 2**53
 _BEYOND_NUMPY = {pl.Int128, pl.UInt128, pl.Decimal, pl.Boolean, pl.Null}
 
@@ -26,43 +28,50 @@ class BinnedBlock(NamedTuple):
     cuts: Array  # the variables' cuts end to end
     starts: Array  # and where each variable's begin
 
+    def of(self, variables: Array) -> "BinnedBlock":
+        kept, sizes = np.isin(self.variables, variables), np.diff(self.starts)
+        names, starts = list(compress(self.names, kept)), np.append(0, np.cumsum(sizes[kept]))
+        return BinnedBlock(
+            np.searchsorted(variables, self.variables[kept]), names, self.cuts[kept.repeat(sizes)], starts
+        )
+
 
 @dataclass(frozen=True)
 class Numbers:
     blocks: list[BinnedBlock]
     rankings: Rankings
 
+    def of(self, variables: Array) -> "Numbers":
+        """Those of some variables, which are ascending, and are numbered anew."""
+        parts = [block.of(variables) for block in self.blocks]
+        return Numbers([part for part in parts if part.names], self.rankings)
+
     def encode(self, values: pl.DataFrame, codes: Array, threads: int) -> None:
         def encode_block(block: BinnedBlock) -> None:
-            assign_codes(
-                as_floats(values[block.names], self.rankings),
-                block.cuts,
-                block.starts,
-                block.variables,
-                codes,
-            )
+            floats = as_floats(values[:, block.names], self.rankings)
+            assign_codes(floats, block.cuts, block.starts, block.variables, codes)
 
-        for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _BLOCK_CELLS else 1, "Encoding"):
+        for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _THREADED_CELLS else 1, "Encoding"):
             pass
 
 
 def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:
     """Learn the bins, and fill `codes[variables]` on the way."""
     rankings = {name: values[name].alias("values").drop_nulls().unique().sort() for name in ranked}
-    marks, names = bin_marks(values.height), np.array(values.columns, object)[variables]
+    marks, all_names, huge = bin_marks(values.height), values.columns, list[str]()
 
-    def learn_block(part: slice) -> tuple[BinnedBlock, Array]:
-        floats = as_floats(values[names[part].tolist()], rankings)
+    def learn_block(part: slice) -> BinnedBlock:
+        names = [all_names[j] for j in variables[part].tolist()]
+        floats = as_floats(values[:, names], rankings)
         cuts, starts, magnitudes = learn_cuts(np.sort(floats), marks)
         assign_codes(floats, cuts, starts, variables[part], codes)
-        return BinnedBlock(variables[part], names[part].tolist(), cuts, starts), names[part][
-            magnitudes >= _EXACT_INTEGERS
-        ]
+        huge.extend(names[j] for j in np.flatnonzero(magnitudes >= _EXACT_INTEGERS))
+        return BinnedBlock(variables[part], names, cuts, starts)
 
     parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
-    if rounded := [name for _, huge in parts for name in huge if not values[name].dtype.is_float()]:
+    if rounded := sorted(name for name in huge if not values[name].dtype.is_float()):
         return learn_numbers(values, variables, ranked + rounded, codes, threads)
-    return Numbers([block for block, _ in parts], rankings)
+    return Numbers(parts, rankings)
 
 
 def as_floats(columns: pl.DataFrame, rankings: Rankings) -> Array:

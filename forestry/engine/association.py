@@ -5,6 +5,7 @@ That share is a sum over an orthogonal basis for the variable, so no matrix is e
 """
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,29 +14,34 @@ from forestry.engine.tally import Tally, clear_tally, fill_tally
 from forestry.runtime.kernels import Array, step
 from forestry.runtime.vectors import WIDTH, Vector, gather, load, spread, store, total, where
 
-QUADRATIC_ROWS = 20  # smaller nodes have too few rows to pay for a second degree of freedom
 _ROUNDING = 1e-11
 
 
+class Basis(NamedTuple):
+    """A vector of variables, each scored by its code, by being missing, and perhaps by its code squared."""
+
+    variables: Array
+    takes_square: Vector
+    incomplete: bool  # if not, none is missing
+
+
 @step
-def ordered_statistics(
-    codes: Array, variables: Array, node: Node, sums: Array, incomplete: bool
-) -> tuple[Vector, Vector]:
-    """Statistics and degrees of freedom of a vector of variables, for the basis: is missing, code, code squared.
+def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> tuple[Vector, Vector]:
+    """Statistics and degrees of freedom.
 
     `sums` is scratch for three vectors a group: its scores summed against each of the basis.
     """
     rows, scores, groups = node.rows, node.scores, node.groups
-    origin = gather(codes, variables, rows[0])  # counting from a code in the node keeps the moments small
+    origin = gather(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
     s1 = s2 = s3 = s4 = spread(0)
     start, count = np.uint64(0), spread(len(rows))
     for group in range(groups):
         end = np.uint64(scores.group_ends[group])
         missing_sum = linear_sum = square_sum = spread(0)
         for i in range(start, end):
-            code, score = gather(codes, variables, rows[i]), scores.values[i]
+            code, score = gather(codes, basis.variables, rows[i]), scores.values[i]
             x = code - origin
-            if incomplete:
+            if basis.incomplete:
                 x, missing_sum = where(code > 0, x, 0), where(code > 0, missing_sum, missing_sum + score)
                 count = where(code > 0, count, count - 1)
             xx = x * x
@@ -60,7 +66,7 @@ def ordered_statistics(
         linear, square = _add_group(linear, linear_sum, scores, group), _add_group(square, square_sum, scores, group)
 
     has_missing, has_linear = (count > 0) & (count < size), linear_norm > _ROUNDING * s2
-    has_square = has_linear & (square_norm > _ROUNDING * s4) & (spread(size) >= QUADRATIC_ROWS)
+    has_square = has_linear & (square_norm > _ROUNDING * s4) & basis.takes_square
     share = (
         where(has_missing, _explained(missing) * size * per_row / (size - count), 0)
         + where(has_linear, _explained(linear) / linear_norm, 0)

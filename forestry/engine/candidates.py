@@ -4,18 +4,26 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.association import dispersion, evidence, nominal_statistic, ordered_statistics, score_kurtosis
+from forestry.engine.association import (
+    Basis,
+    dispersion,
+    evidence,
+    nominal_statistic,
+    ordered_statistics,
+    score_kurtosis,
+)
 from forestry.engine.node import Node
 from forestry.engine.prefetch import prefetch_cells
 from forestry.engine.records import Growth, Predictors
 from forestry.engine.streams import draw_next
 from forestry.engine.tally import Tally
 from forestry.runtime.kernels import Array, outer_step, step
-from forestry.runtime.vectors import WIDTH, padded_zeros, store
+from forestry.runtime.vectors import WIDTH, load, padded_zeros, store
 
 # A normal quantile that noise never reaches. Past it, p says how smooth an effect is and not how well it splits.
 _BEYOND_DOUBT = 5.0
 _FEW_LEVELS = 8
+QUADRATIC_ROWS = 20  # smaller nodes have too few rows to pay for a second degree of freedom
 
 
 class Tests(NamedTuple):
@@ -24,13 +32,16 @@ class Tests(NamedTuple):
     results: Array  # (mtry, 2): statistic and degrees of freedom; float32, so that rounding breaks no tie
     ordered: Array  # uint32: the candidates that are tested a vector at a time
     places: Array  # uint32: and where they are among all
+    takes_square: Array
     sums: Array
     incomplete: bool  # has any variable missing values?
 
 
 def new_tests(mtry: int, outputs: int, incomplete: bool) -> Tests:
-    ordered, places = padded_zeros(2, mtry + WIDTH, dtype=np.uint32)
-    return Tests(np.zeros((mtry, 2), np.float32), ordered, places, padded_zeros(3 * WIDTH * outputs), incomplete)
+    ordered, places, takes_square = padded_zeros(3, mtry + WIDTH, dtype=np.uint32)
+    return Tests(
+        np.zeros((mtry, 2), np.float32), ordered, places, takes_square, padded_zeros(3 * WIDTH * outputs), incomplete
+    )
 
 
 @step
@@ -54,8 +65,11 @@ def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally
     response_kurtosis, count = np.nan, np.uint64(0)  # the kurtosis is only worked out if needed
     for i in range(len(candidates)):
         variable = candidates[i]
-        if not predictors.nominal[variable] or predictors.levels[variable] <= 2:
+        is_nominal = predictors.nominal[variable]
+        if not is_nominal or predictors.levels[variable] + predictors.incomplete[variable] <= 3:
+            # A code and its square span three levels, so those are tested as if in order.
             tests.ordered[count], tests.places[count] = variable, i
+            tests.takes_square[count] = is_nominal | (len(node.rows) >= QUADRATIC_ROWS)
             count += np.uint64(1)
             continue
         prefetch_cells(predictors.codes, candidates[i + 2 : i + 3], node.rows)
@@ -77,7 +91,8 @@ def _test_ordered(codes: Array, count: int, node: Node, tests: Tests) -> None:
         tests.ordered[np.uint64(count + lane)] = tests.ordered[np.uint64(count - 1)]
     for first in range(0, count, WIDTH):
         prefetch_cells(codes, tests.ordered[first + WIDTH : min(first + 2 * WIDTH, count)], node.rows)
-        statistics, dfs = ordered_statistics(codes, tests.ordered[first:], node, tests.sums, tests.incomplete)
+        basis = Basis(tests.ordered[first:], load(tests.takes_square, first) > 0, tests.incomplete)
+        statistics, dfs = ordered_statistics(codes, basis, node, tests.sums)
         store(tests.sums, 0, statistics)
         store(tests.sums, WIDTH, dfs)
         for lane in range(min(WIDTH, count - first)):

@@ -7,7 +7,18 @@ from forestry.engine.node import Node
 from forestry.engine.records import ENTROPY, MISCLASSIFICATION, UNBIASED, Growth
 from forestry.engine.tally import Tally
 from forestry.runtime.kernels import Array, step
-from forestry.runtime.vectors import WIDTH, Vector, binary_parts, largest, load, running_sums, spread, store, where
+from forestry.runtime.vectors import (
+    WIDTH,
+    Vector,
+    binary_parts,
+    count,
+    largest,
+    load,
+    running_sums,
+    spread,
+    store,
+    where,
+)
 
 NO_GAIN = -1.0
 _ROUNDING = 1e-15
@@ -43,7 +54,7 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
             contrast = _class_contrast(tally, start, node, growth.criterion, left_sums, left_weight)
         if not by_purity:
             gains = contrast * node.weight / (left_weight * (node.weight - left_weight) + _ROUNDING * node.weight**2)
-        elif largest(where(is_legal, 1, 0)):
+        elif count(is_legal):
             gains = _purity_gains(growth.criterion, node, left_sums, left_sum, left_weight)
         else:
             gains = best_gains

@@ -55,8 +55,8 @@ class Predictor(Savable):
         self.formula, self.task = formula, response.task
 
     @abstractmethod
-    def _predict(self, values: pl.DataFrame) -> Array:
-        """(rows, outputs) for new values of the predictors."""
+    def _predict(self, frame: pl.DataFrame) -> Array:
+        """(rows, outputs) for new data."""
 
     @abstractmethod
     def _predict_training_rows(self) -> Array:
@@ -90,7 +90,7 @@ class Predictor(Savable):
             )
 
     def _predictions(self, data: Any) -> Array:
-        return self._predict_training_rows() if data is None else self._predict(self._read(data))
+        return self._predict_training_rows() if data is None else self._predict(as_frame(data))
 
     def _read(self, data: Any) -> pl.DataFrame:
         return self._encoding.read(as_frame(data))

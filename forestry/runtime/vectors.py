@@ -149,6 +149,16 @@ def running_sums(typing: Any, vector: Any, before: Any) -> Any:
 
 
 @_instruction_of
+def count(typing: Any, mask: Any) -> Any:
+    """In how many lanes a comparison holds."""
+
+    def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
+        return builder.zext(builder.ctpop(builder.bitcast(values[0], ir.IntType(WIDTH))), cgutils.intp_t)
+
+    return types.intp(mask), emit
+
+
+@_instruction_of
 def total(typing: Any, vector: Any) -> Any:
     return types.float64(vector), lambda context, builder, _, values: _fold(builder, values[0], builder.fadd)
 

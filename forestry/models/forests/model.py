@@ -14,6 +14,7 @@ from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options
 from forestry.models.forests.importance import Comparison, ImportanceTables
+from forestry.models.forests.prediction import TreePredictor
 from forestry.models.forests.recipes import ForestOptions, target_of
 from forestry.models.forests.significance import SignificanceTables
 from forestry.models.model import Model, score_table
@@ -235,8 +236,12 @@ class Forest(Model):
         parts += [f"{name} {value}" for name in ("max_depth", "balance", "screen") if (value := getattr(given, name))]
         return ", ".join([*parts, *["votes"] * given.votes, f"seed {self.seed}"])
 
-    def _predict(self, values: pl.DataFrame) -> Array:
-        return self._ensemble.predict(self._design.encoding.encode(values, self._threads))
+    @cached_property
+    def _predictor(self) -> TreePredictor:
+        return TreePredictor(self._encoding, self._ensemble.trees)
+
+    def _predict(self, frame: pl.DataFrame) -> Array:
+        return self._predictor.predict(frame, self._threads)
 
     def _mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int], weights: Array) -> Array:
         codes, means = self._design.codes.take(rows, axis=1), []

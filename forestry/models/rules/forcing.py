@@ -7,7 +7,7 @@ import polars as pl
 
 from forestry.data.design import Design
 from forestry.errors import ForestryError, suggestion
-from forestry.models.rules.terms import TermColumns
+from forestry.models.rules.prediction import TermColumns
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.terms import Condition, Levels, Range, Rule, Term, linear_terms

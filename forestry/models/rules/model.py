@@ -15,8 +15,9 @@ from forestry.models.forests.recipes import ForestOptions, predictors_of, target
 from forestry.models.model import Model, ranked_table, score_table
 from forestry.models.predictor import as_table
 from forestry.models.rules.export import model_sql
+from forestry.models.rules.prediction import RulePredictor, TermColumns
 from forestry.models.rules.settings import family_for
-from forestry.models.rules.terms import LIMITS, TermColumns, named_terms
+from forestry.models.rules.terms import LIMITS, named_terms
 from forestry.models.saving.records import SavedForest, SavedPredictor, SavedRules
 from forestry.report import sections
 from forestry.report.summary import Summary
@@ -245,8 +246,8 @@ class RuleFit(Model):
     def _columns(self, values: pl.DataFrame) -> TermColumns:
         return TermColumns(self._design.encoding, values)
 
-    def _predict(self, values: pl.DataFrame) -> Array:
-        return self._problem.family.prediction(self._model.link(term_reader(self._columns(values)), values.height)).T
+    def _predict(self, frame: pl.DataFrame) -> Array:
+        return RulePredictor(self._encoding, self._model, self.family).predict(frame, self._threads)
 
     def _mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int], weights: Array) -> Array:
         background, points = self._problem.columns_of(rows), self._columns(grid)

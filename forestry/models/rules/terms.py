@@ -7,24 +7,9 @@ import polars as pl
 
 from forestry.data import sql
 from forestry.data.design import Design
-from forestry.data.encoding import Encoding
-from forestry.runtime.kernels import Array
 from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, RuleModel, Term
 
 LIMITS = ["variable", "lower", "upper", "fill"]  # such a term is its variable, filled in and held within limits
-
-
-class TermColumns:
-    """Each variable's values as terms compare them, read when first needed."""
-
-    def __init__(self, encoding: Encoding, values: pl.DataFrame) -> None:
-        self._encoding, self._values = encoding, values
-        self._read: dict[int, Array] = {}
-
-    def __call__(self, variable: int) -> Array:
-        if variable not in self._read:
-            self._read[variable] = self._encoding.column(self._values, variable)
-        return self._read[variable]
 
 
 def named_terms(design: Design, model: RuleModel) -> pl.DataFrame:

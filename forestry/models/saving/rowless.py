@@ -2,17 +2,15 @@
 
 import polars as pl
 
-from forestry.engine.ensemble import mean_leaves
 from forestry.engine.records import Trees
 from forestry.errors import ForestryError
 from forestry.models.forests.model import Forest
+from forestry.models.forests.prediction import TreePredictor
 from forestry.models.predictor import Predictor
 from forestry.models.rules.model import RuleFit
-from forestry.models.rules.terms import TermColumns
+from forestry.models.rules.prediction import RulePredictor
 from forestry.models.saving.records import SavedPredictor
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.losses import FAMILIES
-from forestry.statistics.rules.terms import term_reader
 
 
 class NeedsRowsError(ForestryError, AttributeError):
@@ -30,6 +28,11 @@ class RowlessModel(Predictor):
     def __init__(self, saved: SavedPredictor, threads: int) -> None:
         super().__init__(saved.formula, saved.response, saved.encoding, threads)
         self._record = saved
+        self._predictor = (
+            TreePredictor(saved.encoding, saved.model)
+            if isinstance(saved.model, Trees)
+            else RulePredictor(saved.encoding, saved.model, str(saved.family))
+        )
         if saved.rules is not None:
             self.rules = saved.rules
 
@@ -46,12 +49,8 @@ class RowlessModel(Predictor):
 
     _saved_predictor = _saved
 
-    def _predict(self, values: pl.DataFrame) -> Array:
-        model = self._record.model
-        if isinstance(model, Trees):
-            return mean_leaves(model, self._encoding.encode(values, self._threads), self._threads)
-        link = model.link(term_reader(TermColumns(self._encoding, values)), values.height)
-        return FAMILIES[str(self._record.family)].prediction(link).T
+    def _predict(self, frame: pl.DataFrame) -> Array:
+        return self._predictor.predict(frame, self._threads)
 
     def _predict_training_rows(self) -> Array:
         raise NeedsRowsError("Prediction without data")
