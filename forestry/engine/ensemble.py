@@ -117,7 +117,7 @@ class Ensemble:
     def out_of_bag_sums(self, trees: Trees) -> Array:
         """(rows, outputs + 1): each row's leaves summed over those of `trees` that left it out, then their number."""
         visits, sums = self.visits(trees), np.zeros((self.codes.shape[1], trees.leaves.shape[1]))
-        add_leaves(trees.leaves, visits, sums)
+        add_leaves(trees.leaves, visits.leaves, visits.rows, sums)
         return np.column_stack([sums, np.bincount(visits.rows, minlength=len(sums))])
 
     @cached_property

@@ -36,14 +36,14 @@ class Changes(NamedTuple):
     leaves: Array
 
 
-def shuffled(items: Array, visits: Visits, seeds: Array, salt: int = 0) -> Array:
-    """One item per visit, permuted within each tree. Another salt gives another permutation."""
+def shuffled(items: Array, starts: Array, seeds: Array, salt: int = 0) -> Array:
+    """`items[starts[t] : starts[t + 1]]` permuted, for each tree t. Another salt gives another permutation."""
     items = items.copy()
-    _shuffle_each(items, visits.starts, tree_streams(seeds, salt))
+    _shuffle_each(items, starts, _tree_streams(seeds, salt))
     return items
 
 
-def tree_streams(seeds: Array, salt: int) -> Array:
+def _tree_streams(seeds: Array, salt: int) -> Array:
     """A stream per tree: not the one that grew it, nor that of another tree with the same sample."""
     return seeds ^ ~(np.arange(len(seeds), dtype=np.uint64) + np.uint64(salt << 32))
 
@@ -58,7 +58,7 @@ def _shuffle_each(items: Array, starts: Array, streams: Array) -> None:
 
 def by_permutation(trees: Trees, visits: Visits) -> Perturbation:
     """Each variable alone, permuted among the tree's visiting rows."""
-    donors = shuffled(visits.rows, visits, trees.seeds)[None]
+    donors = shuffled(visits.rows, visits.starts, trees.seeds)[None]
     return Perturbation(trees.splits[:, VARIABLE].copy(), donors, np.zeros(len(trees.splits), np.int32), np.empty(0))
 
 
@@ -100,7 +100,7 @@ def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbati
         np.empty(height, np.int32),
         np.zeros(units, np.uint32),
         np.empty((height, most_visits), bool),
-        tree_streams(trees.seeds, 1),
+        _tree_streams(trees.seeds, 1),
     )
     _perturb(trees, codes, visits, perturbation, changes, walk)
     return Changes(changes.starts, *(column[: changes.starts[-1]] for column in changes[1:]))

@@ -66,18 +66,19 @@ def add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array) -> Non
     for batch in blocks(len(trees.seeds), _BATCH_VISITS / max(1, len(rows))):
         stop_if_abandoned()
         own = trees.part(batch)
-        add_leaves(own.leaves, visit_all(own, codes, rows), sums)
+        visits = visit_all(own, codes, rows)
+        add_leaves(own.leaves, visits.leaves, visits.rows, sums)
 
 
 @kernel
-def add_leaves(leaves: Array, visits: Visits, sums: Array) -> None:
-    """Add each visit's leaf to its row of `sums`."""
+def add_leaves(leaves: Array, reached: Array, rows: Array, sums: Array) -> None:
+    """`sums[rows] += leaves[reached]`, with repeats counted."""
     if leaves.shape[1] == 1:
-        for i in range(len(visits.rows)):
-            sums[visits.rows[i], 0] += leaves[np.uint32(visits.leaves[i]), 0]
+        for i in range(len(rows)):
+            sums[rows[i], 0] += leaves[np.uint32(reached[i]), 0]
         return
-    for i in range(len(visits.rows)):
-        own, leaf, vectors_end = sums[visits.rows[i]], leaves[np.uint32(visits.leaves[i])], leaves.shape[1] & -WIDTH
+    for i in range(len(rows)):
+        own, leaf, vectors_end = sums[rows[i]], leaves[np.uint32(reached[i])], leaves.shape[1] & -WIDTH
         for output in range(0, vectors_end, WIDTH):
             store(own, output, load(own, output) + load(leaf, output))
         for k in range(leaves.shape[1] % WIDTH):

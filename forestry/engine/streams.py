@@ -43,10 +43,15 @@ def random_bits(stream: Array) -> np.uint64:
 @step
 def random_bits_at(state: np.uint64, place: np.uint64) -> np.uint64:
     """The bits that a stream gives so many draws on, without drawing them."""
-    bits = state + place * _STEP
-    bits = (bits ^ (bits >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    return random_word(state + place * _STEP) >> np.uint64(32)
+
+
+@step
+def random_word(state: np.uint64) -> np.uint64:
+    """64 bits that look unrelated to those of any other state."""
+    bits = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     bits = (bits ^ (bits >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return bits >> np.uint64(32)
+    return bits ^ (bits >> np.uint64(31))
 
 
 @step

@@ -19,8 +19,7 @@ from forestry.runtime.tasks import is_watched
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-_COMMON: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
-_KERNEL: dict[str, Any] = _COMMON | {"_nrt": False}
+_KERNEL: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _STEP: dict[str, Any] = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
 
 # numba's cache misses edits to callees in other files. All such callees live here or in the engine.
@@ -47,12 +46,11 @@ event.register("numba:compile", _CompileNotice())
 
 def kernel(function: Function) -> Function:
     """A loop that Python calls: compiled on first use, then cached on disk."""
-    return _cached(function, _KERNEL)
-
-
-def allocating_kernel(function: Function) -> Function:
-    """A kernel that makes arrays of its own. The steps that it calls may return numbers only."""
-    return _cached(function, _COMMON)
+    function.__qualname__ += f"_{_DIGEST}"
+    try:
+        return cast(Function, numba.njit(cache=True, **_KERNEL)(function))
+    except RuntimeError:  # no writable cache folder
+        return cast(Function, numba.njit(**_KERNEL)(function))
 
 
 def step(function: Function) -> Function:
@@ -63,16 +61,3 @@ def step(function: Function) -> Function:
 def outer_step(function: Function) -> Function:
     """A step that mostly calls others. It is pasted into its caller, or they would be optimised once more for it."""
     return cast(Function, numba.njit(inline="always", **_STEP)(function))
-
-
-def summing_step(function: Function) -> Function:
-    """A step whose sums may be reordered, so that they vectorise."""
-    return cast(Function, numba.njit(fastmath={"reassoc", "contract", "nsz"}, **_STEP)(function))
-
-
-def _cached(function: Function, options: dict[str, Any]) -> Function:
-    function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return cast(Function, numba.njit(cache=True, **options)(function))
-    except RuntimeError:  # no writable cache folder
-        return cast(Function, numba.njit(**options)(function))

@@ -159,6 +159,12 @@ def count(typing: Any, mask: Any) -> Any:
 
 
 @_instruction_of
+def bit_count(typing: Any, word: Any) -> Any:
+    """How many of a uint64's bits are set. numba vectorises loops of it."""
+    return types.int64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
+
+
+@_instruction_of
 def total(typing: Any, vector: Any) -> Any:
     return types.float64(vector), lambda context, builder, _, values: _fold(builder, values[0], builder.fadd)
 

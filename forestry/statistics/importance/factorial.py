@@ -21,7 +21,7 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
         most = int(uses.slots.max(initial=0)) + 1
         size = 1 << (most - 1).bit_length()
         columns = rng.permuted(np.tile(np.arange(size), (len(trees.seeds), 1)), axis=1)[uses.trees, uses.slots]
-        donors = np.stack([shuffled(visits.rows, visits, trees.seeds, 3 * slot) for slot in range(most)])
+        donors = np.stack([shuffled(visits.rows, visits.starts, trees.seeds, 3 * slot) for slot in range(most)])
         effects = np.zeros(len(uses.units))
         for run in range(2 * size):  # a Hadamard matrix, then its negative
             stop_if_abandoned()

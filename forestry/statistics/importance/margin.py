@@ -3,26 +3,45 @@
 import numpy as np
 
 from forestry.engine.ensemble import Ensemble, as_votes
-from forestry.engine.records import VARIABLE
+from forestry.engine.perturbation import Changes
+from forestry.engine.records import VARIABLE, Target, Trees
+from forestry.engine.routing import Visits
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
-from forestry.statistics.importance.rowwise import prediction_shifts
+from forestry.statistics.importance.permutation import loss_rises
+from forestry.statistics.importance.rowwise import permuted_predictions
 
 _CELLS = 2**25  # variables x rows x outputs held at once
 
 
 def margin_importance(forest: Ensemble) -> dict[str, Array]:
-    voters, falls = forest.with_leaves(as_votes(forest.trees.leaves)), np.zeros(len(forest.codes))
-    rows, used = np.flatnonzero(voters.out_of_bag_counts), np.unique(forest.trees.splits[:, VARIABLE])
-    target, votes = forest.target.take(rows), voters.out_of_bag[rows]
-    is_true = target.values[:, None] == np.arange(target.classes)
+    voters = forest.with_leaves(as_votes(forest.trees.leaves))
+    weights = forest.target.weights * (voters.out_of_bag_counts > 0)
+    falls = _two_class_falls if forest.target.classes == 2 else _many_class_falls
+    return {"importance": falls(voters, weights / (weights.sum() or 1))}
+
+
+def _two_class_falls(voters: Ensemble, weights: Array) -> Array:
+    """With one rival, the margin is a sum over the votes."""
+    worth = 2 * (2 * voters.target.values - 1) * weights / np.maximum(voters.out_of_bag_counts, 1)
+
+    def lost_votes(_: Target, trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
+        lost = trees.leaves.take(visits.leaves).take(changes.visits) - trees.leaves.take(changes.leaves)
+        return lost * worth.take(visits.rows).take(changes.visits), 0
+
+    return loss_rises(voters, scorer=lost_votes).sums
+
+
+def _many_class_falls(voters: Ensemble, weights: Array) -> Array:
+    used, falls = np.unique(voters.trees.splits[:, VARIABLE]), np.zeros(len(voters.codes))
+    own_class = slice(None), np.arange(len(weights)), voters.target.values.astype(int)
 
     def margins(shares: Array) -> Array:
-        if target.classes == 2:
-            return (2 * shares[..., 0] - 1) * (2 * target.values - 1)
-        return (shares * is_true).sum(axis=-1) - np.where(is_true, -1, shares).max(axis=-1)
+        """From (variables, rows, classes), which it overwrites."""
+        true_shares, shares[own_class] = shares[own_class], -1
+        return np.nan_to_num(true_shares - shares.max(axis=-1))
 
-    for block in blocks(len(used), _CELLS / max(1, votes.size)):
-        permuted = margins(votes + prediction_shifts(voters, used[block], rows))
-        falls[used[block]] = ((margins(votes) - permuted) * (target.weights / target.weights.sum())).sum(axis=1)
-    return {"importance": falls}
+    before = margins(voters.out_of_bag[None])
+    for block in blocks(len(used), _CELLS / voters.out_of_bag.size):
+        falls[used[block]] = ((before - margins(permuted_predictions(voters, used[block]))) * weights).sum(axis=1)
+    return falls

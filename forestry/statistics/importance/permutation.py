@@ -10,7 +10,8 @@ from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, by_pe
 from forestry.engine.records import VARIABLE, Target, Trees
 from forestry.engine.routing import Visits
 from forestry.runtime.kernels import Array, kernel
-from forestry.statistics.importance.scoring import Scorer, concordance_falls, default_scorer, row_rises, visit_shares
+from forestry.statistics.importance.pairs import concordance_falls
+from forestry.statistics.importance.scoring import Scorer, default_scorer, row_rises, visit_shares
 
 Perturber = Callable[[Trees, Visits], Perturbation]
 
@@ -29,7 +30,11 @@ class Rises(NamedTuple):
 
 
 def loss_rises(
-    forest: Ensemble, perturber: Perturber = by_permutation, scorer: Scorer | None = None, units: int | None = None
+    forest: Ensemble,
+    perturber: Perturber = by_permutation,
+    scorer: Scorer | None = None,
+    units: int | None = None,
+    cost: float = 1,
 ) -> Rises:
     """Perturb each unit in each tree. By default the units are the variables, and the loss suits the response."""
     score, count = scorer or default_scorer(forest.target), units or len(forest.codes)
@@ -44,7 +49,7 @@ def loss_rises(
         return perturbation.units[used := ~np.isnan(by_split)], by_split[used], scored
 
     totals, trees = np.zeros((3, count)), 0.0
-    for used, rises, scored in forest.map_trees(rises_of_batch, "Importance"):
+    for used, rises, scored in forest.map_trees(rises_of_batch, "Importance", cost):
         totals += [np.bincount(used, weights, count) for weights in (rises, rises**2, None)]
         trees += scored
     return Rises(totals[0], totals[1], totals[2], trees)

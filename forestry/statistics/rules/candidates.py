@@ -6,7 +6,9 @@ from functools import cache, reduce
 
 import numpy as np
 
-from forestry.runtime.kernels import Array, kernel
+from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.tasks import blocks
+from forestry.runtime.vectors import WIDTH, load, padded_zeros, store
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Linear, Rule, Term
 
 _LINEAR_SPREAD = 0.8  # a typical rule has 0.4, but is also the pick of many cuts
@@ -18,7 +20,7 @@ _FEWEST_ROWS = 5  # on either side of a rule
 @dataclass(frozen=True)
 class Candidates:
     terms: list[Term]
-    bits: Array  # (rows / 8, rules) uint8
+    bits: Array  # (rows / 8, rules) uint8; an even number of bytes
     linear: Array  # (linear terms, rows), centred and scaled
     means: Array  # for every term, such that column = (term - mean) x scale
     scales: Array
@@ -38,23 +40,40 @@ class Candidates:
     def products(self, residuals: Array) -> Array:
         """(outputs, terms): the mean product of each row of `residuals` with each column."""
         rules, rows = self.bits.shape[1], residuals.shape[1]
-        padded, sums = np.zeros((len(residuals), 8 * len(self.bits))), np.zeros((len(residuals), rules))
-        padded[:, :rows] = residuals - residuals.mean(axis=1, keepdims=True)
-        _sum_within_rules(self.bits, padded, sums, np.zeros(256))
+        centred, sums = residuals - residuals.mean(axis=1, keepdims=True), np.empty((len(residuals), rules))
+        for block in blocks(len(residuals), WIDTH):
+            values, totals, count = (
+                np.zeros((8 * len(self.bits), WIDTH)),
+                padded_zeros(rules * WIDTH),
+                len(centred[block]),
+            )
+            values[:rows, :count] = centred[block].T
+            _sum_within_rules(self.bits, values.ravel(), totals, padded_zeros(2, 256 * WIDTH))
+            sums[block] = totals[: rules * WIDTH].reshape(rules, WIDTH)[:, :count].T
         return np.hstack([sums, residuals @ self.linear.T]) / rows
 
 
 @kernel
 def _sum_within_rules(bits: Array, values: Array, sums: Array, subset_sums: Array) -> None:
-    """Eight rows at a time: tabulate the sum of every subset once, then look each rule's subset up."""
-    for output in range(len(values)):
-        for byte in range(len(bits)):
-            for bit in range(8):
-                value, filled = values[output, 8 * byte + bit], subset_sums[1 << bit :]
-                for subset in range(1 << bit):
-                    filled[subset] = subset_sums[subset] + value
-            for rule in range(bits.shape[1]):
-                sums[output, rule] += subset_sums[bits[byte, rule]]
+    """Tabulate the sum of every subset of eight rows once, then look each rule's subset up.
+
+    Each row of `values` and each rule of `sums` is a vector of outputs.
+    """
+    first, second = subset_sums[0], subset_sums[1]
+    for byte in range(0, len(bits), 2):
+        _tabulate(values[8 * WIDTH * byte :], first)
+        _tabulate(values[8 * WIDTH * (byte + 1) :], second)
+        for rule in range(bits.shape[1]):
+            within = load(first, WIDTH * bits[byte, rule]) + load(second, WIDTH * bits[byte + 1, rule])
+            store(sums, WIDTH * rule, load(sums, WIDTH * rule) + within)
+
+
+@step
+def _tabulate(values: Array, subset_sums: Array) -> None:
+    for bit in range(8):
+        value = load(values, WIDTH * bit)
+        for subset in range(1 << bit):
+            store(subset_sums, WIDTH * (subset + (1 << bit)), load(subset_sums, WIDTH * subset) + value)
 
 
 def build_candidates(forced: Sequence[Term], offered: list[Term], columns: Columns, rows: int) -> Candidates:
@@ -71,7 +90,7 @@ def build_candidates(forced: Sequence[Term], offered: list[Term], columns: Colum
         members = reduce(int.__and__, map(condition_bits, rule.conditions))
         if min(members.bit_count(), rows - members.bit_count()) >= (1 if rule in forced else fewest):
             distinct.setdefault(min(members, everyone ^ members), (rule, members))
-    width = (rows + 7) // 8
+    width = (rows + 15) // 16 * 2
     packed = np.frombuffer(b"".join(members.to_bytes(width, "little") for _, members in distinct.values()), np.uint8)
 
     linear = [term for term in terms if isinstance(term, Linear) and np.ptp(term.values(columns)) > 0]

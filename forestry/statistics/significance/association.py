@@ -75,7 +75,7 @@ def _response_scores(target: Target) -> Array:
     means = np.average(scores, axis=1, weights=target.weights)[:, None]
     scores = target.weights * (scores - means)
     variances = (scores**2).mean(axis=1, keepdims=True) / (1 if target.outputs == 1 else np.maximum(1 - means, 1e-9))
-    return np.divide(scores, np.sqrt(variances), np.zeros(scores.shape), where=variances > 1e-20).astype(np.float32)
+    return np.divide(scores, np.sqrt(variances), np.zeros(scores.shape), where=variances > 1e-20)
 
 
 class _Test(NamedTuple):

@@ -10,6 +10,9 @@ import numpy as np
 
 from forestry.engine.records import Predictors
 from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.vectors import WIDTH, Vector, load, padded_zeros, spread, store, where
+
+_STRIDE = 4 * WIDTH
 
 
 class Bases(NamedTuple):
@@ -26,11 +29,12 @@ class Bases(NamedTuple):
 
 def rotated_statistics(predictors: Predictors, bases: Bases, scores: Array, orders: Array, lanes: int) -> Array:
     """(variables, orders, lanes): lane l pairs row i with the score of row `order[(i + l) % rows]`."""
-    wrapped = scores.take(np.hstack([orders, orders[:, :lanes]]), axis=1)
-    statistics = np.empty((len(bases.variables), len(orders), lanes), np.float32)
-    sums, work = np.empty((np.diff(bases.starts).max(), lanes), np.float32), np.empty((4, lanes), np.float32)
-    _fill_statistics(predictors.codes, bases, wrapped, statistics, sums, work)
-    return statistics
+    room = lanes + -lanes % _STRIDE
+    wrapped = scores.take(orders.take(np.arange(orders.shape[1] + room), axis=1, mode="wrap"), axis=1)
+    statistics = np.empty((len(bases.variables), len(orders), room), np.float32)
+    levels = np.diff(bases.starts)[bases.nominal].max(initial=1)
+    _fill_statistics(predictors.codes, bases, wrapped, statistics, padded_zeros(levels, room), padded_zeros(2, room))
+    return statistics[:, :, :lanes]
 
 
 def design_effects(predictors: Predictors, bases: Bases, weights: Array) -> Array:
@@ -63,7 +67,7 @@ def new_bases(predictors: Predictors, variables: Array, response_rank: int) -> B
     counts = np.bincount((predictors.codes[variables] + firsts[:, None]).ravel(), minlength=starts[-1]).astype(float)
     missing = counts[firsts]
     level = np.repeat(nominal, sizes) / np.maximum(counts, 1)
-    level[firsts] = np.where(nominal, 1, rows / np.maximum(rows - missing, 1)) / np.maximum(missing, 1)
+    level[firsts] = np.where(nominal, 1, rows / np.maximum(rows - missing, 1)) * (missing > 0) / np.maximum(missing, 1)
     counts[firsts] = 0
 
     def total(values: Array) -> Array:
@@ -82,49 +86,69 @@ def new_bases(predictors: Predictors, variables: Array, response_rank: int) -> B
     quadratic = unit(squares - linear * total(squares * linear))
     extra = response_rank * ((total(quadratic**2)[firsts] > 0).astype(int) + (missing > 0))
     handicaps = np.where(nominal | (sizes <= 2) | (extra == 0), 0, extra + 3 * np.sqrt(extra) + 1)
-    as_single = (array.astype(np.float32) for array in (level, linear, quadratic, handicaps))
-    return Bases(variables, starts, nominal, *as_single)
+    return Bases(variables, starts, nominal, level, linear, quadratic, handicaps)
 
 
 @kernel
-def _fill_statistics(codes: Array, bases: Bases, scores: Array, statistics: Array, sums: Array, work: Array) -> None:
-    linear_sum, quadratic_sum, linear_part, other_parts = work[0], work[1], work[2], work[3]
+def _fill_statistics(codes: Array, bases: Bases, scores: Array, statistics: Array, sums: Array, parts: Array) -> None:
+    lanes, linear_part, other_parts = statistics.shape[2], parts[0], parts[1]
     for order in range(scores.shape[1]):
         for j in range(len(bases.variables)):
-            column, start = codes[bases.variables[j]], bases.starts[j]
-            levels = bases.starts[j + 1] - start
-            _clear(work)
+            column, own = codes[bases.variables[j]], slice(bases.starts[j], bases.starts[j + 1])
             for output in range(len(scores)):
-                _clear(sums[:levels])
-                for row in range(len(column)):
-                    _add(sums[column[row]], scores[output, order, row:], np.float32(1))
-                for code in range(levels if bases.nominal[j] else 1):
-                    _add_square(other_parts, sums[code], bases.level[start + code])
-                if not bases.nominal[j]:
-                    _clear(work[:2])
-                    for code in range(1, levels):
-                        _add(linear_sum, sums[code], bases.linear[start + code])
-                        _add(quadratic_sum, sums[code], bases.quadratic[start + code])
-                    _add_square(linear_part, linear_sum, np.float32(1))
-                    _add_square(other_parts, quadratic_sum, np.float32(1))
-            for lane in range(len(linear_part)):
-                statistics[j, order, lane] = linear_part[lane] + max(0, other_parts[lane] - bases.handicaps[j])
+                if bases.nominal[j]:
+                    _add_levels(column, bases.level[own], scores[output, order], sums, other_parts[:lanes])
+                    continue
+                for lane in range(0, lanes, _STRIDE):
+                    rotated, totals = scores[output, order, lane:], (linear_part[lane:], other_parts[lane:])
+                    _add_trends(column, (bases.linear[own], bases.quadratic[own]), rotated, totals)
+                if bases.level[own.start]:
+                    _add_levels(column, bases.level[own][:1], scores[output, order], sums, other_parts[:lanes])
+            for lane in range(0, lanes, WIDTH):
+                excess = load(other_parts, lane) - bases.handicaps[j]
+                store(statistics[j, order], lane, load(linear_part, lane) + where(excess > 0, excess, 0))
+                store(linear_part, lane, 0)
+                store(other_parts, lane, 0)
 
 
 @step
-def _clear(values: Array) -> None:
-    for i in range(values.shape[0]):
-        for lane in range(values.shape[1]):
-            values[i, lane] = 0
+def _add_trends(column: Array, bases: tuple[Array, Array], scores: Array, totals: tuple[Array, Array]) -> None:
+    """To each total, add the square of the scores summed against its basis. Eight sums keep the processor busy."""
+    linear = quadratic = (spread(0), spread(0), spread(0), spread(0))
+    for row in range(len(column)):
+        rotated = (
+            load(scores, row),
+            load(scores, row + WIDTH),
+            load(scores, row + 2 * WIDTH),
+            load(scores, row + 3 * WIDTH),
+        )
+        linear = _add_scaled(linear, rotated, bases[0][column[row]])
+        quadratic = _add_scaled(quadratic, rotated, bases[1][column[row]])
+    for k in range(4):
+        store(totals[0], k * WIDTH, load(totals[0], k * WIDTH) + linear[k] * linear[k])
+        store(totals[1], k * WIDTH, load(totals[1], k * WIDTH) + quadratic[k] * quadratic[k])
 
 
 @step
-def _add(total: Array, values: Array, factor: np.float32) -> None:
-    for lane in range(len(total)):
-        total[lane] += factor * values[lane]
+def _add_scaled(sums: tuple[Vector, ...], terms: tuple[Vector, ...], factor: float) -> tuple[Vector, ...]:
+    return (
+        sums[0] + factor * terms[0],
+        sums[1] + factor * terms[1],
+        sums[2] + factor * terms[2],
+        sums[3] + factor * terms[3],
+    )
 
 
 @step
-def _add_square(total: Array, values: Array, factor: np.float32) -> None:
-    for lane in range(len(total)):
-        total[lane] += factor * values[lane] * values[lane]
+def _add_levels(column: Array, factors: Array, scores: Array, sums: Array, total: Array) -> None:
+    """Add the squared sum of the scores at each of the first so many codes, times its factor."""
+    for row in range(len(column)):
+        if column[row] < len(factors):
+            own = sums[column[row]]
+            for lane in range(0, len(total), WIDTH):
+                store(own, lane, load(own, lane) + load(scores, row + lane))
+    for code in range(len(factors)):
+        for lane in range(0, len(total), WIDTH):
+            level_sum = load(sums[code], lane)
+            store(total, lane, load(total, lane) + level_sum * level_sum * factors[code])
+            store(sums[code], lane, 0)

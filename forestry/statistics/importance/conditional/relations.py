@@ -1,0 +1,104 @@
+"""Pearson's chi-square test of every pair of a tree's binned variables."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.engine.association import evidence
+from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.vectors import bit_count
+from forestry.statistics.importance.conditional.cells import Binned
+
+_RELATED = 1.645  # the normal quantile of p = 0.05
+_FEW_BINS = 24  # a variable, on average: up to here, bit sets count a pair's table faster than a pass over its rows
+_END = 2**32 - 1
+
+
+class _Tables(NamedTuple):
+    """Scratch by bin, but for the last two."""
+
+    sizes: Array
+    shared: Array  # rows in common with the bin at hand
+    sums: Array  # of shared² / size, over the bins of the variable at hand
+    first_rows: Array
+    bits: Array  # (rows / 64, bins): which rows are in the bin
+    next_rows: Array  # in the same bin of the variable at hand
+    by_row: Array  # (rows, variables): the bins, transposed
+
+
+def find_related(binned: Binned) -> Array:
+    """(uses, a tree's uses): is the pair related?"""
+    slots, rows, bins = len(binned.bins), int(np.diff(binned.starts).max()), int(binned.bin_ends.max(initial=0))
+    related = np.zeros((len(binned.bin_ends), slots), bool)
+    tables = _Tables(
+        np.empty(bins, np.int64),
+        np.zeros(bins, np.int64),
+        np.zeros(bins),
+        np.empty(bins, np.uint32),
+        np.empty((rows // 64 + 1, min(bins, _FEW_BINS * slots)), np.uint64),
+        np.empty(rows, np.uint32),
+        np.empty((rows, slots), np.uint32),
+    )
+    _test_pairs(binned, tables, np.empty(slots), related)
+    return related
+
+
+@kernel
+def _test_pairs(binned: Binned, tables: _Tables, ranks: Array, related: Array) -> None:
+    for tree in range(len(binned.starts) - 1):
+        span, first_use = slice(binned.starts[tree], binned.starts[tree + 1]), binned.first_uses[tree]
+        ends, rows = binned.bin_ends[first_use : binned.first_uses[tree + 1]], span.stop - span.start
+        by_bits = len(ends) > 0 and ends[-1] <= _FEW_BINS * len(ends)
+        for slot in range(len(ends)):
+            first, ranks[slot] = ends[slot - 1] if slot else 0, -1
+            _enter(binned.bins[slot, span], slot, range(first, ends[slot]), by_bits, tables)
+            for own in range(first, ends[slot]):
+                if tables.sizes[own]:
+                    _count_shared(own, first, slot, rows // 64 + 1 if by_bits else 0, tables)
+                    ranks[slot] += 1
+            start = np.uint64(0)
+            for other in range(slot):
+                total, df = 0.0, ranks[slot] * ranks[other]
+                for k in range(start, np.uint64(ends[other])):
+                    total, tables.sums[k] = total + tables.sums[k] / max(tables.sizes[k], 1), 0.0
+                statistic, start = rows * (total - 1), np.uint64(ends[other])
+                if df > 0 and statistic > df + 2 and evidence(statistic, df) > _RELATED:
+                    related[first_use + slot, other] = related[first_use + other, slot] = True
+
+
+@step
+def _enter(bins: Array, slot: int, own_bins: range, by_bits: bool, tables: _Tables) -> None:
+    """Note which rows are in each of one variable's bins."""
+    for own in own_bins:
+        tables.sizes[own], tables.first_rows[own] = 0, _END
+        for word in range(len(bins) // 64 + 1 if by_bits else 0):
+            tables.bits[word, own] = 0
+    if by_bits:
+        for i in range(len(bins)):
+            tables.bits[i >> 6, bins[i]] |= np.uint64(1) << np.uint64(i & 63)
+        for own in own_bins:
+            for word in range(len(bins) // 64 + 1):
+                tables.sizes[own] += bit_count(tables.bits[word, own])
+        return
+    for i in range(len(bins)):
+        own = tables.by_row[i, slot] = bins[i]
+        tables.next_rows[i], tables.first_rows[own] = tables.first_rows[own], i
+        tables.sizes[own] += 1
+
+
+@step
+def _count_shared(own: int, earlier_bins: int, earlier_slots: int, words: int, tables: _Tables) -> None:
+    """Add one bin's row of the tables with all earlier variables to `tables.sums`."""
+    shared = tables.shared
+    for word in range(words):
+        bits, members = tables.bits[word], tables.bits[word, own]
+        for k in range(earlier_bins):
+            shared[k] += bit_count(bits[k] & members)
+    row = tables.first_rows[own]
+    while row != _END:
+        bins, row = tables.by_row[row], tables.next_rows[row]
+        for other in range(earlier_slots):
+            shared[bins[other]] += 1
+    per_row = 1 / tables.sizes[own]
+    for k in range(earlier_bins):
+        tables.sums[k], shared[k] = tables.sums[k] + float(shared[k]) ** 2 * per_row, 0
