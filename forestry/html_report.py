@@ -9,6 +9,8 @@ from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 
+import polars as pl
+
 from forestry.errors import ForestryError
 from forestry.models.forests.model import Forest
 from forestry.models.rules.model import RuleFit
@@ -61,14 +63,11 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
         figures["Effects, by sample splitting"] = partial(plots.rule_effects, model)
     if model.classes:
         figures |= {"ROC curve": partial(plots.roc, model), "Calibration": partial(plots.calibration, model)}
+    drawable = model.variables.filter((pl.col("kind") == "ordered") | pl.col("levels").is_between(2, 29))["term"]
     for term in model.importance().head(2)["term"]:
-        if (
-            model._encoding.levels[model._design.indexes[term]] in range(2, 30)
-            or not model._encoding.nominal[model._design.indexes[term]]
-        ):
+        if term in drawable:
             figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
-    is_forest = isinstance(model, Forest)
-    return methods.forest(model._options.split, model._options.screen) if is_forest else methods.RULES, figures  # type: ignore[union-attr]
+    return methods.forest(model.split, model.screen) if isinstance(model, Forest) else methods.RULES, figures
 
 
 def _image(title: str, draw: Callable) -> str:

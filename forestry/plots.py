@@ -16,7 +16,6 @@ from forestry.models.rules.model import RuleFit
 from forestry.models.selection import Selection
 from forestry.report import charts
 from forestry.report.sections import METRIC_TITLES, linear_label
-from forestry.statistics import curves
 
 
 def _axes(ax: Axes | None, model: Any, kind: type) -> Axes:
@@ -32,7 +31,7 @@ def importance(forest: Forest, *, top: int = 20, refits: int = 20, ax: Axes | No
     """
     ax = _axes(ax, forest, Forest)
     table = forest.significance().head(options.whole_number("top", top, 1, 200))
-    if refits and forest._design.clusters is None and forest._design.weights is None:
+    if refits and not (forest.clustered or forest.weighted):
         table = table.join(
             forest.significance("altmann", refits=refits)["term", "null_95"], on="term", maintain_order="left"
         )
@@ -66,19 +65,14 @@ def error_by_trees(forest: Forest, *, ax: Axes | None = None) -> Axes:
 def roc(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
     """Sensitivity against 1 - specificity on `data`, or on held-out training rows; of each class if there are many."""
     ax = _axes(ax, model, Model)
-    return charts.unit_square(ax, _class_curves(model, data, curves.roc), "1 - specificity", "sensitivity", marker="")
+    table = model.roc(data).select("class", (1 - pl.col("specificity")).alias("1 - specificity"), "sensitivity")
+    return charts.unit_square(ax, table, marker="")
 
 
 def calibration(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
     """The observed share of a class against its predicted probability, in tenths of the rows."""
     ax = _axes(ax, model, Model)
-    return charts.unit_square(ax, _class_curves(model, data, curves.calibration), "predicted", "observed", marker="o")
-
-
-def _class_curves(model: Model, data: Any, curve: curves.Curve) -> charts.Lines:
-    model._require("This plot", "classification")
-    found = curves.by_class(curve, *model._scored_rows(data))
-    return dict(zip(model._response.labels[-len(found) :], found, strict=True))
+    return charts.unit_square(ax, model.calibration(data), marker="o")
 
 
 def partial_dependence(model: Model, variables: str | Sequence[str], *, ax: Axes | None = None) -> Axes:
@@ -86,18 +80,17 @@ def partial_dependence(model: Model, variables: str | Sequence[str], *, ax: Axes
     ax, names = _axes(ax, model, Model), options.several("variables", variables)
     if len(names) > 1 and len(model.classes) > 2:
         raise ForestryError("With many classes, plot one variable at a time; partial_dependence() tabulates two.")
-    table, labels = model.partial_dependence(names), model._response.labels
-    about = {"survival": "risk", "regression": model._response.name}.get(model.task, "probability")
+    table, labels = model.partial_dependence(names), model.labels
+    about = {"survival": "risk", "regression": model.response}.get(model.task, "probability")
     about += f" of {labels[1]}" if len(labels) == 2 else ""
-    return charts.dependence(ax, table, about, bool(model._encoding.nominal[model._design.indexes[names[0]]]))
+    return charts.dependence(ax, table, about, model.variables.filter(term=names[0])["kind"].item() == "category")
 
 
 def survival(forest: Forest, data: Any = None, *, ax: Axes | None = None) -> Axes:
     """A curve for each row of `data`; without it, the mean out-of-bag curve of each third of the risks."""
     ax = _axes(ax, forest, Forest)
-    forest._require("This plot", "survival")
-    times = np.unique(np.append(0, np.quantile(forest._design.y, np.linspace(0, 1, 100))))
-    shares = forest.predict_survival(data, times=times.tolist()).to_numpy()
+    table = forest.predict_survival(data)
+    times, shares = np.array(table.columns, float), table.to_numpy()
     if data is None:
         risks = forest.predict().to_numpy()
         thirds = np.array_split(np.argsort(risks)[: (~np.isnan(risks)).sum()], 3)

@@ -6,16 +6,18 @@ from pathlib import Path
 
 import numba
 import numpy as np
+import polars as pl
 import pytest
 from helpers import KINDS, noise
 from scipy import stats
 
 import forestry
-from forestry.engine import association
-from forestry.engine.candidates import QUADRATIC_ROWS, new_tests
-from forestry.engine.node import new_scores, score_node
+from forestry.engine.growing import association
+from forestry.engine.growing.candidates import QUADRATIC_ROWS, new_tests
+from forestry.engine.growing.node import new_scores, score_node
+from forestry.engine.growing.screening import root_tests
+from forestry.engine.growing.tally import new_tally
 from forestry.engine.records import new_target
-from forestry.engine.tally import new_tally
 from forestry.runtime.vectors import largest, spread
 
 COIN = json.loads((Path(__file__).parent / "r" / "coin.json").read_text())
@@ -46,6 +48,14 @@ def test_statistic_equals_coin(case):
     weights, outputs = COIN["weights"] if case["weighted"] else None, 4 if response == "many" else 1
     found = statistic(COIN["x"][variable], variable == "nominal", COIN["y"][response], outputs, weights)
     assert found[:2] == pytest.approx((case["statistic"], case["df"]), rel=1e-8)
+
+
+@pytest.mark.parametrize("rows", [8, 60])
+def test_three_levels_are_tested_as_a_category_at_any_size(rng, rows):
+    frame = pl.DataFrame({"y": rng.normal(size=rows), "x": [f"v{i % 3}" for i in range(rows)]})
+    recipe = forestry.fit("y ~ x", frame, trees=1)._ensemble.recipe
+    expected = statistic(recipe.predictors.codes[0], True, frame["y"], 1)[:2]
+    assert root_tests(recipe.predictors, recipe.target, recipe.growth, np.arange(rows))[0] == pytest.approx(expected)
 
 
 def test_small_nodes_use_the_linear_score_alone():

@@ -47,10 +47,7 @@ def test_predictions_and_importance_equal_slow_versions(rng, response):
     assert ensemble.predict(codes) == pytest.approx(leaves.mean(axis=0))
 
     visits = ensemble.visits(trees)
-    donors, truth = (
-        by_permutation(trees, visits).donors[0],
-        as_outputs(ensemble.target),
-    )
+    donors, truth = (by_permutation(trees, visits).donors[0], as_outputs(ensemble.target))
     left_out, importance = np.zeros((12, 90, 1), bool), np.zeros(len(codes))
     for tree in range(12):
         part = slice(visits.starts[tree], visits.starts[tree + 1])
@@ -69,31 +66,33 @@ def test_predictions_and_importance_equal_slow_versions(rng, response):
 
 
 @pytest.mark.parametrize("response", RESPONSES)
-@pytest.mark.parametrize("variable", ["missing", "few"])
-def test_the_root_cut_is_the_best_of_all_cuts(rng, response, variable):
-    frame = noise(rng, 80, response).with_columns(few=pl.Series([f"v{i}" for i in rng.integers(0, 6, 80)]))
-    ensemble = forestry.fit(f"y ~ {variable}", frame, trees=8, min_leaf=1, max_depth=1)._ensemble
-    ratios = []
-    for tree in range(8):
-        rows = in_bag(ensemble, tree)
-        x, y = (
-            ensemble.codes[0, rows],
-            as_outputs(ensemble.target.take(rows)),
-        )
+@pytest.mark.parametrize("variable", ["continuous", "missing", "few"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_every_cut_is_the_best_of_all_cuts(rng, response, variable, weighted):
+    """Large nodes tally by code, and small ones by rank."""
+    frame = noise(rng, 300, response).with_columns(few=pl.Series([f"v{i}" for i in rng.integers(0, 6, 300)]))
+    weights = rng.integers(1, 5, 300) if weighted else None
+    ensemble = forestry.fit(f"y ~ {variable}", frame, trees=1, min_leaf=2, weights=weights)._ensemble
+    trees, ratios, waiting = ensemble.trees, [], [(0, in_bag(ensemble, 0))]
+    for split, rows in waiting:
+        x, y, w = ensemble.codes[0, rows], as_outputs(ensemble.target.take(rows)), ensemble.target.weights[rows]
 
-        def gain(side, y=y):
-            contrast = (y[side] - y.mean(axis=0)).sum(axis=0) ** 2 / (y.mean(axis=0) if response == "many" else 1)
-            return contrast.sum() / (side.sum() * (~side).sum()) if 0 < side.sum() < len(side) else 0
+        def gain(side, y=y, w=w):
+            mean = np.average(y, axis=0, weights=w)
+            contrast = (w[side] @ (y[side] - mean)) ** 2 / (mean + (mean == 0) if response == "many" else 1)
+            return contrast.sum() / (w[side].sum() * w[~side].sum()) if 2 <= side.sum() <= len(side) - 2 else 0
 
         if variable == "few":
             sides = [np.isin(x, levels) for size in (1, 2, 3) for levels in itertools.combinations(range(1, 7), size)]
         else:
-            sides = [(x > cut) | ((x == 0) & missing) for cut in range(256) for missing in (False, True)]
-        test = int(ensemble.trees.splits[tree, 1])
-        chosen = np.array([slow_goes_right(ensemble.trees, tree, test, code) for code in x])
-        ratios.append(gain(chosen) / max(map(gain, sides)))
+            sides = [(x > cut) | ((x == 0) & missing) for cut in {0, *x} for missing in (False, True)]
+        _, test, left, right = trees.splits[split].tolist()
+        chosen = np.array([slow_goes_right(trees, 0, test, code) for code in x])
+        ratios.append((gain(chosen) + 1e-20) / (max(map(gain, sides)) + 1e-20))
+        waiting += [(child, rows[side]) for child, side in ((left, ~chosen), (right, chosen)) if child >= 0]
     # Ordering levels along one axis is exact for one output, and a heuristic for many classes.
     assert np.mean(ratios) > (0.95 if (response, variable) == ("many", "few") else 1 - 1e-9)
+    assert len(ratios) == len(trees.splits) >= (5 if variable == "few" else 25)
 
 
 def test_a_tree_is_blind_to_the_responses_that_it_left_out(rng):
@@ -119,6 +118,18 @@ def test_a_limit_on_leaves_takes_the_best_split_first(rng):
     growth = ensemble.recipe.growth._replace(max_leaves=3)
     trees = ensemble.recipe.grow_batch(ensemble.trees.seeds, growth)
     assert trees.splits[:, 0].tolist() == [0, 1]
+
+
+def test_a_wide_forest_reads_only_its_variables_and_predicts_the_same(rng):
+    frame = pl.DataFrame(rng.normal(size=(60, 1200))).with_columns(
+        pl.format("v{}", pl.nth(j).rank("ordinal") % (3 + j % 5)).alias(f"column_{j}") for j in range(0, 1200, 3)
+    )
+    forest = forestry.fit("column_1 ~ . + abs(column_2)", frame, trees=20)
+    used = set(forest.importance("splits").filter(pl.col("importance") > 0)["term"])
+    assert set(forest._predictor._encoding.variables.names) == used
+    assert np.array_equal(forest.predict(frame), forest._ensemble.predict(forest._design.codes)[:, 0])
+    with pytest.raises(forestry.ForestryError, match="has no column"):
+        forest.predict(frame.drop(min(set(forest.variables["term"]) - used - {"abs(column_2)"})))
 
 
 def test_max_depth(rng):

@@ -60,6 +60,24 @@ def test_metrics_equal_scikit_learn(heart):
     assert value(table, "mae", "baseline") == pytest.approx((test["age"] - train["age"].mean()).abs().mean())
 
 
+def test_variables_say_how_each_column_was_read(heart, heart_forest):
+    rows = {term: rest for term, *rest in heart_forest.variables.iter_rows()}
+    assert rows["thal"] == ["category", 3, heart["thal"].null_count()]
+    assert rows["age"] == ["ordered", heart["age"].n_unique(), 0] and len(rows) == 13
+
+
+def test_the_roc_and_calibration_tables_agree_with_the_metrics(heart_forest):
+    roc, calibration = heart_forest.roc(), heart_forest.calibration()
+    area = np.trapezoid(roc["sensitivity"], 1 - roc["specificity"])
+    assert area == pytest.approx(value(heart_forest.performance(), "auc")) and set(roc["class"]) == {"present"}
+    assert calibration["predicted"].is_sorted() and calibration["observed"].mean() == pytest.approx(139 / 303, abs=0.01)
+
+
+def test_columns_are_named_by_plain_numbers(heart):
+    forest = forestry.fit("age ~ .", heart, trees=20)
+    assert forest.predict_quantiles(quantiles=[1 / 3, 0.5, 1]).columns == ["0.3333333333333333", "0.5", "1"]
+
+
 def test_the_positive_class_can_be_chosen(heart, heart_forest):
     flipped = forestry.fit("disease ~ .", heart, positive="absent")
     recall = (flipped.predict().filter(heart["disease"] == "absent") == "absent").mean()
@@ -129,7 +147,7 @@ def test_a_class_of_one_row_works(heart):
     ],
 )
 def test_bad_options_are_refused_before_any_kernel_runs(heart, monkeypatch, options, message):
-    monkeypatch.delattr("forestry.data.bins._learn_cuts")
+    monkeypatch.delattr("forestry.data.encoding.bins._learn_cuts")
     with pytest.raises(ForestryError, match=message):
         forestry.fit("disease ~ .", heart, **options)
 

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 import forestry
 from forestry import ForestryError
-from forestry.data.formula import resolve
+from forestry.data.formulas.formula import resolve
 
 FRAME = pl.DataFrame(
     {
@@ -130,17 +130,7 @@ def test_refusals(formula, message):
         forestry.fit(formula, FRAME.with_columns(**{"a-b": pl.col("a")}))
 
 
-PIECES = [
-    *"yabgh.+-*:^()~,`'1 2!&|/<=%{}[]",
-    "log(",
-    "I(",
-    "factor(",
-    "ordered(",
-    "is.na(",
-    "==",
-    "TRUE",
-    "1e-3",
-]
+PIECES = [*"yabgh.+-*:^()~,`'1 2!&|/<=%{}[]", "log(", "I(", "factor(", "ordered(", "is.na(", "==", "TRUE", "1e-3"]
 
 
 @given(

@@ -11,8 +11,8 @@ import forestry
 from forestry import ForestryError
 from forestry.engine.perturbation import by_permutation
 from forestry.statistics.importance import MEASURES
-from forestry.statistics.importance.depth import null_depths
-from forestry.statistics.performance import mean_concordance
+from forestry.statistics.importance.minimal_depth import null_depths
+from forestry.statistics.performance import class_probabilities, mean_concordance
 
 pytestmark = pytest.mark.filterwarnings("ignore:In most of their trees")
 FORMULAS = {"two": "y ~ .", "many": "y ~ .", "number": "y ~ .", "survival": "Surv(time, y) ~ ."}
@@ -63,6 +63,30 @@ def test_falls_in_concordance_equal_a_slow_version(rng, response, measure):
                 mean_concordance(truth, trees.leaves[visits.leaves[part]]) - mean_concordance(truth, after)
             ) / 4
     assert [value(forest.importance(measure), name) for name in forest._design.names] == pytest.approx(falls, abs=2e-3)
+
+
+@pytest.mark.parametrize("response", ["two", "many"])
+def test_the_margin_equals_a_slow_version(rng, response):
+    forest = forestry.fit("y ~ .", with_signal(rng, response), trees=6, votes=True, weights=rng.integers(1, 4, 200))
+    ensemble, trees = forest._ensemble, forest._ensemble.trees
+    visits = ensemble.visits(trees)
+    donors, tree_of = by_permutation(trees, visits).donors[0], np.repeat(np.arange(6), np.diff(visits.starts))
+
+    def mean_margin(permuted):
+        codes, votes = ensemble.codes[:, visits.rows], np.zeros((200, ensemble.target.outputs))
+        codes[permuted] = ensemble.codes[permuted][:, donors]
+        np.add.at(
+            votes, visits.rows, trees.leaves[[slow_leaf(trees, *own) for own in zip(tree_of, codes.T, strict=True)]]
+        )
+        rows = np.unique(visits.rows)
+        shares = class_probabilities(votes[rows] / np.bincount(visits.rows)[rows, None])
+        is_true = ensemble.target.values[rows, None] == np.arange(shares.shape[1])
+        return np.average(
+            shares[is_true] - np.where(is_true, 0, shares).max(axis=1), weights=ensemble.target.weights[rows]
+        )
+
+    falls = [mean_margin([]) - mean_margin([j]) for j in range(len(ensemble.codes))]
+    assert [value(forest.importance("margin"), name) for name in forest.variables["term"]] == pytest.approx(falls)
 
 
 @pytest.mark.parametrize("split", ["gini", "entropy", "misclassification"])

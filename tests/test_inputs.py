@@ -47,7 +47,7 @@ def test_codes_keep_the_order_and_replay(values, extra):
     design = encode(observe("y ~ x", frame), 1)
     codes, present = design.codes[0], ~np.isnan(x)
     assert ((codes > 0) == present).all()
-    assert (codes[present] == 1 + np.searchsorted(design.encoding.numbers.blocks[0].cuts, x[present])).all()
+    assert (codes[present] == 1 + np.searchsorted(design.encoding.numbers.blocks[0].cuts.values, x[present])).all()
     assert len(np.unique(codes[present])) >= min(len(np.unique(x[present])), 200)
     assert (design.encoding.encode(design.encoding.read(frame), 1) == codes).all()
 

@@ -39,12 +39,12 @@ def test_the_optimistic_error_is_never_shown(planted):
 @pytest.mark.parametrize("validation", ["cv", "632+"])
 def test_on_noise_the_validated_error_is_at_chance(rng, validation):
     honest, optimistic = [], []
-    for _ in range(8):
+    for _ in range(32):
         frame = pl.DataFrame(rng.normal(size=(40, 300))).with_columns(y=np.arange(40) % 2)
         selection = forestry.select("y ~ .", frame, method="backward", trees=60)
         honest.append(value(selection.validate(validation, resamples=8), "error_rate"))
         optimistic.append(selection.path["optimistic_loss"].min())
-    assert np.mean(optimistic) < 0.25 and np.mean(honest) == pytest.approx(0.5, abs=0.08)
+    assert np.mean(optimistic) < 0.25 and np.mean(honest) == pytest.approx(0.5, abs=0.06)
 
 
 def test_none_and_all_are_normal_results(rng, planted):

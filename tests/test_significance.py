@@ -8,14 +8,29 @@ from scipy import stats
 import forestry
 from forestry import ForestryError, ForestryWarning
 from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.performance import as_outputs
 from forestry.statistics.significance.altmann import max_t
 from forestry.statistics.significance.association import association_test
+from forestry.statistics.significance.rotations import new_bases, rotated_statistics
 
 
 def test_adjustments(rng):
     p = rng.random(50) ** 4
     assert ADJUSTMENTS["bh"](p) == pytest.approx(stats.false_discovery_control(p))
     assert ADJUSTMENTS["holm"](np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+
+
+@pytest.mark.parametrize("response", RESPONSES)
+def test_rotated_statistics_equal_a_slow_version(rng, response):
+    recipe = forestry.fit("y ~ .", noise(rng, 50, response), trees=1)._ensemble.recipe
+    scores, orders = as_outputs(recipe.target).T - 0.3, np.array([rng.permutation(50) for _ in range(2)])
+    bases = new_bases(recipe.predictors, np.arange(4), 1)
+    for (j, order, lane), found in np.ndenumerate(rotated_statistics(recipe.predictors, bases, scores, orders, 37)):
+        own, rotated = slice(*bases.starts[j : j + 2]), scores[:, np.roll(orders[order], -lane)]
+        sums = rotated @ (recipe.predictors.codes[j, :, None] == np.arange(own.stop - own.start))
+        linear, quadratic = (((sums @ basis[own]) ** 2).sum() * ~bases.nominal[j] for basis in bases[4:6])
+        others = quadratic + (sums**2 @ bases.level[own]).sum()
+        assert found == pytest.approx(linear + max(0, others - bases.handicaps[j]), rel=1e-5, abs=1e-9)
 
 
 def test_association_is_exact_for_a_rare_variable_and_a_rare_class():

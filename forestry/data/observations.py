@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forestry.data.categories import learn_categories
 from forestry.data.dtypes import as_labels
-from forestry.data.formula import Variables, resolve
+from forestry.data.encoding.categories import learn_categories
+from forestry.data.formulas.formula import Variables, resolve
 from forestry.data.frames import as_frame, require_columns
 from forestry.data.response import Response, learn_response
 from forestry.data.survival import learn_survival

@@ -7,7 +7,7 @@ import numpy as np
 import polars as pl
 
 from forestry.data.dtypes import as_labels
-from forestry.data.formula import Variables
+from forestry.data.formulas.formula import Variables
 from forestry.data.text import check_classes, check_labels
 from forestry.errors import ForestryError, listing, warn
 from forestry.runtime.kernels import Array
@@ -36,10 +36,6 @@ class Response:
     @property
     def class_values(self) -> list[Any]:
         return [] if self.classes is None else self.classes.to_list()
-
-    @property
-    def outputs(self) -> int:
-        return len(self.labels) if len(self.labels) > 2 else 1
 
     def encode(self, frame: pl.DataFrame) -> tuple[Array, Array | None]:
         """Values, or the classes' indexes, with NaN where missing; and no events."""

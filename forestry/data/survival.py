@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from forestry.data.formula import Variables
+from forestry.data.formulas.formula import Variables
 from forestry.data.response import Response, as_numbers
 from forestry.errors import ForestryError, listing
 from forestry.runtime.kernels import Array

@@ -8,8 +8,8 @@ from typing import TypeVar
 
 import numpy as np
 
-from forestry.engine.grower import grow_trees
-from forestry.engine.records import Growth, Predictors, Target, Trees, join_trees
+from forestry.engine.growing.grower import grow_trees
+from forestry.engine.records import Growth, Job, Predictors, Target, Trees, join_trees
 from forestry.engine.routing import Visits, add_leaves, add_predictions, visit
 from forestry.engine.sampling import Sampling, plan_sampling, sampled_rows
 from forestry.engine.streams import Purpose, spawn_seeds
@@ -64,7 +64,7 @@ class Recipe:
 
     def grow_batch(self, seeds: Array, growth: Growth | None = None) -> Trees:
         stop_if_abandoned()
-        return grow_trees(self.predictors, self.target, self.sampling, growth or self.growth, seeds)
+        return grow_trees(Job(self.predictors, self.target, growth or self.growth), self.sampling, seeds)
 
     def grow(self, seed: int) -> "Ensemble":
         seeds = spawn_seeds(seed, Purpose.TREES, self.trees)

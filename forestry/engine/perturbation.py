@@ -13,7 +13,7 @@ from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.routing import Visits, root_of
 from forestry.engine.splits import goes_right, sort_by_side
 from forestry.engine.streams import draw_next, random_bits_at
-from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
 UNTOUCHED = -1
 
@@ -83,7 +83,7 @@ class _Split(NamedTuple):
     level_lists: Array
     donors: Array
     left_share: float  # negative unless a coin is tossed
-    coin: int
+    coin: np.uint64
 
 
 def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbation) -> Changes:
@@ -108,18 +108,18 @@ def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbati
 
 @kernel
 def _perturb(trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, walk: _Walk) -> None:
-    count = np.uint64(0)
+    count = unsigned(0)
     for tree in range(len(trees.seeds)):
         first, level_lists = trees.split_starts[tree], trees.level_lists[trees.list_starts[tree] :]
         node, start, end = root_of(trees, tree), visits.starts[tree], visits.starts[tree + 1]
-        bottom = top = depth = waiting = np.int64(0)
+        bottom = top = depth = waiting = signed(0)
         while waiting >= 0:
             if node >= 0 and (start < end or bottom < top):
-                at = np.uint64(first + node)
+                at = unsigned(first + node)
                 own, donors = trees.splits[at], how.donors[np.uint32(how.donor_lists[at])]
                 share, coin = (
                     how.left_shares[at] if len(how.left_shares) else -1.0,
-                    walk.coins[tree] + (at << np.uint64(32)),
+                    walk.coins[tree] + (at << unsigned(32)),
                 )
                 split = _Split(
                     how.units[at], codes[np.uint32(own[VARIABLE])], own[TEST], level_lists, donors, share, coin
@@ -127,15 +127,15 @@ def _perturb(trees: Trees, codes: Array, visits: Visits, how: Perturbation, chan
                 middle = visits.middles[at] if start < end else end
                 top = _add_strays(split, (start, middle, end), visits.starts[tree], depth, top, walk)
                 boundary = bottom + _part_strays(split, walk.strays[bottom:top], visits.rows, walk.sides)
-                left, depth, waiting = walk.waiting[np.uint64(waiting)], depth + 1, waiting + 1
+                left, depth, waiting = walk.waiting[unsigned(waiting)], depth + 1, waiting + 1
                 left[0], left[1], left[2], left[3] = own[LEFT], start, bottom, depth
-                node, start, bottom = np.int64(own[RIGHT]), middle, boundary
+                node, start, bottom = signed(own[RIGHT]), middle, boundary
                 continue
-            for i in range(np.uint64(bottom), np.uint64(top)):
+            for i in range(unsigned(bottom), unsigned(top)):
                 changes.visits[count], changes.units[count] = np.uint32(walk.strays[i]), walk.strays[i] >> 32
-                changes.leaves[count], count = first + tree + ~node, count + np.uint64(1)
+                changes.leaves[count], count = first + tree + ~node, count + unsigned(1)
             end, top, waiting = start, bottom, waiting - 1
-            left = walk.waiting[np.uint64(max(waiting, 0))]
+            left = walk.waiting[unsigned(max(waiting, 0))]
             node, start, bottom, depth = left[0], left[1], left[2], left[3]
         changes.starts[tree + 1] = count
 
@@ -143,7 +143,7 @@ def _perturb(trees: Trees, codes: Array, visits: Visits, how: Perturbation, chan
 @step
 def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, depth: int, top: int, walk: _Walk) -> int:
     """Push those of the split's own visits that stray here for the first time, and return the new top."""
-    (start, middle, end), walk.path_units[np.uint64(depth)] = span, split.unit
+    (start, middle, end), walk.path_units[unsigned(depth)] = span, split.unit
     if split.unit == UNTOUCHED or start == end:
         return top
     earlier = walk.unit_depths[np.uint32(split.unit)]
@@ -151,10 +151,10 @@ def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, dep
     walk.unit_depths[np.uint32(split.unit)] = own_depth = earlier if is_repeat else np.uint32(depth)
     has_strayed = walk.has_strayed[own_depth, start - first_visit :]
     for i in range(end - start):  # a pass of its own, as in `partition`
-        turns, before = _diverts_right(split, np.uint64(start + i)) != (start + i >= middle), has_strayed[i] & is_repeat
+        turns, before = _diverts_right(split, unsigned(start + i)) != (start + i >= middle), has_strayed[i] & is_repeat
         walk.sides[i], has_strayed[i] = turns & ~before, turns | before
     for i in range(end - start):
-        walk.strays[np.uint64(top)] = (np.int64(split.unit) << 32) + start + i
+        walk.strays[unsigned(top)] = (signed(split.unit) << 32) + start + i
         top += walk.sides[i]
     return top
 
@@ -162,7 +162,7 @@ def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, dep
 @step
 def _part_strays(split: _Split, strays: Array, rows: Array, sides: Array) -> int:
     for i in range(len(strays)):
-        visit, is_diverted = np.uint64(np.uint32(strays[i])), strays[i] >> 32 == split.unit
+        visit, is_diverted = unsigned(np.uint32(strays[i])), strays[i] >> 32 == split.unit
         if split.left_share >= 0 and is_diverted:
             sides[i] = _diverts_right(split, visit)
         else:
@@ -174,5 +174,5 @@ def _part_strays(split: _Split, strays: Array, rows: Array, sides: Array) -> int
 @step
 def _diverts_right(split: _Split, visit: np.uint64) -> bool:
     if split.left_share >= 0:
-        return random_bits_at(split.coin, visit) >= split.left_share * 2.0**32
+        return bool(random_bits_at(split.coin, visit) >= split.left_share * 2.0**32)
     return goes_right(split.test, split.column[split.donors[visit]], split.level_lists)

@@ -35,8 +35,7 @@ class Target(NamedTuple):
 
     @property
     def outputs(self) -> int:
-        """How many numbers a leaf holds. With two classes, the second one's share is enough."""
-        return self.classes if self.classes > 2 else 1
+        return outputs_for(self.classes)
 
     @property
     def is_survival(self) -> bool:
@@ -45,6 +44,11 @@ class Target(NamedTuple):
     def take(self, rows: Array) -> "Target":
         events = self.events[rows] if self.is_survival else self.events
         return Target(self.values[rows], self.weights[rows], events, self.classes)
+
+
+def outputs_for(classes: int) -> int:
+    """How many numbers a leaf holds. With two classes, the second one's share is enough."""
+    return classes if classes > 2 else 1
 
 
 def new_target(y: Array, weights: Array | None = None, events: Array | None = None, classes: int = 0) -> Target:
@@ -66,6 +70,14 @@ class Growth(NamedTuple):
     max_leaves: int = UNLIMITED  # if limited, the split with the best gain is made first
     criterion: int = UNBIASED
     strong: int = 0  # if not 0, the first so many variables and the rest each give their share of every draw
+
+
+class Job(NamedTuple):
+    """All that a tree is grown from, but its sample."""
+
+    predictors: Predictors
+    target: Target
+    growth: Growth
 
 
 class Trees(NamedTuple):

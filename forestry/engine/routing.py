@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.splits import partition
-from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 from forestry.runtime.tasks import blocks, stop_if_abandoned
 from forestry.runtime.vectors import WIDTH, load, store
 
@@ -42,18 +42,18 @@ def _visit(trees: Trees, codes: Array, visits: Visits, spill: Array, waiting: Ar
         node, start, end, depth = root_of(trees, tree), visits.starts[tree], visits.starts[tree + 1], 0
         while depth >= 0:
             if node >= 0 and start < end:
-                split = trees.splits[np.uint64(first + node)]
+                split = trees.splits[unsigned(first + node)]
                 rows, column = visits.rows[start:end], codes[np.uint32(split[VARIABLE])]
                 middle = start + partition(rows, column, split[TEST], level_lists, spill)
-                visits.middles[np.uint64(first + node)] = middle
-                waiting[np.uint64(depth), 0], waiting[np.uint64(depth), 1] = split[RIGHT], end
-                node, end, depth = np.int64(split[LEFT]), middle, depth + 1
+                visits.middles[unsigned(first + node)] = middle
+                waiting[unsigned(depth), 0], waiting[unsigned(depth), 1] = split[RIGHT], end
+                node, end, depth = signed(split[LEFT]), middle, depth + 1
                 continue
-            for i in range(np.uint64(start), np.uint64(end)):
+            for i in range(unsigned(start), unsigned(end)):
                 visits.leaves[i] = first + tree + ~node
             depth -= 1
             if depth >= 0:
-                node, start, end = waiting[np.uint64(depth), 0], end, waiting[np.uint64(depth), 1]
+                node, start, end = waiting[unsigned(depth), 0], end, waiting[unsigned(depth), 1]
 
 
 @step
@@ -82,4 +82,4 @@ def add_leaves(leaves: Array, reached: Array, rows: Array, sums: Array) -> None:
         for output in range(0, vectors_end, WIDTH):
             store(own, output, load(own, output) + load(leaf, output))
         for k in range(leaves.shape[1] % WIDTH):
-            own[np.uint64(vectors_end + k)] += leaf[np.uint64(vectors_end + k)]
+            own[unsigned(vectors_end + k)] += leaf[unsigned(vectors_end + k)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.records import Target
 from forestry.engine.streams import random_below, random_bits
-from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
 
 class Sampling(NamedTuple):
@@ -60,11 +60,11 @@ def draw_sample(sampling: Sampling, stream: Array, counts: Array, rows: Array, i
             take = (not sampling.replace) and random_below(stream, len(draws) - i) < wanted
             draws[i], wanted = take, wanted - take
         for _ in range(wanted):
-            draws[np.uint64(random_below(stream, len(draws)))] += 1
-    size = np.int64(0)
+            draws[unsigned(random_below(stream, len(draws)))] += 1
+    size = signed(0)
     for i in range(len(sampling.rows)):
-        copies = np.int64(counts[sampling.units[i]]) if in_bag else np.int64(counts[sampling.units[i]] == 0)
-        rows[np.uint64(size)] = sampling.rows[i]
+        copies = signed(counts[sampling.units[i]]) if in_bag else signed(counts[sampling.units[i]] == 0)
+        rows[unsigned(size)] = sampling.rows[i]
         for copy in range(1, copies):
             rows[size + copy] = sampling.rows[i]
         size += copies

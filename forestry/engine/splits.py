@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.runtime.kernels import Array, step
+from forestry.runtime.kernels import Array, signed, step, unsigned
 
 # Ordered variables. Subtracting the kind wraps the missing code 0 round to the largest code.
 MISSING_LEFT, MISSING_RIGHT = 0, 1
@@ -21,10 +21,10 @@ def pack_test(kind: int, payload: int) -> int:
 def goes_right(test: int, code: int, level_lists: Array) -> bool:
     kind, payload = test & 3, test >> 2
     if kind <= MISSING_RIGHT:
-        return bool(np.uint32(np.int64(code) - kind) > np.uint32(payload))
+        return bool(np.uint32(signed(code) - kind) > np.uint32(payload))
     if kind == LEVEL_MASK:
-        return bool(payload >> np.int64(code) & 1)
-    low, size = payload + 1, np.int64(level_lists[payload])
+        return bool(payload >> signed(code) & 1)
+    low, size = payload + 1, signed(level_lists[payload])
     while size > 1:
         half = size >> 1
         low += half * (level_lists[low + half] <= code)
@@ -43,11 +43,11 @@ def partition(rows: Array, column: Array, test: int, level_lists: Array, spill: 
 @step
 def sort_by_side(items: Array, sides: Array) -> int:
     """Put first the items whose side is 0, keeping both sides in order, and return their number. Uses up `sides`."""
-    left = right = np.uint64(0)
+    left = right = unsigned(0)
     for i in range(len(items)):
-        item, side = items[i], np.uint64(sides[i])
+        item, side = items[i], unsigned(sides[i])
         items[left] = sides[right] = item  # both, to spare a branch
-        left, right = left + (side ^ np.uint64(1)), right + side
+        left, right = left + (side ^ unsigned(1)), right + side
     for i in range(right):
         items[left + i] = sides[i]
-    return np.int64(left)  # type: ignore[return-value]
+    return signed(left)

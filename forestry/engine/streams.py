@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from forestry.runtime.kernels import Array, step
+from forestry.runtime.kernels import Array, signed, step, unsigned
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
@@ -56,11 +56,11 @@ def random_word(state: np.uint64) -> np.uint64:
 
 @step
 def random_below(stream: Array, bound: int) -> int:
-    return np.int64((random_bits(stream) * np.uint64(bound)) >> np.uint64(32))  # type: ignore[return-value]
+    return signed((random_bits(stream) * np.uint64(bound)) >> np.uint64(32))
 
 
 @step
 def draw_next(stream: Array, items: Array, drawn: int) -> None:
     """Swap a random one of `items[drawn:]` into `items[drawn]`: one step of a shuffle."""
-    here, other = np.uint64(drawn), np.uint64(drawn + random_below(stream, len(items) - drawn))
+    here, other = unsigned(drawn), unsigned(drawn + random_below(stream, len(items) - drawn))
     items[here], items[other] = items[other], items[here]

@@ -15,12 +15,12 @@ from forestry.engine.records import Target, new_target
 from forestry.engine.streams import Purpose, generator
 from forestry.errors import ForestryError, suggestion
 from forestry.models import options
+from forestry.models.arrays import target_of
 from forestry.models.dependence import dependence_grid
-from forestry.models.forests.recipes import target_of
 from forestry.models.predictor import Predictor, as_table
 from forestry.report.sections import DataFacts
 from forestry.runtime.kernels import Array
-from forestry.statistics import performance
+from forestry.statistics import curves, performance
 
 _LONGEST_FORMULA = 400  # characters printed
 _DEPENDENCE_ROWS = 1_000
@@ -32,6 +32,7 @@ class Model(Predictor):
     def __init__(self, design: Design, seed: int, threads: int) -> None:
         super().__init__(design.formula, design.response, design.encoding, threads)
         self._design, self.seed = design, seed
+        self.weighted, self.clustered = design.weights is not None, design.clusters is not None
 
     @abstractmethod
     def _mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int], weights: Array) -> Array:
@@ -53,7 +54,15 @@ class Model(Predictor):
         """How the model was fitted, in a line."""
 
     def __repr__(self) -> str:
-        return f"<{type(self).__name__} of {self._design.response.name}: {self.task}, {self._settings}>"
+        return f"<{type(self).__name__} of {self.response}: {self.task}, {self._settings}>"
+
+    @property
+    def variables(self) -> pl.DataFrame:
+        """`term, kind, levels, missing`: each predictor as "ordered" bins or a "category", and its missing rows."""
+        design, incomplete = self._design, np.flatnonzero(self._design.incomplete)
+        missing, kinds = np.zeros(len(design.names), int), np.where(design.encoding.nominal, "category", "ordered")
+        missing[incomplete] = [np.count_nonzero(design.codes[j] == 0) for j in incomplete]
+        return pl.DataFrame({"term": design.names, "kind": kinds, "levels": design.encoding.levels, "missing": missing})
 
     @options.known_options
     def performance(self, data: Any = None) -> pl.DataFrame:
@@ -70,6 +79,16 @@ class Model(Predictor):
         return counts.insert_column(0, pl.Series(free_name("observed", response.labels), response.classes))
 
     @options.known_options
+    def roc(self, data: Any = None) -> pl.DataFrame:
+        """`class, specificity, sensitivity` at every threshold: for the positive class, or with many, for each."""
+        return self._class_curves("roc()", curves.roc, data)
+
+    @options.known_options
+    def calibration(self, data: Any = None) -> pl.DataFrame:
+        """`class, predicted, observed`: the mean probability and the share of the class, in tenths of the rows."""
+        return self._class_curves("calibration()", curves.calibration, data)
+
+    @options.known_options
     def partial_dependence(self, variables: str | Sequence[str], *, points: int = 20) -> pl.DataFrame:
         """The mean `prediction` with one or two variables set to each level, or each of `points` quantiles.
 
@@ -78,7 +97,7 @@ class Model(Predictor):
         indexes = self._variable_indexes("variables", variables)
         if len(indexes) > 2:
             raise ForestryError(f"partial_dependence() takes one or two variables, not {len(indexes)}.")
-        design, labels = self._design, self._design.response.labels
+        design, labels = self._design, self.labels
         grid = dependence_grid(design, indexes, options.whole_number("points", points, 2, 1000))
         rows = np.sort(generator(self.seed, Purpose.FOLDS).permutation(len(design.y))[:_DEPENDENCE_ROWS])
         filled = design.values[[0] * grid.height].with_columns(grid)
@@ -88,6 +107,12 @@ class Model(Predictor):
                 pl.DataFrame({free_name("class", grid.columns): labels}), how="cross", maintain_order="left"
             )
         return grid.with_columns(pl.Series(free_name("prediction", grid.columns), means.ravel()))
+
+    def _class_curves(self, call: str, curve: curves.Curve, data: Any) -> pl.DataFrame:
+        self._require(call, "classification")
+        found = curves.by_class(curve, *self._scored_rows(data))
+        named = zip(self.labels[-len(found) :], found, strict=True)
+        return pl.concat(pl.DataFrame({"class": label, **columns}, nan_to_null=True) for label, columns in named)
 
     def _variable_indexes(self, option: str, variables: Any) -> list[int]:
         names = [variables] if isinstance(variables, str) else variables

@@ -52,7 +52,7 @@ class Savable(ABC):
 class Predictor(Savable):
     def __init__(self, formula: str, response: Response, encoding: Encoding, threads: int) -> None:
         self._response, self._encoding, self._threads = response, encoding, threads
-        self.formula, self.task = formula, response.task
+        self.formula, self.task, self.response, self.labels = formula, response.task, response.name, response.labels
 
     @abstractmethod
     def _predict(self, frame: pl.DataFrame) -> Array:
@@ -80,11 +80,11 @@ class Predictor(Savable):
     def predict_proba(self, data: Any = None) -> pl.DataFrame:
         """One column of probabilities for each class, named by its label."""
         self._require("predict_proba()", "classification")
-        return as_table(self._response.labels, class_probabilities(self._predictions(data)))
+        return as_table(self.labels, class_probabilities(self._predictions(data)))
 
     def _require(self, call: str, *tasks: str, otherwise: str = "") -> None:
         if self.task not in tasks:
-            name = self._response.name
+            name = self.response
             raise ForestryError(
                 f"{call} is for {' or '.join(tasks)}, but {name!r} was fitted as {self.task}.{otherwise}"
             )

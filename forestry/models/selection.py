@@ -15,10 +15,11 @@ from forestry.data.observations import observe
 from forestry.engine.ensemble import Recipe
 from forestry.errors import ForestryError
 from forestry.models import options
+from forestry.models.arrays import target_of
 from forestry.models.forests import defaults
 from forestry.models.forests.fitting import fit
 from forestry.models.forests.model import Forest
-from forestry.models.forests.recipes import ForestOptions, check_options, target_of
+from forestry.models.forests.settings import ForestOptions, check_options
 from forestry.models.model import data_facts, ranked_table, score_table
 from forestry.models.predictor import Savable
 from forestry.models.saving.records import SavedPredictor, SavedSelection
@@ -28,7 +29,7 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import on_cluster
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.selection import METHODS
-from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.statistics.selection.validation import VALIDATIONS, Procedure, Validation
 
 # These methods grow many forests, with the trees of their papers and an mtry of the root of the variables.
@@ -60,13 +61,13 @@ def select(
     if method != "significance" and (alpha is not None or adjust is not None):
         raise ForestryError(f"alpha and adjust are for method='significance'; {method!r} gives no p-values.")
     adjust = options.one_of("adjust", "bh" if adjust is None else adjust, ADJUSTMENTS)
-    terms = Terms(options.seed_option(seed), options.optional_share("alpha", alpha) or 0.05, adjust)
+    criteria = Criteria(options.seed_option(seed), options.optional_share("alpha", alpha) or 0.05, adjust)
     threads, task = options.threads_option(threads), options.task_option(forest_options.get("task"))
     row_options = {name: forest_options.get(name) for name in ("positive", "weights", "clusters")}
     observed = observe(formula, data, task=task, **row_options)
     checked = check_options(observed, **forest_options)
     with on_cluster(options.client_option(client)):
-        return Selection(encode(observed, threads), checked, method, terms, threads)
+        return Selection(encode(observed, threads), checked, method, criteria, threads)
 
 
 class Selection(Savable):
@@ -77,13 +78,13 @@ class Selection(Savable):
         design: Design,
         given: ForestOptions,
         method: str,
-        terms: Terms,
+        criteria: Criteria,
         threads: int,
         choice: Choice | None = None,
     ) -> None:
-        self._design, self._options, self._terms, self._threads = design, given, terms, threads
-        self.formula, self.method, self.seed = design.formula, method, terms.seed
-        self._choice = choice or METHODS[method](self._procedure.recipe, terms)
+        self._design, self._options, self._criteria, self._threads = design, given, criteria, threads
+        self.formula, self.method, self.seed = design.formula, method, criteria.seed
+        self._choice = choice or METHODS[method](self._procedure.recipe, criteria)
         self._validations: dict[tuple[str, int], Validation] = {}
 
     def __repr__(self) -> str:
@@ -117,8 +118,8 @@ class Selection(Savable):
         """For Boruta: `term, run, importance` of the leading variables."""
         if not self._choice.history:
             return pl.DataFrame()
-        terms = pl.Series("term", self._design.names).gather(self._choice.history["variable"])
-        history = pl.DataFrame(self._choice.history).select(terms, "run", "importance")
+        criteria = pl.Series("term", self._design.names).gather(self._choice.history["variable"])
+        history = pl.DataFrame(self._choice.history).select(criteria, "run", "importance")
         return history.sort(pl.col("importance").mean().over("term"), descending=True, maintain_order=True)
 
     @cached_property
@@ -149,7 +150,7 @@ class Selection(Savable):
     def summary(self) -> Summary:
         """The cross-validated performance of the whole procedure, and the evidence with each variable's frequency."""
         performance, table = self.validate(), self.table.join(self.frequency(), on="term", maintain_order="left")
-        rule = f", adjusted p at most {self._terms.alpha} ({ADJUSTMENTS[self._terms.adjust].title})"
+        rule = f", adjusted p at most {self._criteria.alpha} ({ADJUSTMENTS[self._criteria.adjust].title})"
         settings = f"By {self.method}{rule * (self.method == 'significance')}, seed {self.seed}"
         parts = [
             sections.heading(data_facts(self._design, "Variable selection", settings, [])),
@@ -162,7 +163,7 @@ class Selection(Savable):
     def _saved(self) -> SavedSelection:
         design, forest = self._design, None if self.forest is None else self.forest._saved
         return SavedSelection(
-            design.observed, design.encoding, self._options, self.method, self._terms, self._choice, forest
+            design.observed, design.encoding, self._options, self.method, self._criteria, self._choice, forest
         )
 
     @property
@@ -182,7 +183,7 @@ class Selection(Savable):
             recipe.on_variables(self._design.varying),
             target_of(self._design),
             METHODS[self.method],
-            self._terms,
+            self._criteria,
             regrow,
         )
 

@@ -70,10 +70,12 @@ def lines(ax: Axes, curves: Lines, x_title: str, y_title: str, legend_title: str
     return _finish(ax, x_title, y_title, legend_title)
 
 
-def unit_square(ax: Axes, curves: Lines, x_title: str, y_title: str, marker: str) -> Axes:
+def unit_square(ax: Axes, table: pl.DataFrame, marker: str) -> Axes:
+    """A line for each `class`, from the two columns after it."""
+    (_, x, y), parts = table.columns, table.partition_by("class")
     ax.plot([0, 1], [0, 1], color=GREY, linestyle="--")
     ax.set_aspect("equal")
-    return lines(ax, curves, x_title, y_title, marker=marker)
+    return lines(ax, {part["class"][0]: (part[x], part[y]) for part in parts}, x, y, marker=marker)
 
 
 def dependence(ax: Axes, table: pl.DataFrame, about: str, is_nominal: bool) -> Axes:

@@ -64,11 +64,7 @@ def _wrap(text: str, width: int, hang: str = _INDENT) -> list[str]:
             lines[-1] += " " + clause
         else:
             lines += textwrap.wrap(
-                clause,
-                width,
-                initial_indent=hang if lines else "",
-                subsequent_indent=hang,
-                break_on_hyphens=False,
+                clause, width, initial_indent=hang if lines else "", subsequent_indent=hang, break_on_hyphens=False
             )
     return lines
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
@@ -19,11 +20,17 @@ from forestry.runtime.tasks import is_watched
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# An unsigned index spares numba its test for counting from the end. A signed cast stops it from compiling a step
+# once more for each constant that it is given.
+unsigned: Callable[[Any], Any] = np.uint64
+signed: Callable[[Any], Any] = np.int64
+
 _KERNEL: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
 _STEP: dict[str, Any] = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
 
 # numba's cache misses edits to callees in other files. All such callees live here or in the engine.
-_SOURCES = sorted(path for layer in ("runtime", "engine") for path in Path(__file__).parents[1].glob(f"{layer}/*.py"))
+_PACKAGE = Path(__file__).parents[1]
+_SOURCES = sorted([*_PACKAGE.glob("runtime/*.py"), *_PACKAGE.glob("engine/**/*.py")])
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 

@@ -205,7 +205,7 @@ def _shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: list[int]) -> ir.Va
     return builder.shuffle_vector(vector, _DOUBLES(None), ir.VectorType(cgutils.int32_t, WIDTH)(lanes))
 
 
-def _as_doubles(builder: ir.IRBuilder, vector: ir.Value, dtype: types.Number) -> ir.Value:
+def _as_doubles(builder: ir.IRBuilder, vector: ir.Value, dtype: Any) -> ir.Value:
     widened = builder.fpext if isinstance(dtype, types.Float) else builder.sitofp if dtype.signed else builder.uitofp
     return widened(vector, _DOUBLES)
 

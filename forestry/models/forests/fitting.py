@@ -7,7 +7,7 @@ from forestry.data.design import encode
 from forestry.data.observations import observe
 from forestry.models import options
 from forestry.models.forests.model import Forest
-from forestry.models.forests.recipes import check_options
+from forestry.models.forests.settings import check_options
 
 
 @options.known_options

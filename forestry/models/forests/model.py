@@ -8,14 +8,14 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forestry.data import sql
 from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options
+from forestry.models.arrays import target_of
 from forestry.models.forests.importance import Comparison, ImportanceTables
 from forestry.models.forests.prediction import TreePredictor
-from forestry.models.forests.recipes import ForestOptions, target_of
+from forestry.models.forests.settings import ForestOptions
 from forestry.models.forests.significance import SignificanceTables
 from forestry.models.model import Model, score_table
 from forestry.models.predictor import as_table
@@ -44,6 +44,7 @@ class Forest(Model):
         self._significance = SignificanceTables(design, ensemble, self._importance)
         growth = ensemble.recipe.growth
         self.trees, self.mtry, self.min_leaf = ensemble.recipe.trees, growth.mtry, growth.min_leaf
+        self.split, self.screen = given.split, given.screen
 
     @options.known_options
     def importance(
@@ -148,9 +149,14 @@ class Forest(Model):
         )
 
     @options.known_options
-    def predict_survival(self, data: Any = None, *, times: Sequence[float] | float) -> pl.DataFrame:
-        """The probability of being free of the event, in a column for each time. Null past the last follow-up."""
+    def predict_survival(self, data: Any = None, *, times: Sequence[float] | float | None = None) -> pl.DataFrame:
+        """The probability of being free of the event, in a column for each time. Null past the last follow-up.
+
+        By default, the times are 0 and the percentiles of those in training.
+        """
         self._require("predict_survival()", "survival")
+        if times is None:
+            times = [0, *np.quantile(self._design.y, np.linspace(0, 1, 101), method="nearest").tolist()]
         wanted = options.numbers("times", times, 0, np.inf)
         curves = survival_curves(self._ensemble, self._codes(data), self._design.y, wanted)
         curves[:, wanted > self._design.y.max()] = np.nan
@@ -194,9 +200,8 @@ class Forest(Model):
         return None if data is None else self._design.encoding.encode(self._read(data), self._threads)
 
     def _row_table(self, points: Array, results: Array, data: Any) -> pl.DataFrame:
-        return as_table(
-            [sql.number(point) for point in points], self._on_all_rows(results) if data is None else results
-        )
+        names = [repr(point).removesuffix(".0") for point in points.tolist()]
+        return as_table(names, self._on_all_rows(results) if data is None else results)
 
     def _refuse_if_selected(self, subject: str) -> None:
         if self._selected:

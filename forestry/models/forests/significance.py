@@ -57,7 +57,7 @@ class SignificanceTables:
         if refits is not None and not test.refits:
             raise ForestryError(f"method={method!r} grows no further forest, so it takes no refits.")
         if (design.clusters is not None or design.weights is not None) and (
-            test.permutes_rows or measure == "corrected_impurity"
+            test.permutes_rows or MEASURES[measure].permutes_rows
         ):
             raise ForestryError(
                 f"method={method!r} with measure={measure!r} permutes single rows, which would part them from their "

@@ -2,8 +2,8 @@
 
 import polars as pl
 
-from forestry.data import sql
 from forestry.data.design import Design
+from forestry.data.formulas import sql
 from forestry.models.rules.terms import term_sql
 from forestry.statistics.rules.terms import Rule, RuleModel
 

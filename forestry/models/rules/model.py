@@ -11,7 +11,8 @@ from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options
-from forestry.models.forests.recipes import ForestOptions, predictors_of, target_of
+from forestry.models.arrays import predictors_of, target_of
+from forestry.models.forests.settings import ForestOptions
 from forestry.models.model import Model, ranked_table, score_table
 from forestry.models.predictor import as_table
 from forestry.models.rules.export import model_sql
@@ -78,7 +79,7 @@ class RuleFit(Model):
     @property
     def intercept(self) -> float | dict[str, float]:
         """On the scale of the coefficients; with many classes, one for each label."""
-        intercepts, labels = self._model.intercepts.tolist(), self._design.response.labels
+        intercepts, labels = self._model.intercepts.tolist(), self.labels
         return intercepts[0] if len(intercepts) == 1 else dict(zip(labels, intercepts, strict=True))
 
     @property
@@ -123,7 +124,7 @@ class RuleFit(Model):
 
         A row's contributions add up to its prediction on the scale of the coefficients (for each `class`, if many).
         """
-        frame, model, labels = self._read(data), self._model, self._design.response.labels
+        frame, model, labels = self._read(data), self._model, self.labels
         values = description.term_values(model.terms, self._columns(frame), frame.height)
         values = np.vstack([np.ones((len(model.intercepts), frame.height)), values])
         terms = self._terms.select("term", "kind", "variable", *["class"] * (len(labels) > 2))
@@ -228,7 +229,7 @@ class RuleFit(Model):
     @cached_property
     def _terms(self) -> pl.DataFrame:
         """In the model's own order."""
-        design, labels = self._design, self._design.response.labels
+        design, labels = self._design, self.labels
         columns = description.describe_terms(self._fitted, self._problem, None if design.events is None else design.y)
         table = named_terms(design, self._model).hstack(pl.DataFrame(columns, nan_to_null=True))
         if self.ratio:

@@ -5,8 +5,8 @@ import math
 import numpy as np
 import polars as pl
 
-from forestry.data import sql
 from forestry.data.design import Design
+from forestry.data.formulas import sql
 from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, RuleModel, Term
 
 LIMITS = ["variable", "lower", "upper", "fill"]  # such a term is its variable, filled in and held within limits

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from forestry.data.bins import MAX_BINS
 from forestry.data.encoding import Encoding
+from forestry.data.encoding.bins import MAX_BINS
 from forestry.data.observations import Observations
 from forestry.engine.anatomy import split_trees
 from forestry.engine.records import LEFT, TEST, VARIABLE, Trees
@@ -37,8 +37,10 @@ def check_encoding(encoding: Encoding) -> None:
     require(_within(table["code"].to_numpy(), 1, levels[table["variable"].to_numpy()] + 1), "categories")
     for block in encoding.numbers.blocks:
         require(_within(block.variables, 0, count) and block.variables.shape == (len(block.names),), "bins")
-        require(block.cuts.ndim == 1 and _are_starts(block.starts, len(block.names), len(block.cuts)), "bins")
-        require(np.diff(block.starts) + 1 == levels[block.variables], "bins")
+        values, starts = block.cuts
+        require(values.dtype == float and values.ndim == 1, "bins")
+        require(_are_starts(starts, len(block.names), len(values)), "bins")
+        require(np.diff(starts) + 1 == levels[block.variables], "bins")
         require(~encoding.nominal[block.variables], "bins")
 
 

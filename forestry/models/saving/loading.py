@@ -10,11 +10,12 @@ import polars as pl
 
 from forestry.data.design import Design, replay
 from forestry.engine.ensemble import Ensemble
-from forestry.engine.records import UNLIMITED, Trees
+from forestry.engine.records import UNLIMITED, Trees, outputs_for
 from forestry.errors import ForestryError
 from forestry.models import options
+from forestry.models.arrays import target_of
 from forestry.models.forests.model import Forest
-from forestry.models.forests.recipes import check_options
+from forestry.models.forests.settings import check_options
 from forestry.models.predictor import Predictor
 from forestry.models.rules.model import RuleFit, rule_problem
 from forestry.models.saving import checks
@@ -47,27 +48,27 @@ def _restore(
     variables = len(saved.encoding.levels)
     if isinstance(saved, SavedPredictor):
         if isinstance(saved.model, Trees):
-            checks.check_trees(saved.model, variables, saved.response.outputs)
+            checks.check_trees(saved.model, variables, outputs_for(len(saved.response.labels)))
         else:
-            checks.check_rules(saved.model, variables, saved.response.outputs)
+            checks.check_rules(saved.model, variables, outputs_for(len(saved.response.labels)))
         return RowlessModel(saved, threads)
     checks.check_observations(saved.observed, saved.encoding)
     design = replay(saved.observed, saved.encoding, threads)
     if isinstance(saved, SavedRules):
-        checks.check_rules(saved.fitted.model, variables, design.response.outputs)
+        checks.check_rules(saved.fitted.model, variables, target_of(design).outputs)
         source = None if saved.forest is None else _restore(saved.forest, threads)
         problem = rule_problem(design, saved.settings, saved.family, saved.forced, getattr(source, "_ensemble", None))
         return RuleFit(design, problem, saved.seed, threads, saved.fitted, getattr(source, "_saved", None))
     check_options(design, **vars(saved.options))
     if isinstance(saved, SavedSelection):
-        selection = Selection(design, saved.options, saved.method, saved.terms, threads, saved.choice)
+        selection = Selection(design, saved.options, saved.method, saved.criteria, threads, saved.choice)
         vars(selection)["forest"] = None if saved.forest is None else _restore(saved.forest, threads)
         return selection
     return _restore_forest(saved, design, threads)
 
 
 def _restore_forest(saved: SavedForest, design: Design, threads: int) -> Forest:
-    checks.check_trees(saved.trees, len(design.names), design.response.outputs)
+    checks.check_trees(saved.trees, len(design.names), target_of(design).outputs)
     recipe, settled = saved.options.recipe(design, threads), saved.settled
     sizes = {
         name: options.whole_number(name, settled[name], 1, UNLIMITED) for name in ("mtry", "min_leaf", "min_split")

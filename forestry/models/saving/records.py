@@ -4,20 +4,21 @@ from typing import NamedTuple
 
 import polars as pl
 
-from forestry.data.categories import Categories
 from forestry.data.encoding import Encoding
-from forestry.data.formula import Variables
-from forestry.data.numbers import BinnedBlock, Numbers
+from forestry.data.encoding.bins import Cuts
+from forestry.data.encoding.categories import Categories
+from forestry.data.encoding.numbers import BinnedBlock, Numbers
+from forestry.data.formulas.formula import Variables
+from forestry.data.formulas.transforms import Transform
 from forestry.data.observations import Observations
 from forestry.data.response import Response
 from forestry.data.survival import SurvivalResponse
-from forestry.data.transforms import Transform
 from forestry.engine.records import Trees
-from forestry.models.forests.recipes import ForestOptions
+from forestry.models.forests.settings import ForestOptions
 from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Settings
 from forestry.statistics.rules.terms import Levels, Linear, Range, Rule, RuleModel, Term
-from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.selection.choice import Choice, Criteria
 
 
 class SavedForest(NamedTuple):
@@ -46,7 +47,7 @@ class SavedSelection(NamedTuple):
     encoding: Encoding
     options: ForestOptions
     method: str
-    terms: Terms
+    criteria: Criteria
     choice: Choice
     forest: SavedForest | None
 
@@ -63,6 +64,6 @@ class SavedPredictor(NamedTuple):
 
 
 _SAVED = SavedForest, SavedRules, SavedSelection, SavedPredictor
-_DATA = Observations, Response, SurvivalResponse, Variables, Transform, Encoding, Numbers, BinnedBlock, Categories
-_FITTED = ForestOptions, Trees, Settings, FittedRules, RuleModel, Rule, Range, Levels, Linear, Terms, Choice
+_DATA = Observations, Response, SurvivalResponse, Variables, Transform, Encoding, Numbers, BinnedBlock, Cuts, Categories
+_FITTED = ForestOptions, Trees, Settings, FittedRules, RuleModel, Rule, Range, Levels, Linear, Criteria, Choice
 RECORDS: dict[str, type] = {record.__name__: record for record in (*_SAVED, *_DATA, *_FITTED)}

@@ -37,7 +37,7 @@ class RowlessModel(Predictor):
             self.rules = saved.rules
 
     def __repr__(self) -> str:
-        return f"<Predictor of {self._response.name}: {self.task}, without training rows>"
+        return f"<Predictor of {self.response}: {self.task}, without training rows>"
 
     def __getattr__(self, name: str) -> None:
         is_lost = not name.startswith("_") and (hasattr(Forest, name) or hasattr(RuleFit, name))

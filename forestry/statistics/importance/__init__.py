@@ -6,40 +6,44 @@ from typing import NamedTuple
 from forestry.engine.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance import (
+    chi_square,
     conditional,
-    depth,
     factorial,
     holdout,
     impurity,
     margin,
+    minimal_depth,
     permutation,
     routing,
+    splits,
     subspace,
 )
 
-EVERY_TASK = ("classification", "regression", "survival")
+_CLASSES = ("classification",)
 
 
 class Measure(NamedTuple):
     compute: Callable[[Ensemble], dict[str, Array]]  # columns with a value per variable; the first is "importance"
-    tasks: tuple[str, ...] = EVERY_TASK
+    tasks: tuple[str, ...] = ("classification", "regression", "survival")
+    centred: bool = False  # 0 for noise, at any number of rows
     grows_forests: bool = False
+    permutes_rows: bool = False  # of the training data, which respects neither clusters nor weights
 
 
 MEASURES = {
-    "permutation": Measure(permutation.permutation_importance),
-    "splits": Measure(depth.split_importance),
+    "permutation": Measure(permutation.permutation_importance, centred=True),
+    "splits": Measure(splits.split_importance),
     "impurity": Measure(impurity.impurity_importance),
-    "corrected_impurity": Measure(impurity.corrected_impurity_importance, grows_forests=True),
-    "conditional": Measure(conditional.conditional_importance),
-    "auc": Measure(permutation.auc_importance, ("classification",)),
-    "margin": Measure(margin.margin_importance, ("classification",)),
+    "corrected_impurity": Measure(impurity.corrected_impurity_importance, grows_forests=True, permutes_rows=True),
+    "conditional": Measure(conditional.conditional_importance, centred=True),
+    "auc": Measure(permutation.auc_importance, _CLASSES, centred=True),
+    "margin": Measure(margin.margin_importance, _CLASSES, centred=True),
     "used_trees": Measure(permutation.used_trees_importance),
-    "factorial": Measure(factorial.factorial_importance),
-    "minimal_depth": Measure(depth.minimal_depth_importance),
-    "depth": Measure(impurity.depth_importance),
-    "chi_square": Measure(impurity.chi_square_importance),
-    "routing": Measure(routing.routing_importance),
+    "factorial": Measure(factorial.factorial_importance, centred=True),
+    "minimal_depth": Measure(minimal_depth.minimal_depth_importance),
+    "depth": Measure(chi_square.depth_importance),
+    "chi_square": Measure(chi_square.chi_square_importance),
+    "routing": Measure(routing.routing_importance, centred=True),
     "subspace": Measure(subspace.subspace_importance, grows_forests=True),
-    "holdout": Measure(holdout.holdout_importance, grows_forests=True),
+    "holdout": Measure(holdout.holdout_importance, centred=True, grows_forests=True),
 }

@@ -9,7 +9,7 @@ from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, by_permutation, perturb
 from forestry.engine.records import VARIABLE, Target, Trees
 from forestry.engine.routing import Visits
-from forestry.runtime.kernels import Array, kernel
+from forestry.runtime.kernels import Array, kernel, unsigned
 from forestry.statistics.importance.pairs import concordance_falls
 from forestry.statistics.importance.scoring import Scorer, default_scorer, row_rises, visit_shares
 
@@ -60,7 +60,7 @@ def _gather_rises(trees: Trees, units: Array, changes: Changes, rises: Array, su
     """A unit's whole rise in a tree goes to its first split there, and NaN to any other split."""
     for tree in range(len(trees.seeds)):
         first, end = trees.split_starts[tree], trees.split_starts[tree + 1]
-        for i in range(np.uint64(changes.starts[tree]), np.uint64(changes.starts[tree + 1])):
+        for i in range(unsigned(changes.starts[tree]), unsigned(changes.starts[tree + 1])):
             sums[np.uint32(changes.units[i])] += rises[i]
         for split in range(first, end):
             by_split[split] = np.nan if units[split] == UNTOUCHED else sums[units[split]]

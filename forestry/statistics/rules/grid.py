@@ -61,8 +61,5 @@ class Grid:
             ordered = np.sort(self.columns(variable))
             sizes = np.bincount(self.predictors.codes[variable], minlength=self.predictors.levels[variable] + 1)[1:]
             ends = np.cumsum(sizes)
-            self._edges[variable] = (
-                ordered[np.minimum(ends - sizes, ends[-1] - 1)],
-                ordered[np.maximum(ends - 1, 0)],
-            )
+            self._edges[variable] = (ordered[np.minimum(ends - sizes, ends[-1] - 1)], ordered[np.maximum(ends - 1, 0)])
         return self._edges[variable]

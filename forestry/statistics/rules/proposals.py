@@ -7,8 +7,8 @@ from dataclasses import replace
 import numpy as np
 
 from forestry.engine.ensemble import Ensemble
-from forestry.engine.grower import grow_trees
-from forestry.engine.records import Growth, Trees, new_target
+from forestry.engine.growing.grower import grow_trees
+from forestry.engine.records import Growth, Job, Trees, new_target
 from forestry.engine.routing import add_predictions
 from forestry.engine.sampling import plan_sampling
 from forestry.runtime.kernels import Array
@@ -57,9 +57,8 @@ def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) 
         target.weights[rows], target.values[rows] = loss.weights * curvature, loss.residuals(mean)[output] / curvature
         leaves = 2 + int(rng.exponential(settings.mean_leaves - 2))
         growth = Growth(variables, mtry, min_leaf, 2 * min_leaf, settings.max_conditions, leaves)
-        trees = grow_trees(
-            predictors, target, sampling, growth, rng.integers(2**64, size=_TREES_PER_ROUND, dtype=np.uint64)
-        )
+        seeds = rng.integers(2**64, size=_TREES_PER_ROUND, dtype=np.uint64)
+        trees = grow_trees(Job(predictors, target, growth), sampling, seeds)
         steps = np.zeros((predictors.codes.shape[1], 1))
         add_predictions(trees, predictors.codes, sampling.rows, steps)
         link[output] += min(settings.learning_rate, 1 / _TREES_PER_ROUND) * steps[rows, 0]

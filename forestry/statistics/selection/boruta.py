@@ -5,7 +5,7 @@ import numpy as np
 from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, spawn_seeds
 from forestry.statistics.importance.permutation import scaled_importance
-from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.statistics.shadows import spread, with_shadows
 
 _RUNS = 99
@@ -14,14 +14,14 @@ _FEWEST_SHADOWS = 5
 _LEADING = 20  # variables whose every score is kept
 
 
-def boruta(recipe: Recipe, terms: Terms) -> Choice:
+def boruta(recipe: Recipe, criteria: Criteria) -> Choice:
     from scipy.special import bdtr, bdtrc
 
     offered = recipe.growth.variables
     hits, runs, totals = np.zeros((3, len(offered)))
     confirmed, rejected, best_shadows = np.zeros(len(offered), bool), np.zeros(len(offered), bool), []
     scores = []
-    for run, seed in enumerate(spawn_seeds(terms.seed, Purpose.SELECTION, _RUNS).tolist(), start=1):
+    for run, seed in enumerate(spawn_seeds(criteria.seed, Purpose.SELECTION, _RUNS).tolist(), start=1):
         if (confirmed | rejected).all():
             break
         alive = ~rejected

@@ -8,7 +8,7 @@ from forestry.engine.ensemble import Recipe
 from forestry.runtime.kernels import Array
 
 
-class Terms(NamedTuple):
+class Criteria(NamedTuple):
     seed: int
     alpha: float
     adjust: str
@@ -23,4 +23,4 @@ class Choice:
     history: dict[str, Array] = field(default_factory=dict)  # variable, run and importance, for the leading variables
 
 
-Method = Callable[[Recipe, Terms], Choice]
+Method = Callable[[Recipe, Criteria], Choice]

@@ -10,7 +10,7 @@ from forestry.engine.records import Target
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.permutation import loss_rises
 from forestry.statistics.performance import MANY_CLASSES, mean_concordance, uninformed
-from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.selection.choice import Choice, Criteria
 
 _DROPPED = 0.2
 _FIRST_FOREST = 2.5  # times the trees of the later ones, since its ranking must last
@@ -18,18 +18,18 @@ _FIRST_FOREST = 2.5  # times the trees of the later ones, since its ranking must
 Judge = Callable[[Target, Array], tuple[float, float]]  # a loss, and how much more of it is tolerated
 
 
-def backward(recipe: Recipe, terms: Terms) -> Choice:
+def backward(recipe: Recipe, criteria: Criteria) -> Choice:
     """Ranked once. The smallest set whose out-of-bag error is within a standard error of the best."""
-    return _eliminate(recipe, terms.seed, _error, rerank=False)
+    return _eliminate(recipe, criteria.seed, _error, rerank=False)
 
 
-def recursive(recipe: Recipe, terms: Terms) -> Choice:
+def recursive(recipe: Recipe, criteria: Criteria) -> Choice:
     """Ranked again after every drop. The set with the best out-of-bag AUC, C-index or squared error."""
 
     def judge(truth: Target, predictions: Array) -> tuple[float, float]:
         return 1 - mean_concordance(truth, predictions) if truth.classes else _error(truth, predictions)[0], 0.0
 
-    return _eliminate(recipe, terms.seed, judge, rerank=True)
+    return _eliminate(recipe, criteria.seed, judge, rerank=True)
 
 
 def _error(truth: Target, predictions: Array) -> tuple[float, float]:

@@ -10,18 +10,18 @@ from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
 from forestry.statistics.folds import deal_folds
-from forestry.statistics.importance.depth import minimal_depth_importance
+from forestry.statistics.importance.minimal_depth import minimal_depth_importance
 from forestry.statistics.importance.permutation import group_rises, loss_rises
-from forestry.statistics.selection.choice import Choice, Terms
+from forestry.statistics.selection.choice import Choice, Criteria
 
 _HUNTS = 50
 _PILOT_TREES = 100
 _FEWEST_DRAWS = 20
 
 
-def hunting(recipe: Recipe, terms: Terms) -> Choice:
+def hunting(recipe: Recipe, criteria: Criteria) -> Choice:
     """The variables most often caught, as many as a hunt catches on average."""
-    seeds = spawn_seeds(terms.seed, Purpose.SELECTION, _HUNTS).tolist()
+    seeds = spawn_seeds(criteria.seed, Purpose.SELECTION, _HUNTS).tolist()
     catches = list(run_refits(lambda seed: _hunt(replace(recipe, threads=1), seed), seeds, recipe.threads, "Hunting"))
     shares = np.bincount(np.concatenate(catches), minlength=len(recipe.predictors.codes)) / _HUNTS
     selected = np.zeros(len(shares), bool)

@@ -13,7 +13,7 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
 from forestry.statistics.folds import deal_folds
 from forestry.statistics.performance import metrics_for, score, uninformed
-from forestry.statistics.selection.choice import Method, Terms
+from forestry.statistics.selection.choice import Criteria, Method
 
 Scores = list[tuple[str, float, float]]
 Regrow = Callable[[Recipe, Array], Recipe]  # the recipe of the final forest, given the selected variables
@@ -29,13 +29,13 @@ class Procedure(NamedTuple):
     recipe: Recipe
     truth: Target  # what is scored: the recipe's target, without any class weights
     method: Method
-    terms: Terms
+    criteria: Criteria
     regrow: Regrow
 
     def predict(self, training: Recipe, selected: Array, codes: Array) -> Array:
         if not selected.any():
             return uninformed(training.target, codes.shape[1])
-        return self.regrow(training, np.flatnonzero(selected)).grow(self.terms.seed).predict(codes)
+        return self.regrow(training, np.flatnonzero(selected)).grow(self.criteria.seed).predict(codes)
 
     def validate(self, trainings: list[Array]) -> Validation:
         """Each of `trainings` marks the rows to select and fit on. All the predictions of other rows are pooled."""
@@ -43,7 +43,7 @@ class Procedure(NamedTuple):
 
         def run(training: Array) -> tuple[Array, Array, Array]:
             own, rows = recipe.on_rows(np.flatnonzero(training)), np.flatnonzero(~training)
-            selected = self.method(own, self.terms).selected
+            selected = self.method(own, self.criteria).selected
             return selected, rows, self.predict(own, selected, recipe.predictors.codes.take(rows, axis=1))
 
         selections, rows, predictions = zip(*run_refits(run, trainings, self.recipe.threads, "Validating"), strict=True)
@@ -53,13 +53,13 @@ class Procedure(NamedTuple):
 
 
 def cross_validate(procedure: Procedure, selected: Array, resamples: int) -> Validation:
-    folds = deal_folds(procedure.recipe.target, procedure.recipe.clusters, resamples, procedure.terms.seed)
+    folds = deal_folds(procedure.recipe.target, procedure.recipe.clusters, resamples, procedure.criteria.seed)
     return procedure.validate([folds != fold for fold in range(folds.max() + 1)])
 
 
 def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) -> Validation:
     """Efron and Tibshirani 1997. A resample keeps each drawn row once, lest copies land both in and out of bag."""
-    recipe, seed = procedure.recipe, procedure.terms.seed
+    recipe, seed = procedure.recipe, procedure.criteria.seed
     units = np.arange(len(recipe.target.values)) if recipe.clusters is None else recipe.clusters
     count = units.max() + 1
     draws = [

@@ -17,15 +17,7 @@ class Test(NamedTuple):
 
 
 _UNRELATED = "the variable is unrelated to {response} and to the other predictors"
-_CENTRED = (
-    "permutation",
-    "auc",
-    "margin",
-    "conditional",
-    "routing",
-    "factorial",
-    "holdout",
-)  # 0 for noise, at any size
+_CENTRED = tuple(name for name, measure in MEASURES.items() if measure.centred)
 
 TESTS = {
     "auto": Test(auto.auto_test, _UNRELATED, ("permutation",), permutes_rows=False, refits=False),

@@ -7,10 +7,9 @@ import numpy as np
 from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator
 from forestry.runtime.kernels import Array
-from forestry.statistics.significance.request import Request, Verdict
+from forestry.statistics.significance.request import SMALLEST_FITTED_P, Request, Verdict
 
 _REFITS = 100
-_SMALLEST_FITTED = 1e-12
 
 
 def altmann_test(request: Request) -> Verdict:
@@ -21,8 +20,8 @@ def altmann_test(request: Request) -> Verdict:
         return Verdict(p_values, smallest, columns, null)
     laws, tails = _fitted_tails(null, request.importance)
     is_fitted = laws != "empirical"
-    p_values = np.where(is_fitted, np.maximum(tails, _SMALLEST_FITTED), p_values)
-    return Verdict(p_values, np.where(is_fitted, _SMALLEST_FITTED, smallest), columns | {"null": laws}, null)
+    p_values = np.where(is_fitted, np.maximum(tails, SMALLEST_FITTED_P), p_values)
+    return Verdict(p_values, np.where(is_fitted, SMALLEST_FITTED_P, smallest), columns | {"null": laws}, null)
 
 
 def _permute_response(recipe: Recipe, seed: int) -> Recipe:

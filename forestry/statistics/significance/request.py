@@ -13,6 +13,8 @@ from forestry.statistics.importance import Measure
 
 Change = Callable[[Recipe, int], Recipe]  # of the forest's recipe and a seed
 
+SMALLEST_FITTED_P = 1e-12  # no fitted law is trusted further into its tail
+
 
 @dataclass(frozen=True)
 class Request:

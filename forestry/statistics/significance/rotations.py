@@ -57,11 +57,7 @@ def design_effects(predictors: Predictors, bases: Bases, weights: Array) -> Arra
 def new_bases(predictors: Predictors, variables: Array, response_rank: int) -> Bases:
     from scipy.special import ndtri
 
-    rows, sizes, nominal = (
-        predictors.codes.shape[1],
-        predictors.levels[variables] + 1,
-        predictors.nominal[variables],
-    )
+    rows, sizes, nominal = (predictors.codes.shape[1], predictors.levels[variables] + 1, predictors.nominal[variables])
     starts = np.append(0, np.cumsum(sizes))
     firsts = starts[:-1]
     counts = np.bincount((predictors.codes[variables] + firsts[:, None]).ravel(), minlength=starts[-1]).astype(float)

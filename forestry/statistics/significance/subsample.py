@@ -6,10 +6,9 @@ import numpy as np
 
 from forestry.engine.ensemble import Recipe
 from forestry.statistics.folds import deal_folds
-from forestry.statistics.significance.request import Request, Verdict
+from forestry.statistics.significance.request import SMALLEST_FITTED_P, Request, Verdict
 
 _REFITS = 100
-_SMALLEST = 1e-12
 
 
 def subsample_test(request: Request) -> Verdict:
@@ -27,4 +26,4 @@ def subsample_test(request: Request) -> Verdict:
     p_values = ndtr(np.divide(-request.importance, errors, np.full(len(errors), np.inf), where=errors > 0))
     margins = ndtri(0.975) * errors
     columns = {"std_error": errors, "conf_low": request.importance - margins, "conf_high": request.importance + margins}
-    return Verdict(np.maximum(p_values, _SMALLEST), _SMALLEST, columns)
+    return Verdict(np.maximum(p_values, SMALLEST_FITTED_P), SMALLEST_FITTED_P, columns)

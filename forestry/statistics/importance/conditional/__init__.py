@@ -25,9 +25,9 @@ def conditional_importance(forest: Ensemble) -> dict[str, Array]:
         variables = trees.splits[:, VARIABLE].copy()
         uses = unit_uses(trees, variables)
         binned = bin_rows(trees, forest.recipe.predictors, uses, *_topped_up(trees, visits, forest.codes.shape[1]))
-        donors, could_move = shuffle_within_cells(binned, find_related(binned), visits, trees.seeds)
-        batches.append((uses.units, could_move))
-        return Perturbation(variables, donors, uses.slots[uses.of_split], np.empty(0))
+        donors = shuffle_within_cells(binned, find_related(binned), visits, trees.seeds)
+        batches.append((uses.units, donors.could_move))
+        return Perturbation(variables, donors.rows, uses.slots[uses.of_split], np.empty(0))
 
     variables_per_tree = min(count, len(forest.trees.splits) / len(forest.trees.seeds))
     rises = loss_rises(forest, within_cells, cost=1 + variables_per_tree / 20)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.association import evidence
-from forestry.runtime.kernels import Array, kernel, step
+from forestry.engine.growing.association import evidence
+from forestry.runtime.kernels import Array, kernel, step, unsigned
 from forestry.runtime.vectors import bit_count
 from forestry.statistics.importance.conditional.cells import Binned
 
@@ -56,12 +56,12 @@ def _test_pairs(binned: Binned, tables: _Tables, ranks: Array, related: Array) -
                 if tables.sizes[own]:
                     _count_shared(own, first, slot, rows // 64 + 1 if by_bits else 0, tables)
                     ranks[slot] += 1
-            start = np.uint64(0)
+            start = unsigned(0)
             for other in range(slot):
                 total, df = 0.0, ranks[slot] * ranks[other]
-                for k in range(start, np.uint64(ends[other])):
+                for k in range(start, unsigned(ends[other])):
                     total, tables.sums[k] = total + tables.sums[k] / max(tables.sizes[k], 1), 0.0
-                statistic, start = rows * (total - 1), np.uint64(ends[other])
+                statistic, start = rows * (total - 1), unsigned(ends[other])
                 if df > 0 and statistic > df + 2 and evidence(statistic, df) > _RELATED:
                     related[first_use + slot, other] = related[first_use + other, slot] = True
 
@@ -75,7 +75,7 @@ def _enter(bins: Array, slot: int, own_bins: range, by_bits: bool, tables: _Tabl
             tables.bits[word, own] = 0
     if by_bits:
         for i in range(len(bins)):
-            tables.bits[i >> 6, bins[i]] |= np.uint64(1) << np.uint64(i & 63)
+            tables.bits[i >> 6, bins[i]] |= unsigned(1) << unsigned(i & 63)
         for own in own_bins:
             for word in range(len(bins) // 64 + 1):
                 tables.sizes[own] += bit_count(tables.bits[word, own])

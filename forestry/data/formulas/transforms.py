@@ -9,9 +9,9 @@ from typing import Literal
 
 import polars as pl
 
-from forestry.data import sql
 from forestry.data.dtypes import conformed, ticks_per_day
-from forestry.data.syntax import Call, Constant, Expression, columns_in
+from forestry.data.formulas import sql
+from forestry.data.formulas.syntax import Call, Constant, Expression, columns_in
 from forestry.errors import ForestryError, suggestion
 
 FUNCTIONS = {

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.records import Target
-from forestry.runtime.kernels import Array, step
+from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, total
 
 
@@ -70,13 +70,13 @@ def score_node(target: Target, rows: Array, scores: Scores, by_exposure: bool) -
 def _score_classes(size: int, scores: Scores) -> int:
     """Turn `scores.values` from classes into weights, and return how many classes there are."""
     values, totals, precisions = scores.values, scores.group_totals, scores.group_precisions
-    group, weight, squares = np.uint64(0), 0.0, 0.0
+    group, weight, squares = unsigned(0), 0.0, 0.0
     for i in range(size):  # the zeros after the last row stand for the first class, and so end its group
         is_last, own = values[i + 1] != values[i], scores.weights[i]
         values[i], weight, squares = own, weight + own, squares + own * own
         scores.group_ends[group], totals[group], precisions[group] = i + 1, weight, squares
-        group, weight, squares = group + np.uint64(is_last), weight * (not is_last), squares * (not is_last)
-    groups, norm = np.int64(group), 0.0
+        group, weight, squares = group + unsigned(is_last), weight * (not is_last), squares * (not is_last)
+    groups, norm = signed(group), 0.0
     for k in range(groups):
         precisions[k] = 1 / precisions[k]
         norm += totals[k] * totals[k] * precisions[k]

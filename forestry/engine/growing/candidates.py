@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.association import (
+from forestry.engine.growing.association import (
     Basis,
     dispersion,
     evidence,
@@ -12,12 +12,12 @@ from forestry.engine.association import (
     ordered_statistics,
     score_kurtosis,
 )
-from forestry.engine.node import Node
-from forestry.engine.prefetch import prefetch_cells
+from forestry.engine.growing.node import Node
+from forestry.engine.growing.prefetch import prefetch_cells
+from forestry.engine.growing.tally import Tally
 from forestry.engine.records import Growth, Predictors
 from forestry.engine.streams import draw_next
-from forestry.engine.tally import Tally
-from forestry.runtime.kernels import Array, outer_step, step
+from forestry.runtime.kernels import Array, outer_step, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, store
 
 # A normal quantile that noise never reaches. Past it, p says how smooth an effect is and not how well it splits.
@@ -62,7 +62,7 @@ def draw_candidates(growth: Growth, drawn: int, pool: Array, stream: Array) -> i
 
 @outer_step
 def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally: Tally, tests: Tests) -> None:
-    response_kurtosis, count = np.nan, np.uint64(0)  # the kurtosis is only worked out if needed
+    response_kurtosis, count = np.nan, unsigned(0)  # the kurtosis is only worked out if needed
     for i in range(len(candidates)):
         variable = candidates[i]
         is_nominal = predictors.nominal[variable]
@@ -70,7 +70,7 @@ def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally
             # A code and its square span three levels, so those are tested as if in order.
             tests.ordered[count], tests.places[count] = variable, i
             tests.takes_square[count] = is_nominal | (len(node.rows) >= QUADRATIC_ROWS)
-            count += np.uint64(1)
+            count += unsigned(1)
             continue
         prefetch_cells(predictors.codes, candidates[i + 2 : i + 3], node.rows)
         column, levels = predictors.codes[variable], predictors.levels[variable]
@@ -82,13 +82,13 @@ def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally
             # With no variance, as when each row has a level of its own, there is no evidence.
             statistic, df = (statistic / scale, df / scale) if scale > 1e-9 else (0.0, 0.0)
         tests.results[i, 0], tests.results[i, 1] = statistic, df
-    _test_ordered(predictors.codes, np.int64(count), node, tests)
+    _test_ordered(predictors.codes, signed(count), node, tests)
 
 
 @outer_step
 def _test_ordered(codes: Array, count: int, node: Node, tests: Tests) -> None:
     for lane in range(WIDTH if count else 0):  # spare lanes read a column that is read anyway
-        tests.ordered[np.uint64(count + lane)] = tests.ordered[np.uint64(count - 1)]
+        tests.ordered[unsigned(count + lane)] = tests.ordered[unsigned(count - 1)]
     for first in range(0, count, WIDTH):
         prefetch_cells(codes, tests.ordered[first + WIDTH : min(first + 2 * WIDTH, count)], node.rows)
         basis = Basis(tests.ordered[first:], load(tests.takes_square, first) > 0, tests.incomplete)
@@ -96,7 +96,7 @@ def _test_ordered(codes: Array, count: int, node: Node, tests: Tests) -> None:
         store(tests.sums, 0, statistics)
         store(tests.sums, WIDTH, dfs)
         for lane in range(min(WIDTH, count - first)):
-            place = tests.places[np.uint64(first + lane)]
+            place = tests.places[unsigned(first + lane)]
             tests.results[place, 0], tests.results[place, 1] = tests.sums[lane], tests.sums[WIDTH + lane]
 
 

@@ -1,4 +1,4 @@
-"""Measures of where, and how often, a variable is split on."""
+"""How near the root a variable is first split on."""
 
 import numpy as np
 
@@ -6,12 +6,6 @@ from forestry.engine.anatomy import split_depths, split_trees, unit_uses
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import VARIABLE
 from forestry.runtime.kernels import Array
-
-
-def split_importance(forest: Ensemble) -> dict[str, Array]:
-    """Splits on the variable, per tree."""
-    counts = np.bincount(forest.trees.splits[:, VARIABLE], minlength=len(forest.codes))
-    return {"importance": counts / len(forest.trees.seeds)}
 
 
 def minimal_depth_importance(forest: Ensemble) -> dict[str, Array]:

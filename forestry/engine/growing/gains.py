@@ -3,10 +3,10 @@
 import math
 from typing import NamedTuple
 
-from forestry.engine.node import Node
+from forestry.engine.growing.node import Node
+from forestry.engine.growing.tally import Tally
 from forestry.engine.records import ENTROPY, MISCLASSIFICATION, UNBIASED, Growth
-from forestry.engine.tally import Tally
-from forestry.runtime.kernels import Array, step
+from forestry.runtime.kernels import step
 from forestry.runtime.vectors import (
     WIDTH,
     Vector,
@@ -31,17 +31,14 @@ class Cut(NamedTuple):
 
 
 @step
-def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Growth, left_sums: Array) -> Cut:
-    """The first of the best cuts through `slots` that leave `kept_right` rows or more on the right.
-
-    `left_sums` is scratch for a vector a group.
-    """
+def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Growth) -> Cut:
+    """The first of the best cuts through `slots` that leave `kept_right` rows or more on the right."""
     most_rows = len(node.rows) - max(growth.min_leaf, kept_right)
     by_purity = growth.criterion == ENTROPY or growth.criterion == MISCLASSIFICATION
     left_rows = left_weight = left_sum = best_slots = best_rows = spread(0)
     best_gains, own_slots = spread(NO_GAIN), running_sums(spread(1), spread(slots.start - 1))
     for group in range(node.groups):
-        store(left_sums, WIDTH * group, 0)
+        store(tally.left_sums, WIDTH * group, 0)
     for start in range(slots.start, slots.stop, WIDTH):
         counts = load(tally.counts, start)
         left_rows = running_sums(counts, left_rows)
@@ -51,11 +48,11 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
             left_sum = running_sums(load(tally.sums[0], start), left_sum)
             contrast = left_sum * left_sum
         else:
-            contrast = _class_contrast(tally, start, node, growth.criterion, left_sums, left_weight)
+            contrast = _class_contrast(tally, start, node, growth.criterion, left_weight)
         if not by_purity:
             gains = contrast * node.weight / (left_weight * (node.weight - left_weight) + _ROUNDING * node.weight**2)
         elif count(is_legal):
-            gains = _purity_gains(growth.criterion, node, left_sums, left_sum, left_weight)
+            gains = _purity_gains(growth.criterion, node, tally, left_sum, left_weight)
         else:
             gains = best_gains
         is_better = is_legal & (gains > best_gains)
@@ -67,12 +64,12 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
 
 
 @step
-def _class_contrast(tally: Tally, start: int, node: Node, criterion: int, left_sums: Array, weight: Vector) -> Vector:
-    """Carry `left_sums` on, and sum their squared distances from chance: as in chi-square, or for CART as in Gini."""
+def _class_contrast(tally: Tally, start: int, node: Node, criterion: int, weight: Vector) -> Vector:
+    """Carry the left sums on, and sum their squared distances from chance: as in chi-square, or for CART as in Gini."""
     contrast, per_weight = spread(0), 1 / node.weight
     for group in range(node.groups):
-        left_sum = running_sums(load(tally.sums[group], start), load(left_sums, WIDTH * group))
-        store(left_sums, WIDTH * group, left_sum)
+        left_sum = running_sums(load(tally.sums[group], start), load(tally.left_sums, WIDTH * group))
+        store(tally.left_sums, WIDTH * group, left_sum)
         share = node.scores.group_totals[group] * per_weight
         excess = left_sum - weight * share
         contrast += excess * excess * (1 / share if criterion == UNBIASED else 1.0)
@@ -80,11 +77,11 @@ def _class_contrast(tally: Tally, start: int, node: Node, criterion: int, left_s
 
 
 @step
-def _purity_gains(criterion: int, node: Node, left_sums: Array, left_sum: Vector, left_weight: Vector) -> Vector:
+def _purity_gains(criterion: int, node: Node, tally: Tally, left_sum: Vector, left_weight: Vector) -> Vector:
     left = right = whole = spread(0)
     for group in range(max(node.groups, 2)):
         if node.groups > 1:
-            inside, size = load(left_sums, WIDTH * group), spread(node.scores.group_totals[group])
+            inside, size = load(tally.left_sums, WIDTH * group), spread(node.scores.group_totals[group])
         else:  # two classes, held as centred zeros and ones
             share = node.mean if group else 1 - node.mean
             inside, size = left_weight * share + left_sum * (2 * group - 1), spread(node.weight * share)

@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.node import Node
-from forestry.runtime.kernels import Array, step
+from forestry.engine.growing.node import Node
+from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, where
 
 _BYTE = 256
@@ -17,6 +17,7 @@ class Tally(NamedTuple):
     counts: Array
     weights: Array  # only if the scores are weighted
     sums: Array  # (groups, slots)
+    left_sums: Array  # a vector for each group: its running sums, while cuts are tried
     row_codes: Array  # these two by position in the node
     row_slots: Array
     code_slots: Array
@@ -35,7 +36,7 @@ def new_tally(rows: int, levels: int, outputs: int) -> Tally:
     counts, weights, sums = padded_zeros(room, dtype=np.int32), padded_zeros(room), padded_zeros(outputs, room)
     row_codes, row_slots = padded_zeros(2, rows, dtype=np.uint32)
     code_slots, slot_codes = np.zeros((2, levels + 2), np.uint32)
-    return Tally(counts, weights, sums, row_codes, row_slots, code_slots, slot_codes)
+    return Tally(counts, weights, sums, padded_zeros(WIDTH * outputs), row_codes, row_slots, code_slots, slot_codes)
 
 
 @step
@@ -48,9 +49,9 @@ def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
         slots, row_slots = Slots(_number_as_met(size, tally), True), tally.row_slots
     elif size * size < (levels - size - WIDTH) * (12 + 5 * node.groups):  # the costs of ranking, and of empty slots
         slots, row_slots = Slots(_number_by_rank(size, tally), True), tally.row_slots
-    start = np.uint64(0)
+    start = unsigned(0)
     for group in range(node.groups):
-        end, sums = np.uint64(scores.group_ends[group]), tally.sums[group]
+        end, sums = unsigned(scores.group_ends[group]), tally.sums[group]
         for i in range(start, end):
             slot, score = row_slots[i], scores.values[i]
             tally.counts[slot] += 1
@@ -88,7 +89,7 @@ def _number_as_met(size: int, tally: Tally) -> int:
 
 @step
 def code_of(slot: int, slots: Slots, tally: Tally) -> int:
-    return np.int64(tally.slot_codes[np.uint64(slot)]) if slots.renumbered else slot  # type: ignore[return-value]
+    return signed(tally.slot_codes[unsigned(slot)]) if slots.renumbered else slot
 
 
 @step

@@ -1,4 +1,4 @@
-"""From a forest's options to the engine's recipe."""
+"""A forest's options: their checks, and the engine's recipe that they stand for."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -12,10 +12,11 @@ from forestry.data.design import Design
 from forestry.data.observations import Observations
 from forestry.engine import records
 from forestry.engine.ensemble import Recipe
-from forestry.engine.records import UNLIMITED, Growth, Predictors, Target, new_target
+from forestry.engine.records import UNLIMITED, Growth, Target
 from forestry.engine.sampling import unit_strata
 from forestry.errors import ForestryError, listing
 from forestry.models import options
+from forestry.models.arrays import predictors_of, target_of
 from forestry.models.forests import defaults
 from forestry.runtime.kernels import Array
 from forestry.statistics.screens import SCREENS
@@ -29,14 +30,6 @@ SPLITS = {  # the criterion, and the task that it is for
     "variance": (records.VARIANCE, "regression"),
     "logrank": (records.LOGRANK, "survival"),
 }
-
-
-def target_of(observed: Observations) -> Target:
-    return new_target(observed.y, observed.weights, observed.events, len(observed.response.labels))
-
-
-def predictors_of(design: Design) -> Predictors:
-    return Predictors(design.codes, design.encoding.levels, design.encoding.nominal, design.incomplete)
 
 
 @dataclass(frozen=True)

@@ -6,11 +6,11 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from forestry.data.bins import MAX_BINS
-from forestry.data.categories import Categories, learn_categories
 from forestry.data.dtypes import CATEGORY, OTHER, TEMPORAL, TEXT, conformed, kinds_of
-from forestry.data.formula import Variables
-from forestry.data.numbers import Numbers, as_floats, learn_numbers
+from forestry.data.encoding.bins import MAX_BINS
+from forestry.data.encoding.categories import Categories, learn_categories
+from forestry.data.encoding.numbers import Numbers, as_floats, learn_numbers
+from forestry.data.formulas.formula import Variables
 from forestry.data.text import check_labels
 from forestry.errors import ForestryError, listing, warn
 from forestry.runtime.kernels import Array
@@ -110,7 +110,7 @@ def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> 
     ranked = [names[j] for j in np.flatnonzero(kinds == TEMPORAL)]
     numbers = learn_numbers(values, np.flatnonzero((kinds != TEXT) & (kinds != CATEGORY)), ranked, codes, threads)
     for block in numbers.blocks:
-        levels[block.variables] = np.diff(block.starts) + 1
+        levels[block.variables] = np.diff(block.cuts.starts) + 1
     encoding = Encoding(variables, dtypes, numbers, categories, labelled, levels, nominal)
     encoding.encode_labels(values, codes)
     return encoding, codes, notes

@@ -8,10 +8,10 @@ from functools import reduce
 
 import polars as pl
 
-from forestry.data import sql
+from forestry.data.formulas import sql
+from forestry.data.formulas.syntax import DOT, Call, Constant, Expression, columns_in, parse
+from forestry.data.formulas.transforms import Transform, Types, compile_transform, interaction
 from forestry.data.frames import require_columns
-from forestry.data.syntax import DOT, Call, Constant, Expression, columns_in, parse
-from forestry.data.transforms import Transform, Types, compile_transform, interaction
 from forestry.errors import ForestryError
 
 MAX_INTERACTIONS = 20_000

@@ -1,13 +1,22 @@
 """Numbers as one-byte ranks. Only the order of a column's values decides its codes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
-from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.kernels import Array, kernel, step, unsigned
 from forestry.runtime.vectors import WIDTH, count, load, padded_zeros, store
 
 MAX_BINS = 255
 _TAIL_BINS = 16
 _FEW_CUTS = 8
+
+
+class Cuts(NamedTuple):
+    """Some variables' cuts, end to end."""
+
+    values: Array
+    starts: Array  # (variables + 1,)
 
 
 def bin_marks(rows: int) -> Array:
@@ -18,19 +27,19 @@ def bin_marks(rows: int) -> Array:
     return np.concatenate([fine[::-1], even, 1 - fine])
 
 
-def learn_cuts(ordered: Array, marks: Array) -> tuple[Array, Array, Array]:
-    """For the sorted rows of `ordered`: their cuts end to end, where each row's start, and its largest magnitude."""
+def learn_cuts(ordered: Array, marks: Array) -> tuple[Cuts, Array]:
+    """For the sorted rows of `ordered`: their cuts, and each row's largest magnitude."""
     variables, rows = ordered.shape
-    cuts = np.empty(variables * min(len(marks), rows - 1))
-    starts, magnitudes = np.zeros(variables + 1, np.int64), np.zeros(variables)
-    _learn_cuts(ordered, marks, cuts, starts, magnitudes, np.empty(rows + 1, np.uint32))
-    return cuts if starts[-1] == len(cuts) else cuts[: starts[-1]].copy(), starts, magnitudes
+    cuts = Cuts(np.empty(variables * min(len(marks), rows - 1)), np.zeros(variables + 1, np.int64))
+    _learn_cuts(ordered, marks, cuts, magnitudes := np.zeros(variables), np.empty(rows + 1, np.uint32))
+    used = cuts.starts[-1]
+    return cuts if used == len(cuts.values) else cuts._replace(values=cuts.values[:used].copy()), magnitudes
 
 
 @kernel
-def _learn_cuts(ordered: Array, marks: Array, cuts: Array, starts: Array, magnitudes: Array, run_ends: Array) -> None:
+def _learn_cuts(ordered: Array, marks: Array, cuts: Cuts, magnitudes: Array, run_ends: Array) -> None:
     for variable in range(len(ordered)):
-        values, own = ordered[variable], cuts[starts[variable] :]
+        values, own = ordered[variable], cuts.values[cuts.starts[variable] :]
         size = len(values)
         while size and np.isnan(values[size - 1]):
             size -= 1
@@ -42,7 +51,7 @@ def _learn_cuts(ordered: Array, marks: Array, cuts: Array, starts: Array, magnit
             below, above = values[run_ends[i] - np.uint32(1)], values[run_ends[i]]
             middle = below / 2 + above / 2
             own[i] = middle if (below <= middle) & (middle < above) else below
-        starts[variable + 1] = starts[variable] + gaps
+        cuts.starts[variable + 1] = cuts.starts[variable] + gaps
 
 
 @step
@@ -52,7 +61,7 @@ def _find_runs(values: Array, run_ends: Array) -> int:
         stretch = values[first - 1 : first + 32]
         if stretch[0] != stretch[-1]:
             for i in range(len(stretch) - 1):
-                run_ends[np.uint64(runs)] = first + i
+                run_ends[unsigned(runs)] = first + i
                 runs += stretch[i] != stretch[i + 1]
     run_ends[runs] = len(values)
     return runs + 1
@@ -75,16 +84,16 @@ def _thin(run_ends: Array, marks: Array) -> int:
     return kept
 
 
-def assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array) -> None:
+def assign_codes(values: Array, cuts: Cuts, variables: Array, codes: Array) -> None:
     """`codes[variables[j]]` becomes 1 + the number of variable j's cuts below each of `values[j]`; 0 for NaN."""
-    _assign_codes(values, cuts, starts, variables, codes, padded_zeros(2, MAX_BINS + 1))
+    _assign_codes(values, cuts, variables, codes, padded_zeros(2, MAX_BINS + 1))
 
 
 @kernel
-def _assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, codes: Array, work: Array) -> None:
+def _assign_codes(values: Array, cuts: Cuts, variables: Array, codes: Array, work: Array) -> None:
     padded, coarse = work[0], work[1]
     for j in range(len(values)):
-        own, column, out = cuts[starts[j] : starts[j + 1]], values[j], codes[variables[j]]
+        own, column, out = cuts.values[cuts.starts[j] : cuts.starts[j + 1]], values[j], codes[variables[j]]
         if len(own) <= _FEW_CUTS:  # comparing with every cut vectorises
             for i in range(len(column)):
                 out[i] = column[i] == column[i]
@@ -103,9 +112,5 @@ def _assign_codes(values: Array, cuts: Array, starts: Array, variables: Array, c
         for i in range(len(column)):
             value = column[i]
             start = 16 * (count(lower < value) + count(upper < value))
-            out[i] = (
-                start
-                + count(load(padded, start) < value)
-                + count(load(padded, start + WIDTH) < value)
-                + (value == value)
-            )
+            between = count(load(padded, start) < value) + count(load(padded, start + WIDTH) < value)
+            out[i] = start + between + (value == value)

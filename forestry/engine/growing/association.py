@@ -7,11 +7,9 @@ That share is a sum over an orthogonal basis for the variable, so no matrix is e
 import math
 from typing import NamedTuple
 
-import numpy as np
-
-from forestry.engine.node import Node, Scores
-from forestry.engine.tally import Tally, clear_tally, fill_tally
-from forestry.runtime.kernels import Array, step
+from forestry.engine.growing.node import Node, Scores
+from forestry.engine.growing.tally import Tally, clear_tally, fill_tally
+from forestry.runtime.kernels import Array, step, unsigned
 from forestry.runtime.vectors import WIDTH, Vector, gather, load, spread, store, total, where
 
 _ROUNDING = 1e-11
@@ -34,9 +32,9 @@ def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> t
     rows, scores, groups = node.rows, node.scores, node.groups
     origin = gather(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
     s1 = s2 = s3 = s4 = spread(0)
-    start, count = np.uint64(0), spread(len(rows))
+    start, count = unsigned(0), spread(len(rows))
     for group in range(groups):
-        end = np.uint64(scores.group_ends[group])
+        end = unsigned(scores.group_ends[group])
         missing_sum = linear_sum = square_sum = spread(0)
         for i in range(start, end):
             code, score = gather(codes, basis.variables, rows[i]), scores.values[i]

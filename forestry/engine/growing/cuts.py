@@ -4,46 +4,48 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.gains import NO_GAIN, best_cut
-from forestry.engine.node import Node
+from forestry.engine.growing.gains import NO_GAIN, best_cut
+from forestry.engine.growing.node import Node
+from forestry.engine.growing.tally import Slots, Tally, code_of
 from forestry.engine.records import Growth
 from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, MISSING_LEFT, MISSING_RIGHT, pack_test
-from forestry.engine.tally import Slots, Tally, code_of
-from forestry.runtime.kernels import Array, step
+from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, Vector, load, padded_zeros, spread, store, total, where
 
 _POWER_ITERATIONS = 8
 
 
-class CutScratch(NamedTuple):
-    by_group: Array  # three vectors each
+class LevelOrder(NamedTuple):
+    """Scratch for putting a category's levels in order of response."""
+
+    axis: Array  # by group
     keys: Array  # by slot: where a level goes in the order
     order: Array  # uint32: the slots present, in that order
 
 
-def new_cut_scratch(levels: int, outputs: int) -> CutScratch:
-    return CutScratch(padded_zeros(3 * WIDTH * outputs), padded_zeros(levels + 2), np.zeros(levels + 3, np.uint32))
+def new_level_order(levels: int, outputs: int) -> LevelOrder:
+    return LevelOrder(np.zeros(outputs), padded_zeros(levels + 2), np.zeros(levels + 3, np.uint32))
 
 
 @step
-def ordered_cut(tally: Tally, slots: Slots, node: Node, growth: Growth, scratch: CutScratch) -> tuple[float, int]:
+def ordered_cut(tally: Tally, slots: Slots, node: Node, growth: Growth) -> tuple[float, int]:
     """Gain and test of the best cut, with missing values tried on either side and alone."""
     missing, gain, slot, kind = tally.counts[0], NO_GAIN, 0, MISSING_LEFT
     for side in range(2 if missing else 1):  # leaving slot 0 out puts it on the right
-        cut = best_cut(tally, slice(side, slots.size), side * (missing + 1), node, growth, scratch.by_group)
+        cut = best_cut(tally, slice(side, slots.size), side * (missing + 1), node, growth)
         if cut.gain > gain:
             # With no missing value here, one met later joins the larger child.
             gain, slot, kind = cut.gain, cut.slot, side if missing or cut.left_is_larger else MISSING_RIGHT
     if slot == 0:
         return gain, pack_test(MISSING_LEFT, 0)
     beyond = slot + 1
-    while tally.counts[np.uint64(beyond)] == 0:
+    while tally.counts[unsigned(beyond)] == 0:
         beyond += 1
     return gain, pack_test(kind, (code_of(slot, slots, tally) + code_of(beyond, slots, tally) - 1) // 2 - kind)
 
 
 @step
-def nominal_cut(tally: Tally, slots: Slots, node: Node, growth: Growth, scratch: CutScratch) -> tuple[float, Array]:
+def nominal_cut(tally: Tally, slots: Slots, node: Node, growth: Growth, scratch: LevelOrder) -> tuple[float, Array]:
     """Gain of the best cut through the levels in order of response, and the smaller side's codes."""
     if node.groups == 1:
         for start in range(0, slots.size, WIDTH):
@@ -53,12 +55,12 @@ def nominal_cut(tally: Tally, slots: Slots, node: Node, growth: Growth, scratch:
     order, first = scratch.order[: _order_present(tally, slots.size, scratch)], slots.size + -slots.size % WIDTH
     for group in range(node.groups):
         for i in range(len(order)):
-            tally.sums[group, np.uint64(first + i)] = tally.sums[group, order[i]]
+            tally.sums[group, unsigned(first + i)] = tally.sums[group, order[i]]
     for i in range(len(order)):
-        place, slot = np.uint64(first + i), order[i]
+        place, slot = unsigned(first + i), order[i]
         tally.counts[place], tally.weights[place] = tally.counts[slot], tally.weights[slot]
-        order[i] = code_of(np.int64(slot), slots, tally)
-    cut = best_cut(tally, slice(first, first + len(order)), 0, node, growth, scratch.by_group)
+        order[i] = code_of(signed(slot), slots, tally)
+    cut = best_cut(tally, slice(first, first + len(order)), 0, node, growth)
     on_left = max(0, cut.slot + 1 - first)
     return cut.gain, order[on_left:] if cut.left_is_larger else order[:on_left]
 
@@ -70,9 +72,9 @@ def _inverse_weights(tally: Tally, node: Node, start: int) -> Vector:
 
 
 @step
-def _fill_principal_scores(tally: Tally, slots: int, node: Node, scratch: CutScratch) -> None:
+def _fill_principal_scores(tally: Tally, slots: int, node: Node, scratch: LevelOrder) -> None:
     """Each level's key is its place on the first axis of the level-by-class table."""
-    axis, keys = scratch.by_group, scratch.keys
+    axis, keys = scratch.axis, scratch.keys
     for group in range(node.groups):
         axis[group] = (1 + group * group) * 0.618034 % 1 - 0.5  # any start that no real table is orthogonal to
     for _ in range(_POWER_ITERATIONS):
@@ -92,10 +94,10 @@ def _fill_principal_scores(tally: Tally, slots: int, node: Node, scratch: CutScr
 
 
 @step
-def _order_present(tally: Tally, slots: int, scratch: CutScratch) -> int:
+def _order_present(tally: Tally, slots: int, scratch: LevelOrder) -> int:
     present = 0
     for slot in range(slots):
-        scratch.order[np.uint64(present)] = slot
+        scratch.order[unsigned(present)] = slot
         present += tally.counts[slot] > 0
     _sort_by(scratch.order[:present], scratch.keys)
     return present
@@ -110,9 +112,9 @@ def _sort_by(items: Array, keys: Array) -> None:
     while gap:
         for i in range(gap, len(items)):
             item, place = items[i], i
-            while place >= gap and keys[items[np.uint64(place - gap)]] > keys[item]:
-                items[np.uint64(place)], place = items[np.uint64(place - gap)], place - gap
-            items[np.uint64(place)] = item
+            while place >= gap and keys[items[unsigned(place - gap)]] > keys[item]:
+                items[unsigned(place)], place = items[unsigned(place - gap)], place - gap
+            items[unsigned(place)] = item
         gap //= 3
 
 

@@ -17,21 +17,7 @@ MAX_NESTING = 50
 
 # R's grammar, loosest first. It is the same inside and outside a function call.
 # ( marks a prefix operator, and (( a sign in an exponent.
-_PRECEDENCE = [
-    ",",
-    "=",
-    "~",
-    "|",
-    "&",
-    "(!",
-    "== != < <= > >=",
-    "+ -",
-    "* /",
-    "in",
-    ":",
-    "(+ (-",
-    "^ ** ((+ ((-",
-]
+_PRECEDENCE = [",", "=", "~", "|", "&", "(!", "== != < <= > >=", "+ -", "* /", "in", ":", "(+ (-", "^ ** ((+ ((-"]
 _SYMBOLS = re.compile(r"\*\*|[=!<>]=|in|.")
 _NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _SCIENTIFIC = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|(?<![\w.])(\d+\.?\d*[eE][-+]\d+)(?![\w.])""")

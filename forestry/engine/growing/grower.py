@@ -4,11 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.gains import NO_GAIN
-from forestry.engine.node import summarise_leaf
-from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Growth, Predictors, Target, Trees
+from forestry.engine.growing.gains import NO_GAIN
+from forestry.engine.growing.node import summarise_leaf
+from forestry.engine.growing.search import Search, find_split, new_search
+from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Job, Trees
 from forestry.engine.sampling import Sampling, draw_sample
-from forestry.engine.search import Search, find_split, new_search
 from forestry.engine.splits import MASK_LEVELS, partition
 from forestry.runtime.kernels import Array, kernel, outer_step, step
 
@@ -26,8 +26,15 @@ class _Workspace(NamedTuple):
     search: Search
 
 
-def grow_trees(predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, seeds: Array) -> Trees:
+class _Tree(NamedTuple):
+    splits: Array
+    leaves: Array
+    level_lists: Array
+
+
+def grow_trees(job: Job, sampling: Sampling, seeds: Array) -> Trees:
     """Grow one tree for each seed, on the calling thread. A repeated seed grows another tree on the same sample."""
+    predictors, target, growth = job
     rows, count = sampling.largest_sample, len(seeds)
     leaves = max(1, min(rows // growth.min_leaf, growth.max_leaves, 2 ** min(growth.max_depth, 30)))
     # Only the smaller child's levels are listed, and a row is in the smaller child log2(rows) times at most.
@@ -42,41 +49,31 @@ def grow_trees(predictors: Predictors, target: Target, sampling: Sampling, growt
         np.empty(count * list_room, np.uint32),
     )
     sample, spill = np.empty((2, max(rows, len(sampling.rows)) + 1), np.uint32)
-    work = _Workspace(sample, spill, np.empty(leaves, _NODE), new_search(predictors, target, growth, rows))
-    _grow_each(predictors, target, sampling, growth, work, trees)
+    work = _Workspace(sample, spill, np.empty(leaves, _NODE), new_search(job, rows))
+    _grow_each(job, sampling, work, trees)
     return Trees(*(array.copy() for array in trees.part(slice(0, count))))
 
 
 @kernel
-def _grow_each(
-    predictors: Predictors, target: Target, sampling: Sampling, growth: Growth, work: _Workspace, trees: Trees
-) -> None:
+def _grow_each(job: Job, sampling: Sampling, work: _Workspace, trees: Trees) -> None:
     search, repeats = work.search, 0
     for tree in range(len(trees.seeds)):
         search.stream[0], search.lists_used[0] = trees.seeds[tree], 0
         for i in range(len(search.pool)):
-            search.pool[i] = growth.variables[i]
+            search.pool[i] = job.growth.variables[i]
         size = draw_sample(sampling, search.stream, work.spill, work.sample, True)
         repeats = repeats + 1 if tree and trees.seeds[tree] == trees.seeds[tree - 1] else 0
         search.stream[0] += np.uint64(repeats << 40)
         first, first_list = trees.split_starts[tree], trees.list_starts[tree]
-        out = trees.splits[first:], trees.leaves[first + tree :], trees.level_lists[first_list:]
-        trees.split_starts[tree + 1] = first + _grow_one(predictors, target, growth, size, work, out)
+        room = _Tree(trees.splits[first:], trees.leaves[first + tree :], trees.level_lists[first_list:])
+        trees.split_starts[tree + 1] = first + _grow_one(job, size, work, room)
         trees.list_starts[tree + 1] = first_list + search.lists_used[0]
 
 
 @outer_step
-def _grow_one(
-    predictors: Predictors,
-    target: Target,
-    growth: Growth,
-    size: int,
-    work: _Workspace,
-    out: tuple[Array, Array, Array],
-) -> int:
-    """Grow a tree on `work.sample[:size]` into `out`, and return its number of splits."""
-    splits, leaves, level_lists = out
-    frontier = work.frontier
+def _grow_one(job: Job, size: int, work: _Workspace, tree: _Tree) -> int:
+    """Grow a tree on `work.sample[:size]`, and return its number of splits."""
+    frontier, growth = work.frontier, job.growth
     _open(frontier[0], 0, size, 0, -1, LEFT)
     waiting, searched, split_count, leaf_count = 1, 0, 0, 0
     while waiting:
@@ -85,35 +82,28 @@ def _grow_one(
             node = frontier[i]
             if may_grow and node["depth"] < growth.max_depth and node["end"] - node["start"] >= growth.min_split:
                 rows = work.sample[node["start"] : node["end"]]
-                found = find_split(predictors, target, growth, rows, work.search, level_lists)
-                node["gain"], node["variable"], node["test"] = found
+                node["gain"], node["variable"], node["test"] = find_split(job, rows, work.search, tree.level_lists)
 
         waiting = searched = waiting - 1
         chosen = waiting if growth.max_leaves == UNLIMITED else _largest_gain(frontier[: waiting + 1])
         node = frontier[chosen]
-        start, end, depth, parent, side = (
-            node["start"],
-            node["end"],
-            node["depth"],
-            node["parent"],
-            node["side"],
-        )
+        start, end, depth, parent, side = node["start"], node["end"], node["depth"], node["parent"], node["side"]
         gain, variable, test = node["gain"], node["variable"], node["test"]
         frontier[chosen] = frontier[waiting]
 
         rows = work.sample[start:end]
         if may_grow and gain != NO_GAIN:
             child, split_count = split_count, split_count + 1
-            splits[child, VARIABLE], splits[child, TEST] = variable, test
-            middle = start + partition(rows, predictors.codes[variable], test, level_lists, work.spill)
+            tree.splits[child, VARIABLE], tree.splits[child, TEST] = variable, test
+            middle = start + partition(rows, job.predictors.codes[variable], test, tree.level_lists, work.spill)
             _open(frontier[waiting], middle, end, depth + 1, child, RIGHT)
             _open(frontier[waiting + 1], start, middle, depth + 1, child, LEFT)
             waiting += 2
         else:
-            summarise_leaf(target, rows, work.search.scores.weighted, leaves[leaf_count])
+            summarise_leaf(job.target, rows, work.search.scores.weighted, tree.leaves[leaf_count])
             child, leaf_count = ~leaf_count, leaf_count + 1
         if parent >= 0:
-            splits[parent, side] = child
+            tree.splits[parent, side] = child
     return split_count
 
 

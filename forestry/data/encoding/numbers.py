@@ -7,8 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from forestry.data.bins import assign_codes, bin_marks, learn_cuts
 from forestry.data.dtypes import conformed
+from forestry.data.encoding.bins import Cuts, assign_codes, bin_marks, learn_cuts
 from forestry.errors import ForestryError
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
@@ -25,15 +25,12 @@ Rankings = dict[str, pl.Series]
 class BinnedBlock(NamedTuple):
     variables: Array
     names: list[str]
-    cuts: Array  # the variables' cuts end to end
-    starts: Array  # and where each variable's begin
+    cuts: Cuts
 
     def of(self, variables: Array) -> "BinnedBlock":
-        kept, sizes = np.isin(self.variables, variables), np.diff(self.starts)
-        names, starts = list(compress(self.names, kept)), np.append(0, np.cumsum(sizes[kept]))
-        return BinnedBlock(
-            np.searchsorted(variables, self.variables[kept]), names, self.cuts[kept.repeat(sizes)], starts
-        )
+        kept, sizes = np.isin(self.variables, variables), np.diff(self.cuts.starts)
+        cuts = Cuts(self.cuts.values[kept.repeat(sizes)], np.append(0, np.cumsum(sizes[kept])))
+        return BinnedBlock(np.searchsorted(variables, self.variables[kept]), list(compress(self.names, kept)), cuts)
 
 
 @dataclass(frozen=True)
@@ -49,7 +46,7 @@ class Numbers:
     def encode(self, values: pl.DataFrame, codes: Array, threads: int) -> None:
         def encode_block(block: BinnedBlock) -> None:
             floats = as_floats(values[:, block.names], self.rankings)
-            assign_codes(floats, block.cuts, block.starts, block.variables, codes)
+            assign_codes(floats, block.cuts, block.variables, codes)
 
         for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _THREADED_CELLS else 1, "Encoding"):
             pass
@@ -63,10 +60,10 @@ def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], cod
     def learn_block(part: slice) -> BinnedBlock:
         names = [all_names[j] for j in variables[part].tolist()]
         floats = as_floats(values[:, names], rankings)
-        cuts, starts, magnitudes = learn_cuts(np.sort(floats), marks)
-        assign_codes(floats, cuts, starts, variables[part], codes)
+        cuts, magnitudes = learn_cuts(np.sort(floats), marks)
+        assign_codes(floats, cuts, variables[part], codes)
         huge.extend(names[j] for j in np.flatnonzero(magnitudes >= _EXACT_INTEGERS))
-        return BinnedBlock(variables[part], names, cuts, starts)
+        return BinnedBlock(variables[part], names, cuts)
 
     parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
     if rounded := sorted(name for name in huge if not values[name].dtype.is_float()):

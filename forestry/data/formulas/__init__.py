@@ -1,0 +1,1 @@
+"""Formulas: their syntax, their algebra, and the functions that they may call."""
