@@ -4,11 +4,12 @@ import itertools
 import subprocess
 import sys
 import warnings
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import polars as pl
-from peers import run_r, seconds
+from peers import measure, run_r
 from real_data import RESPONSES, cross_validate, real_sets
 
 import forestry
@@ -36,7 +37,7 @@ if __name__ == "__main__":
     for name, frame in real_sets(sys.argv[1], {name: responses[name] for name in wanted}):
         frame = frame.drop_nulls()
         loss, models = cross_validate(lambda training: forestry.rulefit("y ~ .", training), frame)
-        time = seconds(lambda frame=frame: forestry.rulefit("y ~ .", frame.filter(np.arange(frame.height) % 5 > 0)))
+        time = measure(partial(forestry.rulefit, "y ~ .", frame.filter(np.arange(frame.height) % 5 > 0))).seconds
         own = row([loss, np.mean([len(model.rules) for model in models]), stability(models, frame), time])
         try:
             peer = "" if "--no-r" in sys.argv else row(run_r(Path(__file__).with_name("pre.R").read_text(), frame))

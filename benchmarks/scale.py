@@ -9,13 +9,13 @@ import time
 import numpy as np
 import polars as pl
 import psutil
-from shapes import SHAPES, Shape, simulate
+from shapes import CLASSIC, Shape, simulate
 
 import forestry
 
 LARGE = {
     "methylation": Shape(100, 500_000, 0),
-    "genotypes": Shape(10_000, 100_000, 0, genotypes=True),
+    "genotypes": Shape(10_000, 100_000, 0, "genotypes"),
     "registry": Shape(5_000_000, 30, 20),
     "rules": Shape(100_000, 50, 0),
 }
@@ -23,7 +23,7 @@ LARGE = {
 
 def large_frame(shape: Shape) -> pl.DataFrame:
     rng, size = np.random.default_rng(1), (shape.columns, shape.rows)
-    x = rng.integers(0, 3, size, np.int8) if shape.genotypes else rng.standard_normal(size)
+    x = rng.integers(0, 3, size, np.int8) if shape.predictors == "genotypes" else rng.standard_normal(size)
     score = x[:3].sum(axis=0) + rng.logistic(size=shape.rows)
     return pl.DataFrame(x.T).with_columns(y=score > np.median(score))
 
@@ -31,9 +31,9 @@ def large_frame(shape: Shape) -> pl.DataFrame:
 def measure(name: str) -> None:
     heart = forestry.datasets.load("heart")
     forestry.fit("disease ~ .", heart, trees=10).summary()  # loads the kernels
-    shape, process = (SHAPES | LARGE)[name], psutil.Process()
-    frame = simulate(shape) if name in SHAPES else large_frame(shape)
-    options = {"mtry": math.isqrt(shape.columns), "min_leaf": 5} if name in SHAPES else {}
+    shape, process = (CLASSIC | LARGE)[name], psutil.Process()
+    frame = simulate(shape) if name in CLASSIC else large_frame(shape)
+    options = {"mtry": math.isqrt(shape.columns), "min_leaf": 5} if name in CLASSIC else {}
     sizes = [process.memory_info().rss]
 
     def watch() -> None:
@@ -64,7 +64,7 @@ if __name__ == "__main__":
         "| Data as float64, MB | Model, MB | Peak of the fit, MB | Whole process, MB |"
     )
     print("|---" * 9 + "|", flush=True)
-    for name in sys.argv[1:] or SHAPES | LARGE:
+    for name in sys.argv[1:] or CLASSIC | LARGE:
         worker = multiprocessing.get_context("spawn").Process(target=measure, args=(name,))
         worker.start()
         worker.join()

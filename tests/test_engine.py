@@ -132,5 +132,16 @@ def test_a_wide_forest_reads_only_its_variables_and_predicts_the_same(rng):
         forest.predict(frame.drop(min(set(forest.variables["term"]) - used - {"abs(column_2)"})))
 
 
+@pytest.mark.parametrize("response", RESPONSES)
+@pytest.mark.parametrize("variables", [["missing"], ["long", "continuous"]])
+def test_partial_dependence_equals_the_mean_prediction(rng, response, variables):
+    forest = grown(rng, response, weights=rng.integers(1, 4, 90))
+    table, design = forest.partial_dependence(variables, points=4), forest._design
+    for point, own in table.group_by(variables):
+        frame = design.values.with_columns(pl.lit(x).alias(name) for name, x in zip(variables, point, strict=True))
+        expected = np.average(forest._predict(frame), axis=0, weights=design.weights)
+        assert own["prediction"].to_numpy() == pytest.approx(expected)
+
+
 def test_max_depth(rng):
     assert split_depths(grown(rng, "number", max_depth=3)._ensemble.trees).max() == 2

@@ -9,6 +9,7 @@ import numpy as np
 import polars as pl
 
 from forestry.data.design import Design
+from forestry.engine.dependence import mean_dependence
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
 from forestry.models import options
@@ -249,11 +250,8 @@ class Forest(Model):
         return self._predictor.predict(frame, self._threads)
 
     def _mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int], weights: Array) -> Array:
-        codes, means = self._design.codes.take(rows, axis=1), []
-        for point in self._design.encoding.encode(grid, self._threads)[variables].T:
-            codes[variables] = point[:, None]
-            means.append(np.average(self._ensemble.predict(codes), axis=0, weights=weights))
-        return np.array(means)
+        points = self._design.encoding.encode(grid, self._threads)
+        return mean_dependence(self._ensemble, rows, weights, points, variables)
 
     @property
     def _held_out(self) -> Array:

@@ -1,0 +1,48 @@
+"""Are the hot loops vectorised, and what is that worth? `python benchmarks/instructions.py`, on x86-64.
+
+Compiles the kernels for this processor and for older ones, counts the arithmetic instructions on floats in their
+machine code, and times one thread's fit of the clinical shape.
+"""
+
+import os
+import re
+import subprocess
+import sys
+import tempfile
+from functools import partial
+
+from peers import measure
+from shapes import CLASSIC, simulate
+
+import forestry
+from forestry.data.encoding.bins import _assign_codes
+from forestry.engine.growing.grower import _grow_each
+from forestry.statistics.significance.rotations import _fill_statistics
+
+KERNELS = {"growing": _grow_each, "binning": _assign_codes, "default test": _fill_statistics}
+TARGETS = {"this processor": None, "AVX2": "haswell", "SSE2": "x86-64"}
+
+
+def report(target: str) -> None:
+    fit = partial(forestry.fit, "y ~ .", simulate(CLASSIC["clinical"]), mtry=5, min_leaf=5, threads=1)
+    brier = fit().summary().performance.filter(metric="brier")["value"].item()
+    counts = []
+    for kernel in KERNELS.values():
+        kinds = re.findall(
+            r"\bv?(?:add|sub|mul|div|cmp|fn?madd|fn?msub)\w*?([ps])d\b", kernel.inspect_asm(kernel.signatures[0])
+        )
+        counts.append(f"{kinds.count('p')} / {kinds.count('s')}")
+    print(f"| {target} | {' | '.join(counts)} | {measure(fit).seconds:.3g} | {brier:.4f} |")
+
+
+if __name__ == "__main__":
+    if len(sys.argv) > 1:
+        sys.exit(report(sys.argv[1]))
+    print(f"| Compiled for | {' | '.join(f'{name}: vector / scalar' for name in KERNELS)} | Fit, s | Brier score |")
+    print("|---" * (len(KERNELS) + 3) + "|", flush=True)
+    for target, processor in TARGETS.items():
+        with tempfile.TemporaryDirectory() as cache:
+            chosen = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""} if processor else {}
+            subprocess.run(
+                [sys.executable, __file__, target], env=os.environ | chosen | {"NUMBA_CACHE_DIR": cache}, check=True
+            )
