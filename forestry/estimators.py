@@ -31,6 +31,8 @@ class _Estimator(BaseEstimator):
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
         if hasattr(X, "columns"):
+            if len(X.columns) == 0:
+                raise ForestryError("X has no column. If a selector comes before this step, it selected nothing.")
             frame = as_frame(validate_data(self, X, reset=reset, skip_check_array=True))
         else:
             array = validate_data(self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=2 if reset else 1)

@@ -60,7 +60,7 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
         figures["Performance by number of trees"] = partial(plots.error_by_trees, model)
         figures |= {"Survival by risk": partial(plots.survival, model)} if model.task == "survival" else {}
     elif model.task != "survival" and len(model.rules):
-        figures["Effects, by sample splitting"] = partial(plots.rule_effects, model)
+        figures["Terms chosen anew on half of the rows, fitted on the rest"] = partial(plots.rule_effects, model)
     if model.classes:
         figures |= {"ROC curve": partial(plots.roc, model), "Calibration": partial(plots.calibration, model)}
     drawable = model.variables.filter((pl.col("kind") == "ordered") | pl.col("levels").is_between(2, 29))["term"]
@@ -73,8 +73,10 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
 def _image(title: str, draw: Callable) -> str:
     from matplotlib.figure import Figure
 
+    from forestry.report.charts import plain_text
+
     figure, buffer = Figure((6, 4.6), layout="constrained"), io.BytesIO()
-    draw(ax=figure.subplots()).set_title(title, wrap=True, parse_math=False, fontsize="medium")
+    draw(ax=figure.subplots()).set_title(plain_text(title, 60), fontsize="medium")
     figure.savefig(buffer, format="png", dpi=130)
     return (
         f'<img alt="{html.escape(title)}" src="data:image/png;base64,{base64.b64encode(buffer.getvalue()).decode()}">'

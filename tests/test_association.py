@@ -12,6 +12,7 @@ from helpers import KINDS, noise
 from scipy import stats
 
 import forestry
+from forestry.engine.evidence import evidence as chi_square_evidence
 from forestry.engine.growing import association
 from forestry.engine.growing.candidates import QUADRATIC_ROWS, new_tests
 from forestry.engine.growing.node import new_scores, score_node
@@ -72,7 +73,7 @@ def test_dispersion_is_the_exact_permutation_variance(y, outputs):
 
 
 def test_evidence_follows_the_chi_square_tail_and_never_saturates():
-    evidence = numba.njit(lambda statistic, df: association.evidence(statistic, df))
+    evidence = numba.njit(lambda statistic, df: chi_square_evidence(statistic, df))
     for df, p in itertools.product([1.0, 2.0, 3.0, 19.0, 500.0], [0.8, 0.5, 0.3, 0.05, 1e-8, 1e-200]):
         assert evidence(stats.chi2.isf(p, df), df) == pytest.approx(stats.norm.isf(p), abs=0.05)
     assert evidence(1e6, 2.0) > evidence(1e6, 19.0) > evidence(9e5, 1.0)

@@ -20,10 +20,12 @@ def groups(keys):
     return [seen.setdefault(key, len(seen)) for key in keys]
 
 
-@pytest.mark.parametrize("min_leaf", [25, 1], ids=["counted by bits", "counted by rows"])
-def test_bins_relations_and_donors(rng, min_leaf):
+@pytest.mark.parametrize(("min_leaf", "more"), [(25, 0), (1, 0), (3, 30)], ids=["by bits", "by rows", "many variables"])
+def test_bins_relations_and_donors(rng, min_leaf, more):
     frame = noise(rng, 1000, "number").with_columns(
-        proxy=pl.col("continuous") + rng.normal(size=1000), long=pl.Series([f"v{i}" for i in rng.integers(0, 45, 1000)])
+        **{f"x{j}": (pl.col("continuous") + rng.normal(size=1000)).round() for j in range(more)},
+        proxy=pl.col("continuous") + rng.normal(size=1000),
+        long=pl.Series([f"v{i}" for i in rng.integers(0, 45, 1000)]),
     )
     ensemble = forestry.fit("y ~ .", frame, trees=3, min_leaf=min_leaf, sample_share=0.6)._ensemble
     trees, visits = ensemble.trees, ensemble.visits(ensemble.trees)
@@ -51,3 +53,9 @@ def test_bins_relations_and_donors(rng, min_leaf):
             assert donors.could_move[use] == (len(set(zip(cells.values(), bins[slot], strict=True))) > distinct)
             # A random permutation of a cell leaves one row in place on average.
             assert (dealt == rows).sum() == pytest.approx(distinct, abs=4 * distinct**0.5 + 1)
+
+
+def test_a_predictor_that_is_related_to_no_other_keeps_its_importance(rng):
+    frame = noise(rng, 2000, "number").with_columns(y=pl.col("y") + pl.col("binary") + pl.col("continuous"))
+    table = forestry.fit("y ~ .", frame, trees=50).compare_importance(["permutation", "conditional"]).table.head(2)
+    assert table["conditional"].to_list() == pytest.approx(table["permutation"].to_list(), rel=0.15)

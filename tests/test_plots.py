@@ -49,6 +49,14 @@ def test_survival_curves_fall_in_order_of_risk():
     assert 1 > low > middle > high > 0
 
 
+def test_dollars_in_a_name_are_not_mathematics(rng, tmp_path):
+    x = rng.normal(size=80)
+    forestry.write_report(
+        forestry.fit("y ~ .", {"y": x + rng.normal(size=80), "cost_$_per_$": x}, trees=20), tmp_path / "r"
+    )
+    assert "Partial dependence on cost_$_per_$" in (tmp_path / "r").read_text("utf-8")
+
+
 def test_selection_and_rule_plots(odd):
     backward, boruta = (
         forestry.select("disease ~ .", odd, method=method, trees=30) for method in ("backward", "boruta")
@@ -58,7 +66,7 @@ def test_selection_and_rule_plots(odd):
     model = forestry.rulefit("disease ~ .", odd)
     ages = forestry.rulefit("max_heart_rate ~ age", odd, terms="linear")
     ax = drawn(plots.rule_effects, ages)
-    assert names(ax) == ["age, per 10"]
+    assert names(ax) == ["age from 35 to 70, per 10"]
     assert ax.lines[0].get_xdata() == pytest.approx(10 * ages.significance()["coefficient"].to_numpy())
     total = drawn(plots.explanation, model, odd[1]).patches[-1].get_width()
     assert 1 / (1 + np.exp(-total)) == pytest.approx(model.predict_proba(odd[1])[0, 1])

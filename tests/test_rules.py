@@ -273,3 +273,21 @@ def test_split_sample_tests_keep_their_level_when_few_units_count(rng, design):
 def test_an_empty_model_has_an_auc_of_a_half(rng):
     model = forestry.rulefit("y ~ a", {"a": rng.normal(size=60), "y": np.arange(60) < 7})
     assert model.rules.is_empty() and value(model.performance(), "auc") == 0.5
+
+
+def test_a_narrower_float_falls_on_the_same_side_of_a_round_cut(rng):
+    k = rng.random(500).round(1)
+    frame = pl.DataFrame({"k": k, "y": (k > 0.3) + 2.0 * (k > 0.6) + rng.normal(0, 0.1, 500)})
+    model = forestry.rulefit("y ~ k", frame, terms="rules")
+    assert model.predict(frame.cast(pl.Float32)).equals(model.predict(frame)) and len(model.rules) > 1
+
+
+def test_a_ratio_among_many_classes_is_against_those_without_the_term(rng):
+    g = rng.random(3000) < 0.5
+    y = np.array(list("ABCDE"))[(np.outer(g, [2, 2, 0, 0, -2]) + rng.gumbel(size=(3000, 5))).argmax(axis=1)]
+    model = forestry.rulefit("y ~ g", {"y": y, "g": g})
+    others = [label for label in model.labels if label not in model.rules["class"]]
+    term, label, ratio = model.rules["term", "class", "odds_ratio"].row(0)
+    shares = model.predict_proba(pl.DataFrame({"g": [False, True]}).sort(pl.sql_expr(term)))
+    outside, inside = shares[label] / shares[others].sum_horizontal()
+    assert inside / outside == pytest.approx(ratio) and "against those without the term" in str(model.summary())

@@ -47,6 +47,14 @@ def test_on_noise_the_validated_error_is_at_chance(rng, validation):
     assert np.mean(optimistic) < 0.25 and np.mean(honest) == pytest.approx(0.5, abs=0.06)
 
 
+@pytest.mark.parametrize(("y", "metric"), [(np.arange(150) < 22, "error_rate"), (np.sin(np.arange(150)), "rmse")])
+def test_on_noise_632_plus_does_not_beat_its_baseline(rng, y, metric):
+    for _ in range(3):
+        frame = pl.DataFrame(rng.normal(size=(150, 20))).with_columns(y=y)
+        table = forestry.select("y ~ .", frame, method="minimal_depth", trees=50).validate("632+", resamples=10)
+        assert value(table, metric) >= 0.98 * value(table, metric, "baseline")
+
+
 def test_none_and_all_are_normal_results(rng, planted):
     nothing = forestry.select("y ~ .", planted.with_columns(y=rng.permutation(planted["y"])), trees=50)
     assert nothing.selected == [] and nothing.forest is None and "None stood out" in str(nothing.summary())
@@ -57,8 +65,9 @@ def test_none_and_all_are_normal_results(rng, planted):
 
 
 def test_the_632_plus_weights():
-    assert [_weigh(0.1, 0.1, 0.5), _weigh(0.0, 0.5, 0.5)] == pytest.approx([0.1, 0.5])
-    assert _weigh(0.0, 0.2, 0.5) == pytest.approx(0.632 * 0.2 + 0.2 * 0.368 * 0.632 * 0.4 / (1 - 0.368 * 0.4))
+    assert [_weigh(0.1, 0.1, 0.5, 0.5), _weigh(0.0, 0.5, 0.5, 0.5)] == pytest.approx([0.1, 0.5])
+    assert _weigh(0.0, 0.15, 0.25, 0.15) == pytest.approx(0.15)
+    assert _weigh(0.0, 0.2, 0.5, 0.5) == pytest.approx(0.632 * 0.2 + 0.2 * 0.368 * 0.632 * 0.4 / (1 - 0.368 * 0.4))
 
 
 def test_bad_options(planted):

@@ -44,3 +44,15 @@ def test_progress_shows_in_a_terminal_and_not_in_a_log(heart, capsys, monkeypatc
     forestry.fit("disease ~ .", heart)
     out, err = capsys.readouterr()
     assert out == "" and ("Growing trees" in err if terminal else err == "")
+
+
+@pytest.mark.parametrize(
+    ("limits", "shown"),
+    [
+        ((42.03512, 42.06234), ["42.0351", "42.0623"]),
+        ((1970, 2008), ["1970", "2008"]),
+        ((-0.5, 123456), ["-0.5", "123,000"]),
+    ],
+)
+def test_a_slopes_limits_can_be_told_apart(limits, shown):
+    assert digits.limits(*limits) == shown

@@ -29,6 +29,14 @@ def test_survival_curves_find_the_truth(trial, split):
     assert abs(summary.rules["coefficient"][0]) == pytest.approx(np.log(3), abs=0.25)
 
 
+def test_a_light_groups_survival_does_not_depend_on_a_heavy_one(rng):
+    x = np.arange(1000) % 2
+    frame = pl.DataFrame({"x": x, "time": rng.exponential(1 + 4 * x), "event": True})
+    forests = [forestry.fit("Surv(time, event) ~ x", frame, trees=50, weights=np.where(x, 1, w)) for w in (1, 9e11)]
+    even, uneven = (forest.predict_survival(frame[1], times=2).item() for forest in forests)
+    assert uneven == pytest.approx(even) == pytest.approx(np.exp(-2 / 5), abs=0.05)
+
+
 def test_spellings_of_surv_agree(trial):
     expected = fingerprint("Surv(time, y) ~ .", trial)
     coded, named = (

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.records import LEFT, Trees
 from forestry.engine.routing import Visits
-from forestry.runtime.kernels import Array, kernel
+from forestry.runtime.kernels import Array, kernel, unsigned
 
 
 def split_trees(trees: Trees) -> Array:
@@ -79,24 +79,26 @@ def visited_paths(trees: Trees, visits: Visits, wanted: Array) -> Array:
     """(3, passages): split, side and row, each time a visit passes one of the `wanted` splits."""
     depth = int(split_depths(trees).max(initial=0)) + 1
     passages = np.empty((3, len(visits.rows) * depth + 1), np.intp)
-    parents = np.full((2, len(trees.leaves)), -1, np.int32)
-    return passages[:, : _list_passages(trees, visits, wanted, parents, passages)]
+    spans = np.empty((len(trees.splits), 2), np.int64)
+    return passages[:, : _list_passages(trees, visits, wanted, spans, passages)]
 
 
 @kernel
-def _list_passages(trees: Trees, visits: Visits, wanted: Array, parents: Array, passages: Array) -> int:
-    """`parents` gets 2 x parent + side, of each split and then of each leaf."""
-    for index in range(len(trees.seeds)):
-        start = trees.split_starts[index]
-        for split in range(start, trees.split_starts[index + 1]):
+def _list_passages(trees: Trees, visits: Visits, wanted: Array, spans: Array, passages: Array) -> int:
+    """`spans` gets where each split's visits start and end."""
+    count = unsigned(0)
+    for tree in range(len(trees.seeds)):
+        first = trees.split_starts[tree]
+        for split in range(first, trees.split_starts[tree + 1]):
+            start, end = (
+                (spans[split, 0], spans[split, 1]) if split > first else (visits.starts[tree], visits.starts[tree + 1])
+            )
+            bounds = start, visits.middles[split] if start < end else end, end
             for side in range(2):
                 below = trees.splits[split, LEFT + side]
-                parents[int(below < 0), start + (below if below >= 0 else index + ~below)] = 2 * split + side
-    count = 0
-    for i in range(len(visits.rows)):
-        link = parents[1, visits.leaves[i]]
-        while link >= 0:
-            split = link >> 1
-            passages[0, count], passages[1, count], passages[2, count] = split, link & 1, visits.rows[i]
-            count, link = count + wanted[split], parents[0, split]
+                if below >= 0:
+                    spans[first + below, 0], spans[first + below, 1] = bounds[side], bounds[side + 1]
+            for i in range(start, end if wanted[split] else start):
+                passages[0, count], passages[1, count], passages[2, count] = split, i >= bounds[1], visits.rows[i]
+                count += unsigned(1)
     return count

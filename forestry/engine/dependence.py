@@ -29,10 +29,8 @@ def mean_dependence(forest: Ensemble, rows: Array, weights: Array, points: Array
 
     def sum_batch(trees: Trees) -> Array:
         crowds = tuple(_Crowd(own, *np.tile(np.arange(own.shape[1], dtype=np.uint32), (2, 1))) for own in codes)
-        sums, waiting = (
-            np.zeros((points.shape[1], trees.leaves.shape[1])),
-            np.empty((len(trees.splits) + 1, 5), np.int64),
-        )
+        sums = np.zeros((points.shape[1], trees.leaves.shape[1]))
+        waiting = np.empty((len(trees.splits) + 1, 5), np.int64)
         _add_dependence(trees, is_set, crowds, shares, waiting, sums)
         return sums
 

@@ -19,7 +19,7 @@ from forestry.runtime.tasks import blocks, even_size, run_tasks, stop_if_abandon
 Result = TypeVar("Result")
 
 _TASK_SIZE = 400_000  # rows x trees x cost of a row: some milliseconds of work
-_SCREENED_BATCHES = 20
+_CUSTOM_BATCHES = 20
 _FEWEST_ROWS, _MOST_ROWS = 128, 2**16  # predicted in one task
 
 
@@ -46,8 +46,8 @@ class Recipe:
     balanced: bool
     votes: bool
     threads: int
-    # Grows a batch in place of the plain grower, choosing the variables on offer from each tree's own sample.
-    screen: Callable[["Recipe", Array], Trees] | None = None
+    # Grows a batch in place of `grow_batch`, to choose anew for each tree or sample which variables are on offer.
+    batch_grower: Callable[["Recipe", Array], Trees] | None = None
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -62,19 +62,25 @@ class Recipe:
         mtry = min(self.mtry_for(len(variables)), len(variables))
         return replace(self, growth=self.growth._replace(variables=variables.astype(np.uint32), mtry=mtry))
 
+    def among_all(self, values: Array, fill: float = 0.0) -> Array:
+        """Values for the variables on offer, placed among all variables."""
+        placed = np.full(len(self.predictors.codes), fill, float)
+        placed[self.growth.variables] = values
+        return placed
+
     def grow_batch(self, seeds: Array, growth: Growth | None = None) -> Trees:
         stop_if_abandoned()
         return grow_trees(Job(self.predictors, self.target, growth or self.growth), self.sampling, seeds)
 
     def grow(self, seed: int) -> "Ensemble":
         seeds = spawn_seeds(seed, Purpose.TREES, self.trees)
-        # A tree is the same in any batch, so these may follow the threads, unless a screen works on the batch.
+        # A tree is the same in any batch, so these may follow the threads, unless a grower works on the whole batch.
         most = 12 * _TASK_SIZE / (self.sampling.largest_sample * (self.growth.mtry + 10))
         size = even_size(self.trees, most, self.threads)
-        batches = blocks(self.trees, math.ceil(self.trees / _SCREENED_BATCHES) if self.screen else size)
+        batches = blocks(self.trees, math.ceil(self.trees / _CUSTOM_BATCHES) if self.batch_grower else size)
 
         def grow_batch(batch: slice) -> Trees:
-            trees = self.screen(self, seeds[batch]) if self.screen else self.grow_batch(seeds[batch])
+            trees = self.batch_grower(self, seeds[batch]) if self.batch_grower else self.grow_batch(seeds[batch])
             return trees._replace(leaves=as_votes(trees.leaves)) if self.votes else trees
 
         return Ensemble(self, join_trees(list(run_tasks(grow_batch, batches, self.threads, "Growing trees"))), seed)

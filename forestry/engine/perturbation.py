@@ -12,7 +12,7 @@ from forestry.engine.anatomy import split_depths
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.routing import Visits, root_of
 from forestry.engine.splits import goes_right, sort_by_side
-from forestry.engine.streams import draw_next, random_bits_at
+from forestry.engine.streams import Salt, random_bits_at, shuffled, tree_streams
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
 UNTOUCHED = -1
@@ -36,30 +36,17 @@ class Changes(NamedTuple):
     leaves: Array
 
 
-def shuffled(items: Array, starts: Array, seeds: Array, salt: int = 0) -> Array:
-    """`items[starts[t] : starts[t + 1]]` permuted, for each tree t. Another salt gives another permutation."""
-    items = items.copy()
-    _shuffle_each(items, starts, _tree_streams(seeds, salt))
-    return items
-
-
-def _tree_streams(seeds: Array, salt: int) -> Array:
-    """A stream per tree: not the one that grew it, nor that of another tree with the same sample."""
-    return seeds ^ ~(np.arange(len(seeds), dtype=np.uint64) + np.uint64(salt << 32))
-
-
-@kernel
-def _shuffle_each(items: Array, starts: Array, streams: Array) -> None:
-    for index in range(len(streams)):
-        part = items[starts[index] : starts[index + 1]]
-        for drawn in range(len(part)):
-            draw_next(streams[index:], part, drawn)
-
-
 def by_permutation(trees: Trees, visits: Visits) -> Perturbation:
     """Each variable alone, permuted among the tree's visiting rows."""
-    donors = shuffled(visits.rows, visits.starts, trees.seeds)[None]
+    donors = shuffled(visits.rows, visits.starts, trees.seeds, Salt.DONORS)[None]
     return Perturbation(trees.splits[:, VARIABLE].copy(), donors, np.zeros(len(trees.splits), np.int32), np.empty(0))
+
+
+def by_coin(trees: Trees, visits: Visits, left_shares: Array) -> Perturbation:
+    """Each variable alone, its splits sending a row left with these chances."""
+    return Perturbation(
+        trees.splits[:, VARIABLE].copy(), visits.rows[None], np.zeros(len(left_shares), np.int32), left_shares
+    )
 
 
 class _Walk(NamedTuple):
@@ -100,7 +87,7 @@ def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbati
         np.empty(height, np.int32),
         np.zeros(units, np.uint32),
         np.empty((height, most_visits), bool),
-        _tree_streams(trees.seeds, 1),
+        tree_streams(trees.seeds, Salt.COINS),
     )
     _perturb(trees, codes, visits, perturbation, changes, walk)
     return Changes(changes.starts, *(column[: changes.starts[-1]] for column in changes[1:]))

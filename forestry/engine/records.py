@@ -16,7 +16,10 @@ VARIABLE, TEST, LEFT, RIGHT = range(4)
 
 
 class Predictors(NamedTuple):
-    """Variables as small integers: 0 is missing, and 1..levels are bins in order, or categories."""
+    """Variables as small integers: 0 is missing, and 1..levels are bins in order, or categories.
+
+    In new data, a category's unseen levels have the code levels + 1.
+    """
 
     codes: Array  # (variables, rows) uint8; uint32 if some category has over 254 levels
     levels: Array  # (variables,) int32

@@ -18,6 +18,12 @@ def pack_test(kind: int, payload: int) -> int:
 
 
 @step
+def ordered_test(kind: int, last_left: int) -> int:
+    """The test that sends the codes from 1 to `last_left` left."""
+    return pack_test(kind, last_left - kind)
+
+
+@step
 def goes_right(test: int, code: int, level_lists: Array) -> bool:
     kind, payload = test & 3, test >> 2
     if kind <= MISSING_RIGHT:

@@ -4,7 +4,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from forestry.runtime.kernels import Array, signed, step, unsigned
+from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
 _STEP = np.uint64(0x9E3779B97F4A7C15)
 
@@ -19,6 +19,14 @@ class Purpose(IntEnum):
     REFITS = 4
     SHADOWS = 5
     SELECTION = 6
+
+
+class Salt(IntEnum):
+    """Each use of a grown tree's seed gets a stream of its own."""
+
+    COINS = 0
+    BLOCKS = 1
+    DONORS = 2  # and up, for further lists of donors
 
 
 def seed_sequence(seed: int, purpose: Purpose) -> np.random.SeedSequence:
@@ -64,3 +72,23 @@ def draw_next(stream: Array, items: Array, drawn: int) -> None:
     """Swap a random one of `items[drawn:]` into `items[drawn]`: one step of a shuffle."""
     here, other = unsigned(drawn), unsigned(drawn + random_below(stream, len(items) - drawn))
     items[here], items[other] = items[other], items[here]
+
+
+def shuffled(items: Array, starts: Array, seeds: Array, salt: int) -> Array:
+    """`items[starts[t] : starts[t + 1]]` permuted, for each tree t."""
+    items = items.copy()
+    _shuffle_each(items, starts, tree_streams(seeds, salt))
+    return items
+
+
+def tree_streams(seeds: Array, salt: int) -> Array:
+    """A stream per tree: not the one that grew it, nor that of another tree with the same sample."""
+    return seeds ^ ~(np.arange(len(seeds), dtype=np.uint64) + np.uint64(int(salt) << 32))
+
+
+@kernel
+def _shuffle_each(items: Array, starts: Array, streams: Array) -> None:
+    for index in range(len(streams)):
+        part = items[starts[index] : starts[index + 1]]
+        for drawn in range(len(part)):
+            draw_next(streams[index:], part, drawn)

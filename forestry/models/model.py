@@ -17,7 +17,8 @@ from forestry.errors import ForestryError, suggestion
 from forestry.models import options
 from forestry.models.arrays import target_of
 from forestry.models.dependence import dependence_grid
-from forestry.models.predictor import Predictor, as_table
+from forestry.models.predictor import Predictor
+from forestry.models.tables import as_table, free_name, score_table
 from forestry.report.sections import DataFacts
 from forestry.runtime.kernels import Array
 from forestry.statistics import curves, performance
@@ -168,18 +169,3 @@ def data_facts(design: Design, kind: str, settings: str, notes: list[str]) -> Da
         len(design.names),
         (settings, *design.notes, *notes),
     )
-
-
-def ranked_table(terms: Sequence[str], columns: dict[str, Any]) -> pl.DataFrame:
-    """A row per term, in falling order of the first of `columns`."""
-    table = pl.DataFrame({"term": terms, **columns}, nan_to_null=True)
-    return table.sort(next(iter(columns)), descending=True, nulls_last=True, maintain_order=True)
-
-
-def score_table(scores: list[tuple[str, float, float]]) -> pl.DataFrame:
-    return pl.DataFrame(scores, ["metric", "value", "baseline"], orient="row").fill_nan(None)
-
-
-def free_name(name: str, taken: Collection[str]) -> str:
-    """No name is reserved, so ours give way to the user's."""
-    return free_name(name + "_", taken) if name in taken else name

@@ -2,7 +2,6 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +15,7 @@ from forestry.errors import ForestryError
 from forestry.models import options
 from forestry.models.saving.archive import write_archive
 from forestry.models.saving.records import SavedPredictor
+from forestry.models.tables import as_table
 from forestry.runtime.kernels import Array
 from forestry.statistics.performance import class_probabilities
 
@@ -94,7 +94,3 @@ class Predictor(Savable):
 
     def _read(self, data: Any) -> pl.DataFrame:
         return self._encoding.read(as_frame(data))
-
-
-def as_table(names: Sequence[str], matrix: Array) -> pl.DataFrame:
-    return pl.DataFrame([pl.Series(*pair, nan_to_null=True) for pair in zip(names, matrix.T, strict=True)])

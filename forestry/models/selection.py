@@ -20,9 +20,10 @@ from forestry.models.forests import defaults
 from forestry.models.forests.fitting import fit
 from forestry.models.forests.model import Forest
 from forestry.models.forests.settings import ForestOptions, check_options
-from forestry.models.model import data_facts, ranked_table, score_table
+from forestry.models.model import data_facts
 from forestry.models.predictor import Savable
 from forestry.models.saving.records import SavedPredictor, SavedSelection
+from forestry.models.tables import ranked_table, score_table
 from forestry.report import sections
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array

@@ -17,23 +17,23 @@ BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#b0b0b0"
 _MOST_IN_LEGEND = 12
 
 
-def _text(value: object, width: int = 42) -> str:
+def plain_text(value: object, width: int = 42) -> str:
     """Wrapped, and never taken for mathematics."""
     return textwrap.fill("missing" if value is None else str(value), width, break_on_hyphens=False).replace("$", r"\$")
 
 
 def _finish(ax: Axes, x_title: str, y_title: str = "", legend_title: str = "") -> Axes:
-    ax.set(xlabel=_text(x_title, 70), ylabel=_text(y_title, 50))
+    ax.set(xlabel=plain_text(x_title, 70), ylabel=plain_text(y_title, 50))
     ax.spines[["top", "right"]].set_visible(False)
     if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
         beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if legend_title else {}
-        ax.legend(frameon=False, fontsize="small", title=_text(legend_title, 25) or None, **beside)
+        ax.legend(frameon=False, fontsize="small", title=plain_text(legend_title, 25) or None, **beside)
     return ax
 
 
 def _name_rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
     """A row for each name, from the top down, as tall as its wrapped name."""
-    labels = [_text(name) for name in names]
+    labels = [plain_text(name) for name in names]
     heights = np.array([label.count("\n") + 1.4 for label in labels])
     places = np.cumsum(heights) - heights / 2
     ax.set_yticks(places, labels, fontsize=min(9, 230 / max(1, heights.sum())))
@@ -66,7 +66,7 @@ def ranks(ax: Axes, table: pl.DataFrame) -> Axes:
 def lines(ax: Axes, curves: Lines, x_title: str, y_title: str, legend_title: str = "", **style: Any) -> Axes:
     for name, (x, y) in curves.items():
         # A leading space keeps a name that starts with an underscore in the legend.
-        ax.plot(x, y, label=" " + _text(name, 25) if name else None, **style)
+        ax.plot(x, y, label=" " + plain_text(name, 25) if name else None, **style)
     return _finish(ax, x_title, y_title, legend_title)
 
 
@@ -86,7 +86,7 @@ def dependence(ax: Axes, table: pl.DataFrame, about: str, is_nominal: bool) -> A
         parts = [parts[index] for index in np.linspace(0, len(parts) - 1, 5).round().astype(int)]
         ax.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, 5)))
     names = (
-        [(_text(digits.significant(v) if isinstance(v, float) else v)) for v in (part[group][0] for part in parts)]
+        [(plain_text(digits.significant(v) if isinstance(v, float) else v)) for v in (part[group][0] for part in parts)]
         if group
         else [""]
     )
@@ -105,7 +105,10 @@ def selection_path(ax: Axes, path: pl.DataFrame) -> Axes:
     chosen = path.filter("chosen")
     ax.plot(path["variables"], path["optimistic_loss"], marker=".", color=BLUE)
     ax.plot(chosen["variables"], chosen["optimistic_loss"], "o", color=ORANGE, label="chosen")
-    ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    if path["variables"][0] > 30:
+        ax.set_xscale("symlog", linthresh=1, linscale=0.3)
+    else:
+        ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     ax.set_xlim(left=-0.2)
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
     return _finish(ax, "variables", "out-of-bag loss (optimistic)")
@@ -133,7 +136,11 @@ def effects(ax: Axes, rows: list[tuple], ratio: str | None, level: float) -> Axe
     if ratio:
         middle, low, high = np.exp(np.clip([middle, low, high], -20, 20))
         ax.set_xscale("log")
+        ax.xaxis.set_major_locator(
+            ticker.LogLocator(subs=(1, 2, 5) if np.ptp(np.log10([1, *low, *high])) < 3 else (1,))
+        )
         ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
     ax.hlines(places, low, high, color=BLUE)
     ax.plot(middle, places, "s", color=BLUE)
     ax.axvline(1 if ratio else 0, color="black", linewidth=0.6)

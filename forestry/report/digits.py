@@ -17,6 +17,12 @@ def aligned(values: list[float]) -> list[str]:
     return [f"{value:z,.{max(0, 2 - math.floor(math.log10(largest)))}f}" for value in values]
 
 
+def limits(lower: float, upper: float) -> list[str]:
+    """With figures enough to tell how far apart they are."""
+    figures = 3 + max(0, math.floor(math.log10(max(abs(lower), abs(upper)))) - math.floor(math.log10(upper - lower)))
+    return [f"{float(f'{value:.{figures}g}'):z{',' * (abs(value) >= 1e4)}.15g}" for value in (lower, upper)]
+
+
 def metric(name: str, value: float | None) -> str:
     if value is None:
         return "undefined"

@@ -133,7 +133,7 @@ def rules(
         return Section("Rules", notes=["None: no set of rules predicted held-out rows better than chance."])
     labels, many = list(facts.class_sizes), len(facts.class_sizes) > 2
     if labels:
-        about = "odds of each class against the rest" if many else f"odds of {facts.response} = {labels[1]}"
+        about = "odds of a class against those without the term" if many else f"odds of {facts.response} = {labels[1]}"
     else:
         about = "hazard of the event" if facts.events else f"{'rate of' if ratio else 'change in'} {facts.response}"
     if own is not None and forest is not None:
@@ -145,7 +145,7 @@ def rules(
     note = (
         "Effects are adjusted for the other terms, and describe the rows that chose them. "
         f"In / outside: {outcome}, by the rule alone. Stability: share of folds with a like term."
-    )
+    ) + " A slope holds between its limits, and is flat beyond them." * bool((table["kind"] != "rule").any())
     return Section(
         f"Rules ({about})",
         headers,
@@ -178,9 +178,5 @@ def linear_label(term: dict) -> tuple[str, float]:
     """A linear term's name, with a round step that is small beside its range, and that step."""
     step = 10.0 ** round(math.log10((term["upper"] - term["lower"]) / 6))
     step = max(step, 1.0) if term["lower"] % 1 == term["upper"] % 1 == 0 else step  # most likely a count
-    limits = (
-        f" from {digits.significant(term['lower'])} to {digits.significant(term['upper'])}"
-        if term["kind"] == "hinge"
-        else ""
-    )
-    return f"{term['variable']}{limits}, per {step:,g}", step
+    lower, upper = digits.limits(term["lower"], term["upper"])
+    return f"{term['variable']} from {lower} to {upper}, per {step:,g}", step

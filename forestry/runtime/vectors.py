@@ -69,24 +69,23 @@ def _comparison(symbol: str) -> Callable:
     return lambda builder, one, other: builder.fcmp_ordered(symbol, one, other)
 
 
-for _name, _instruction in {"add": "fadd", "iadd": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define_operator(getattr(operator, _name), _VECTOR, _VECTOR, _arithmetic(_instruction))
+for _name, _symbol in {"add": "fadd", "iadd": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
+    _define_operator(getattr(operator, _name), _VECTOR, _VECTOR, _arithmetic(_symbol))
 for _name, _symbol in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
     _define_operator(getattr(operator, _name), _VECTOR, _MASK, _comparison(_symbol))
 _define_operator(operator.and_, _MASK, _MASK, ir.IRBuilder.and_)
 
 
-def _instruction_of(define: Callable) -> Any:
-    return intrinsic(define)
+_instruction: Any = intrinsic  # untyped, since callers leave out the first parameter
 
 
-@_instruction_of
+@_instruction
 def spread(typing: Any, number: Any) -> Any:
     """The number in every lane."""
     return _VECTOR(number), lambda context, builder, _, values: context.cast(builder, values[0], number, _VECTOR)
 
 
-@_instruction_of
+@_instruction
 def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
         sides = (context.cast(builder, *side, _VECTOR) for side in zip(values[1:], (chosen, otherwise), strict=True))
@@ -95,7 +94,7 @@ def where(typing: Any, mask: Any, chosen: Any, otherwise: Any) -> Any:
     return _VECTOR(mask, chosen, otherwise), emit
 
 
-@_instruction_of
+@_instruction
 def load(typing: Any, array: Any, start: Any) -> Any:
     """`array[start : start + WIDTH]`."""
 
@@ -105,7 +104,7 @@ def load(typing: Any, array: Any, start: Any) -> Any:
     return _VECTOR(array, types.intp), emit
 
 
-@_instruction_of
+@_instruction
 def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
     """Write to `array[start : start + WIDTH]`."""
 
@@ -117,7 +116,7 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
     return types.void(array, types.intp, vector), emit
 
 
-@_instruction_of
+@_instruction
 def gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
     """`table[rows[:WIDTH], column]`."""
 
@@ -133,7 +132,7 @@ def gather(typing: Any, table: Any, rows: Any, column: Any) -> Any:
     return _VECTOR(table, rows, types.intp), emit
 
 
-@_instruction_of
+@_instruction
 def running_sums(typing: Any, vector: Any, before: Any) -> Any:
     """The cumulative sums of `vector`, carrying on from the last lane of `before`."""
 
@@ -148,7 +147,7 @@ def running_sums(typing: Any, vector: Any, before: Any) -> Any:
     return _VECTOR(vector, before), emit
 
 
-@_instruction_of
+@_instruction
 def count(typing: Any, mask: Any) -> Any:
     """In how many lanes a comparison holds."""
 
@@ -158,18 +157,18 @@ def count(typing: Any, mask: Any) -> Any:
     return types.intp(mask), emit
 
 
-@_instruction_of
+@_instruction
 def bit_count(typing: Any, word: Any) -> Any:
     """How many of a uint64's bits are set. numba vectorises loops of it."""
     return types.int64(types.uint64), lambda context, builder, _, values: builder.ctpop(values[0])
 
 
-@_instruction_of
+@_instruction
 def total(typing: Any, vector: Any) -> Any:
     return types.float64(vector), lambda context, builder, _, values: _fold(builder, values[0], builder.fadd)
 
 
-@_instruction_of
+@_instruction
 def largest(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
         return _fold(builder, values[0], lambda a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
@@ -177,7 +176,7 @@ def largest(typing: Any, vector: Any) -> Any:
     return types.float64(vector), emit
 
 
-@_instruction_of
+@_instruction
 def binary_parts(typing: Any, vector: Any) -> Any:
     """Of positive numbers: the mantissa, from 1 up to 2, and the power of two."""
 

@@ -41,7 +41,7 @@ def xrf(recipe: Recipe, seeds: Array) -> Trees:
 
     rows, variables = _distinct_in_bag(recipe, seeds[:1]), recipe.growth.variables
     trees = int(np.clip(40 * len(variables) / recipe.growth.mtry, *_XRF_TREES))  # each is offered to some 20 roots
-    inner = replace(recipe.on_rows(rows), screen=None, threads=1, trees=trees)
+    inner = replace(recipe.on_rows(rows), batch_grower=None, threads=1, trees=trees)
     scores = np.array(
         [
             permutation_importance(with_shadows(inner, seed, jointly=False).grow(seed))["importance"]

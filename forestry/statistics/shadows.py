@@ -7,7 +7,6 @@ import numpy as np
 from forestry.engine.ensemble import Recipe
 from forestry.engine.records import Predictors
 from forestry.engine.streams import Purpose, generator
-from forestry.runtime.kernels import Array
 
 
 def with_shadows(recipe: Recipe, seed: int, *, jointly: bool, fewest: int = 1) -> Recipe:
@@ -25,10 +24,3 @@ def with_shadows(recipe: Recipe, seed: int, *, jointly: bool, fewest: int = 1) -
         rng.permuted(shadows, axis=1, out=shadows)
     growth = recipe.growth._replace(variables=np.arange(len(sources), dtype=np.uint32))
     return replace(recipe, predictors=predictors, growth=growth)
-
-
-def spread(recipe: Recipe, values: Array, fill: float = 0.0) -> Array:
-    """Values for the variables on offer, placed among all variables."""
-    placed = np.full(len(recipe.predictors.codes), fill, float)
-    placed[recipe.growth.variables] = values
-    return placed

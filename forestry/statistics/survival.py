@@ -4,8 +4,8 @@ import numpy as np
 
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import Target, Trees
-from forestry.engine.routing import add_predictions
-from forestry.runtime.kernels import Array
+from forestry.engine.routing import Visits, add_predictions
+from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.tasks import blocks
 
 _TABLE_CELLS = 2**22  # leaves x times held at once
@@ -64,11 +64,19 @@ def survival_curves(forest: Ensemble, codes: Array | None, training_times: Array
 def _hazard_steps(forest: Ensemble, trees: Trees) -> tuple[Array, Array, Array]:
     """For each in-bag visit: its leaf, its row, and what it adds to the leaf's hazard at the row's time."""
     visits = forest.visits(trees, in_bag=True)
-    order = np.argsort(visits.leaves, kind="stable")  # samples are in order of time, and stay so
-    leaves, rows = visits.leaves[order].astype(np.intp), visits.rows[order]
-    target = forest.target.take(rows)
-    before = np.append(0, np.cumsum(target.weights))
-    is_first_tie = np.append(True, (np.diff(leaves) != 0) | (np.diff(target.values) != 0))
-    first_ties = np.maximum.accumulate(np.arange(len(rows)) * is_first_tie)
-    at_risk = before[np.searchsorted(leaves, leaves, side="right")] - before[first_ties]
-    return leaves, rows, target.weights * target.events / np.maximum(at_risk, target.weights)
+    steps = np.empty(len(visits.rows))
+    _fill_steps(forest.target, visits, steps)
+    return visits.leaves.astype(np.intp), visits.rows, steps
+
+
+@kernel
+def _fill_steps(target: Target, visits: Visits, steps: Array) -> None:
+    """A leaf's visits are side by side, and in order of time as in the sample."""
+    rows, at_risk, ties_end = visits.rows, 0.0, len(steps)
+    for i in range(len(steps) - 1, -1, -1):
+        at_risk += target.weights[rows[i]]
+        opens_leaf = i == 0 or visits.leaves[i - 1] != visits.leaves[i]
+        if opens_leaf or target.values[rows[i - 1]] != target.values[rows[i]]:
+            for tie in range(i, ties_end):
+                steps[tie] = target.weights[rows[tie]] * target.events[rows[tie]] / at_risk
+            at_risk, ties_end = 0.0 if opens_leaf else at_risk, i

@@ -79,10 +79,11 @@ class Encoding:
     def column(self, values: pl.DataFrame, variable: int) -> Array:
         """One variable, unbinned: a category's codes, and otherwise floats with NaN for missing."""
         if variable not in self.labelled:
-            floats = as_floats(values.to_series(variable).to_frame(), self.numbers.rankings)[0]
+            column = values.to_series(variable)
+            floats = as_floats(column.to_frame(), self.numbers.rankings)[0]
             # polars compares a Float32 with a number in single precision, and so must a rule.
             with np.errstate(over="ignore"):
-                return floats.astype(np.float32) if self.dtypes[variable] == pl.Float32 else floats
+                return floats.astype(np.float32) if pl.Float32 in (column.dtype, self.dtypes[variable]) else floats
         codes = self._label_codes(values, np.array([variable]))[0]
         return codes if self.nominal[variable] else np.where(codes == 0, np.nan, codes)
 

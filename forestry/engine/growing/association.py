@@ -4,7 +4,6 @@ The statistic is (rows - 1) times the share of the scores' variation that the va
 That share is a sum over an orthogonal basis for the variable, so no matrix is ever inverted.
 """
 
-import math
 from typing import NamedTuple
 
 from forestry.engine.growing.node import Node, Scores
@@ -99,7 +98,7 @@ def nominal_statistic(column: Array, levels: int, node: Node, tally: Tally) -> t
         inverses = where(counts > 0, 1 / counts, 0)
         shares, leverages = shares + _explained(parts) * inverses, leverages + inverses
         presences += where(counts > 0, 1, 0)
-    clear_tally(tally, slots, node)
+    clear_tally(tally, slice(0, slots), node)
     share, leverage, present = total(shares), total(leverages), int(total(presences))
     kurtosis = _kurtosis(leverage - (2 * present - 1) / len(rows), present - 1, len(rows))
     return (len(rows) - 1) * share, float((present - 1) * max(1, groups - 1)), kurtosis
@@ -135,14 +134,3 @@ def dispersion(df: float, kurtoses: float, groups: int, rows: int) -> float:
     n, score_rank = float(rows), max(1.0, groups - 1.0)
     gaussian = (n - 1 - df / score_rank) * (n - 1 - score_rank) / ((n + 1) * (n - 2))
     return gaussian + kurtoses * (n - 1) / ((n + 1) * n * (n - 2) * (n - 3) * 2 * df)
-
-
-@step
-def evidence(statistic: float, df: float) -> float:
-    """The normal quantile of the chi-square tail, by saddlepoint: ordered as -log p, never underflowing."""
-    ratio = max(statistic / df, 1e-12)
-    standardised = (ratio - 1) * math.sqrt(df / 2)
-    if abs(ratio - 1) < 1e-3:
-        return standardised + math.sqrt(2 / df) / 3
-    root = math.copysign(math.sqrt(df * (ratio - 1 - math.log(ratio))), standardised)
-    return root + math.log(standardised / root) / root

@@ -4,14 +4,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.growing.association import (
-    Basis,
-    dispersion,
-    evidence,
-    nominal_statistic,
-    ordered_statistics,
-    score_kurtosis,
-)
+from forestry.engine.evidence import evidence
+from forestry.engine.growing.association import Basis, dispersion, nominal_statistic, ordered_statistics, score_kurtosis
 from forestry.engine.growing.node import Node
 from forestry.engine.growing.prefetch import prefetch_cells
 from forestry.engine.growing.tally import Tally

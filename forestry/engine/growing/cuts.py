@@ -6,9 +6,17 @@ import numpy as np
 
 from forestry.engine.growing.gains import NO_GAIN, best_cut
 from forestry.engine.growing.node import Node
-from forestry.engine.growing.tally import Slots, Tally, code_of
+from forestry.engine.growing.tally import Slots, Tally, clear_tally, code_of, copy_in_order
 from forestry.engine.records import Growth
-from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MASK_LEVELS, MISSING_LEFT, MISSING_RIGHT, pack_test
+from forestry.engine.splits import (
+    LEVEL_LIST,
+    LEVEL_MASK,
+    MASK_LEVELS,
+    MISSING_LEFT,
+    MISSING_RIGHT,
+    ordered_test,
+    pack_test,
+)
 from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, Vector, load, padded_zeros, spread, store, total, where
 
@@ -31,17 +39,19 @@ def new_level_order(levels: int, outputs: int) -> LevelOrder:
 def ordered_cut(tally: Tally, slots: Slots, node: Node, growth: Growth) -> tuple[float, int]:
     """Gain and test of the best cut, with missing values tried on either side and alone."""
     missing, gain, slot, kind = tally.counts[0], NO_GAIN, 0, MISSING_LEFT
-    for side in range(2 if missing else 1):  # leaving slot 0 out puts it on the right
-        cut = best_cut(tally, slice(side, slots.size), side * (missing + 1), node, growth)
+    for on_right in range(2 if missing else 1):
+        # Leaving slot 0 out puts the missing rows on the right. Alone there, they would repeat a cut of the first turn.
+        cut = best_cut(tally, slice(on_right, slots.size), missing + 1 if on_right else 0, node, growth)
         if cut.gain > gain:
             # With no missing value here, one met later joins the larger child.
-            gain, slot, kind = cut.gain, cut.slot, side if missing or cut.left_is_larger else MISSING_RIGHT
+            goes_right = on_right == 1 if missing else not cut.left_is_larger
+            gain, slot, kind = cut.gain, cut.slot, MISSING_RIGHT if goes_right else MISSING_LEFT
     if slot == 0:
-        return gain, pack_test(MISSING_LEFT, 0)
+        return gain, ordered_test(MISSING_LEFT, 0)
     beyond = slot + 1
     while tally.counts[unsigned(beyond)] == 0:
         beyond += 1
-    return gain, pack_test(kind, (code_of(slot, slots, tally) + code_of(beyond, slots, tally) - 1) // 2 - kind)
+    return gain, ordered_test(kind, (code_of(slot, slots, tally) + code_of(beyond, slots, tally) - 1) // 2)
 
 
 @step
@@ -52,16 +62,13 @@ def nominal_cut(tally: Tally, slots: Slots, node: Node, growth: Growth, scratch:
             store(scratch.keys, start, load(tally.sums[0], start) * _inverse_weights(tally, node, start))
     else:
         _fill_principal_scores(tally, slots.size, node, scratch)
-    order, first = scratch.order[: _order_present(tally, slots.size, scratch)], slots.size + -slots.size % WIDTH
-    for group in range(node.groups):
-        for i in range(len(order)):
-            tally.sums[group, unsigned(first + i)] = tally.sums[group, order[i]]
+    order = scratch.order[: _order_present(tally, slots.size, scratch)]
+    copied = copy_in_order(order, slots, node, tally)
+    cut = best_cut(tally, copied, 0, node, growth)
+    clear_tally(tally, copied, node)
     for i in range(len(order)):
-        place, slot = unsigned(first + i), order[i]
-        tally.counts[place], tally.weights[place] = tally.counts[slot], tally.weights[slot]
-        order[i] = code_of(signed(slot), slots, tally)
-    cut = best_cut(tally, slice(first, first + len(order)), 0, node, growth)
-    on_left = max(0, cut.slot + 1 - first)
+        order[i] = code_of(signed(order[i]), slots, tally)
+    on_left = max(0, cut.slot + 1 - copied.start)
     return cut.gain, order[on_left:] if cut.left_is_larger else order[:on_left]
 
 
@@ -129,6 +136,6 @@ def level_test(codes: Array, levels: int, level_lists: Array, used: int, keys: A
     listed = level_lists[used + 1 : used + 1 + len(codes)]
     level_lists[used] = len(codes)
     for i in range(len(codes)):
-        listed[i] = keys[codes[i]] = codes[i]
+        listed[i] = keys[codes[i]] = codes[i]  # each is its own key, to be sorted for a binary search
     _sort_by(listed, keys)
     return pack_test(LEVEL_LIST, used), used + 1 + len(codes)

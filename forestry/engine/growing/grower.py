@@ -63,7 +63,7 @@ def _grow_each(job: Job, sampling: Sampling, work: _Workspace, trees: Trees) -> 
             search.pool[i] = job.growth.variables[i]
         size = draw_sample(sampling, search.stream, work.spill, work.sample, True)
         repeats = repeats + 1 if tree and trees.seeds[tree] == trees.seeds[tree - 1] else 0
-        search.stream[0] += np.uint64(repeats << 40)
+        search.stream[0] += np.uint64(repeats << 40)  # the same sample, but other candidates
         first, first_list = trees.split_starts[tree], trees.list_starts[tree]
         room = _Tree(trees.splits[first:], trees.leaves[first + tree :], trees.level_lists[first_list:])
         trees.split_starts[tree + 1] = first + _grow_one(job, size, work, room)

@@ -19,7 +19,6 @@ from forestry.engine.growing.prefetch import prefetch_cells
 from forestry.engine.growing.tally import Tally, clear_tally, fill_tally, new_tally
 from forestry.engine.records import LOGRANK, UNBIASED, Job
 from forestry.runtime.kernels import Array, outer_step, signed
-from forestry.runtime.vectors import WIDTH
 
 # A node gives up after this many draws of mtry candidates, and tries this many of each for a legal cut.
 _DRAWS = 3
@@ -102,8 +101,7 @@ def _cut_the_best(
             gain, test = ordered_cut(tally, slots, node, growth)
             if gain > best_gain:
                 best_test, search.lists_used[0] = test, list_start
-        # A category has also filled the slots of its levels in order.
-        clear_tally(tally, 2 * slots.size + WIDTH if predictors.nominal[variable] else slots.size, node)
+        clear_tally(tally, slice(0, slots.size), node)
         if gain > best_gain:
             best_gain, best_variable = gain, variable
         if best_gain != NO_GAIN and not contests:

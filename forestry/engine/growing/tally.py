@@ -32,7 +32,7 @@ class Slots(NamedTuple):
 
 
 def new_tally(rows: int, levels: int, outputs: int) -> Tally:
-    room = 2 * (levels + 2 + WIDTH)  # a category's levels are copied in order of response
+    room = 2 * (levels + 2 + WIDTH)  # for `copy_in_order`
     counts, weights, sums = padded_zeros(room, dtype=np.int32), padded_zeros(room), padded_zeros(outputs, room)
     row_codes, row_slots = padded_zeros(2, rows, dtype=np.uint32)
     code_slots, slot_codes = np.zeros((2, levels + 2), np.uint32)
@@ -88,17 +88,30 @@ def _number_as_met(size: int, tally: Tally) -> int:
 
 
 @step
+def copy_in_order(order: Array, slots: Slots, node: Node, tally: Tally) -> slice:
+    """Copy the slots listed in `order` to a stretch past those in use, and return that. It too must be cleared."""
+    first = slots.size + -slots.size % WIDTH
+    for i in range(len(order)):
+        place = unsigned(first + i)
+        tally.counts[place], tally.weights[place] = tally.counts[order[i]], tally.weights[order[i]]
+    for group in range(node.groups):
+        for i in range(len(order)):
+            tally.sums[group, unsigned(first + i)] = tally.sums[group, order[i]]
+    return slice(first, first + len(order))
+
+
+@step
 def code_of(slot: int, slots: Slots, tally: Tally) -> int:
     return signed(tally.slot_codes[unsigned(slot)]) if slots.renumbered else slot
 
 
 @step
-def clear_tally(tally: Tally, count: int, node: Node) -> None:
-    for start in range(0, count, WIDTH):
+def clear_tally(tally: Tally, slots: slice, node: Node) -> None:
+    for start in range(slots.start, slots.stop, WIDTH):
         store(tally.counts, start, 0)
         store(tally.sums[0], start, 0)
         if node.scores.weighted:
             store(tally.weights, start, 0)
     for group in range(1, node.groups):
-        for start in range(0, count, WIDTH):
+        for start in range(slots.start, slots.stop, WIDTH):
             store(tally.sums[group], start, 0)

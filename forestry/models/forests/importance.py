@@ -10,7 +10,7 @@ from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError, listing, warn
 from forestry.models import options
-from forestry.models.model import free_name, ranked_table
+from forestry.models.tables import free_name, ranked_table
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance import MEASURES, permutation, rowwise
 

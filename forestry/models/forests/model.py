@@ -18,11 +18,11 @@ from forestry.models.forests.importance import Comparison, ImportanceTables
 from forestry.models.forests.prediction import TreePredictor
 from forestry.models.forests.settings import ForestOptions
 from forestry.models.forests.significance import SignificanceTables
-from forestry.models.model import Model, score_table
-from forestry.models.predictor import as_table
+from forestry.models.model import Model
 from forestry.models.rules.model import RuleFit, rule_problem
 from forestry.models.rules.settings import rule_settings
 from forestry.models.saving.records import SavedForest, SavedPredictor
+from forestry.models.tables import as_table, score_table
 from forestry.report import sections
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array

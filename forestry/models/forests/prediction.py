@@ -25,6 +25,6 @@ class TreePredictor:
             self._unread = encoding.variables.of(np.flatnonzero(~is_used).tolist()).columns
 
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
-        if self._unread:  # or whether a column is needed would depend on the seed
+        if self._unread:  # they cannot change the result, but a frame without them is not the one meant
             check_columns(frame, self._unread)
         return mean_leaves(self._trees, self._encoding.encode(self._encoding.read(frame), threads), threads)

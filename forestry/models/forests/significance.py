@@ -8,7 +8,7 @@ from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError, listing, warn
 from forestry.models import options
 from forestry.models.forests.importance import ImportanceTables
-from forestry.models.model import ranked_table
+from forestry.models.tables import ranked_table
 from forestry.report.sections import TestFacts
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.importance import MEASURES

@@ -13,13 +13,13 @@ from forestry.errors import ForestryError
 from forestry.models import options
 from forestry.models.arrays import predictors_of, target_of
 from forestry.models.forests.settings import ForestOptions
-from forestry.models.model import Model, ranked_table, score_table
-from forestry.models.predictor import as_table
+from forestry.models.model import Model
 from forestry.models.rules.export import model_sql
 from forestry.models.rules.prediction import RulePredictor, TermColumns
 from forestry.models.rules.settings import family_for
 from forestry.models.rules.terms import LIMITS, named_terms
 from forestry.models.saving.records import SavedForest, SavedPredictor, SavedRules
+from forestry.models.tables import as_table, ranked_table, score_table
 from forestry.report import sections
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
@@ -182,12 +182,15 @@ class RuleFit(Model):
 
     @options.known_options
     def to_sql(self, *, probability_of: Any = None) -> str:
-        """One SQL expression over the data's columns that gives what `predict` does, or one class's probability."""
+        """One SQL expression over the data's columns that gives what `predict` does, or one class's probability.
+
+        Missing values must be NULL: NaN and empty text are provided for only where training had them.
+        """
         return self._export(probability_of, nan_safe=False)
 
     @options.known_options
     def to_polars(self, *, probability_of: Any = None) -> pl.Expr:
-        """The same as `to_sql`, as a polars expression."""
+        """The same as `to_sql`, as a polars expression, which also takes any NaN or empty text as missing."""
         expression, response = pl.sql_expr(self._export(probability_of, nan_safe=True)), self._design.response
         if response.classes is not None and probability_of is None:
             expression = expression.cast(response.classes.dtype)

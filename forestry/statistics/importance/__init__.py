@@ -14,8 +14,8 @@ from forestry.statistics.importance import (
     margin,
     minimal_depth,
     permutation,
-    routing,
-    splits,
+    random_routing,
+    split_counts,
     subspace,
 )
 
@@ -32,7 +32,7 @@ class Measure(NamedTuple):
 
 MEASURES = {
     "permutation": Measure(permutation.permutation_importance, centred=True),
-    "splits": Measure(splits.split_importance),
+    "splits": Measure(split_counts.split_importance),
     "impurity": Measure(impurity.impurity_importance),
     "corrected_impurity": Measure(impurity.corrected_impurity_importance, grows_forests=True, permutes_rows=True),
     "conditional": Measure(conditional.conditional_importance, centred=True),
@@ -43,7 +43,7 @@ MEASURES = {
     "minimal_depth": Measure(minimal_depth.minimal_depth_importance),
     "depth": Measure(chi_square.depth_importance),
     "chi_square": Measure(chi_square.chi_square_importance),
-    "routing": Measure(routing.routing_importance, centred=True),
+    "routing": Measure(random_routing.routing_importance, centred=True),
     "subspace": Measure(subspace.subspace_importance, grows_forests=True),
     "holdout": Measure(holdout.holdout_importance, centred=True, grows_forests=True),
 }

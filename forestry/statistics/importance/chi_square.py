@@ -6,8 +6,8 @@ from forestry.engine.anatomy import split_ancestry, split_depths
 from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import VARIABLE
 from forestry.runtime.kernels import Array
+from forestry.statistics.importance.split_counts import per_tree
 from forestry.statistics.importance.split_scores import split_scores
-from forestry.statistics.importance.splits import per_tree
 
 
 def depth_importance(forest: Ensemble) -> dict[str, Array]:

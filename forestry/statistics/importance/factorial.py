@@ -4,8 +4,9 @@ import numpy as np
 
 from forestry.engine.anatomy import unit_uses
 from forestry.engine.ensemble import Ensemble
-from forestry.engine.perturbation import UNTOUCHED, Perturbation, perturb, shuffled
+from forestry.engine.perturbation import UNTOUCHED, Perturbation, perturb
 from forestry.engine.records import VARIABLE, Trees
+from forestry.engine.streams import Salt, shuffled
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.importance.scoring import default_scorer
@@ -16,12 +17,15 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
     count, score = len(forest.codes), default_scorer(forest.target)
 
     def effects_of_batch(trees: Trees) -> Array:
+        """The effects summed over the trees, then the number of trees that have a loss."""
         visits = forest.visits(trees)
         uses, rng = unit_uses(trees, trees.splits[:, VARIABLE]), np.random.default_rng(trees.seeds)
         most = int(uses.slots.max(initial=0)) + 1
         size = 1 << (most - 1).bit_length()
         columns = rng.permuted(np.tile(np.arange(size), (len(trees.seeds), 1)), axis=1)[uses.trees, uses.slots]
-        donors = np.stack([shuffled(visits.rows, visits.starts, trees.seeds, 3 * slot) for slot in range(most)])
+        donors = np.stack(
+            [shuffled(visits.rows, visits.starts, trees.seeds, Salt.DONORS + slot) for slot in range(most)]
+        )
         effects = np.zeros(len(uses.units))
         for run in range(2 * size):  # a Hadamard matrix, then its negative
             stop_if_abandoned()
@@ -29,9 +33,9 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
             units = np.where(is_permuted[uses.of_split], 0, UNTOUCHED).astype(np.int32)
             perturbation = Perturbation(units, donors, uses.slots[uses.of_split], np.empty(0))
             changes = perturb(trees, forest.codes, visits, perturbation)
-            rises, _ = score(forest.target, trees, visits, changes)
+            rises, scored = score(forest.target, trees, visits, changes)
             effects += (2 * is_permuted - 1) * np.diff(np.append(0, np.cumsum(rises))[changes.starts])[uses.trees]
-        return np.bincount(uses.units, effects / size, count)
+        return np.append(np.bincount(uses.units, effects / size, count), scored)
 
     totals = np.asarray(sum(forest.map_trees(effects_of_batch, "Importance", cost=2)))
-    return {"importance": totals / len(forest.trees.seeds)}
+    return {"importance": totals[:-1] / (totals[-1] or 1)}

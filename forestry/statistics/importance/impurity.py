@@ -4,9 +4,9 @@ import numpy as np
 
 from forestry.engine.ensemble import Ensemble
 from forestry.runtime.kernels import Array
+from forestry.statistics.importance.split_counts import per_tree
 from forestry.statistics.importance.split_scores import split_scores
-from forestry.statistics.importance.splits import per_tree
-from forestry.statistics.shadows import spread, with_shadows
+from forestry.statistics.shadows import with_shadows
 
 
 def impurity_importance(forest: Ensemble) -> dict[str, Array]:
@@ -18,4 +18,4 @@ def corrected_impurity_importance(forest: Ensemble) -> dict[str, Array]:
     """The variable's impurity importance less its shadow's, in a forest grown on both (Nembrini et al. 2018)."""
     shadowed = with_shadows(forest.recipe, forest.seed, jointly=True).grow(forest.seed)
     real, shadow = np.split(impurity_importance(shadowed)["importance"], 2)
-    return {"importance": spread(forest.recipe, real - shadow)}
+    return {"importance": forest.recipe.among_all(real - shadow)}

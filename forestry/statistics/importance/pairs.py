@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.perturbation import Changes, shuffled
+from forestry.engine.perturbation import Changes
 from forestry.engine.records import Target, Trees
 from forestry.engine.routing import Visits
+from forestry.engine.streams import Salt, shuffled
 from forestry.runtime.kernels import Array, kernel, step
 from forestry.runtime.vectors import WIDTH, Vector, load, padded_zeros, spread, store, total, where
 from forestry.statistics.concordance import Ordering, orderings
@@ -38,13 +39,13 @@ class _Block(NamedTuple):
 
 def concordance_falls(target: Target, trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
     """The fall in the tree's C-index, or in its AUC; with many classes, the mean of one against the rest."""
-    order = shuffled(np.arange(len(visits.rows), dtype=np.uint32), visits.starts, trees.seeds, salt=2)
+    order = shuffled(np.arange(len(visits.rows), dtype=np.uint32), visits.starts, trees.seeds, Salt.BLOCKS)
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order))
     changed = places.take(changes.visits)
     within = (changed - visits.starts[:-1].repeat(np.diff(changes.starts))) % _BLOCK
     cases = changed - within << 32 | changes.units
-    by_case = np.argsort(cases << 7 | within)
+    by_case = np.argsort(cases)
     dealt = _Dealt(
         visits.starts,
         visits.rows[order],

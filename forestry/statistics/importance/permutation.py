@@ -44,9 +44,10 @@ def loss_rises(
         perturbation = perturber(trees, visits)
         changes = perturb(trees, forest.codes, visits, perturbation)
         rises, scored = score(forest.target, trees, visits, changes)
-        by_split = np.empty(len(trees.splits))
-        _gather_rises(trees, perturbation.units, changes, rises, np.zeros(count), by_split)
-        return perturbation.units[used := ~np.isnan(by_split)], by_split[used], scored
+        units, by_use = np.empty(len(trees.splits), np.int32), np.empty(len(trees.splits))
+        tallies = np.zeros(count), np.full(count, -1, np.int32)
+        uses = _sum_by_use(trees.split_starts, perturbation.units, changes, rises, tallies, (units, by_use))
+        return units[:uses], by_use[:uses], scored
 
     totals, trees = np.zeros((3, count)), 0.0
     for used, rises, scored in forest.map_trees(rises_of_batch, "Importance", cost):
@@ -56,18 +57,19 @@ def loss_rises(
 
 
 @kernel
-def _gather_rises(trees: Trees, units: Array, changes: Changes, rises: Array, sums: Array, by_split: Array) -> None:
-    """A unit's whole rise in a tree goes to its first split there, and NaN to any other split."""
-    for tree in range(len(trees.seeds)):
-        first, end = trees.split_starts[tree], trees.split_starts[tree + 1]
+def _sum_by_use(
+    starts: Array, units: Array, changes: Changes, rises: Array, tallies: tuple[Array, Array], out: tuple[Array, Array]
+) -> int:
+    """List each unit that each tree splits on, with its whole rise there. Returns how many are listed."""
+    (sums, last_trees), count = tallies, 0
+    for tree in range(len(starts) - 1):
         for i in range(unsigned(changes.starts[tree]), unsigned(changes.starts[tree + 1])):
             sums[np.uint32(changes.units[i])] += rises[i]
-        for split in range(first, end):
-            by_split[split] = np.nan if units[split] == UNTOUCHED else sums[units[split]]
-            if units[split] != UNTOUCHED:
-                sums[units[split]] = np.nan
-        for split in range(first, end):
-            sums[units[split]] = 0
+        for unit in units[starts[tree] : starts[tree + 1]]:
+            if unit != UNTOUCHED and last_trees[unit] != tree:
+                out[0][count], out[1][count] = unit, sums[unit]
+                sums[unit], last_trees[unit], count = 0.0, tree, count + 1
+    return count
 
 
 def permutation_importance(forest: Ensemble) -> dict[str, Array]:

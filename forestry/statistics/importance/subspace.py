@@ -18,7 +18,7 @@ def subspace_importance(forest: Ensemble) -> dict[str, Array]:
     """The mean out-of-bag loss of all trees, less that of the trees whose random subset holds the variable."""
     offered = forest.recipe.growth.variables
     trees = max(forest.recipe.trees, math.ceil(_TREES_PER_VARIABLE * len(offered) / _subset_size(offered)))
-    grown = replace(forest.recipe, trees=trees, screen=_grow_in_subspaces).grow(forest.seed)
+    grown = replace(forest.recipe, trees=trees, batch_grower=_grow_in_subspaces).grow(forest.seed)
     losses = np.concatenate(list(grown.map_trees(lambda batch: _tree_losses(grown, batch), "Importance")))
     scored = ~np.isnan(losses)
     members = np.array([_subset(offered, seed) for seed in grown.trees.seeds])[scored]

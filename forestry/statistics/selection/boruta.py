@@ -6,7 +6,7 @@ from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, spawn_seeds
 from forestry.statistics.importance.permutation import scaled_importance
 from forestry.statistics.selection.choice import Choice, Criteria
-from forestry.statistics.shadows import spread, with_shadows
+from forestry.statistics.shadows import with_shadows
 
 _RUNS = 99
 _LEVEL = 0.01
@@ -36,12 +36,14 @@ def boruta(recipe: Recipe, criteria: Criteria) -> Choice:
         confirmed[tentative] = len(offered) * bdtrc(hits[tentative] - 1, run, 0.5) < _LEVEL
         rejected[tentative] = len(offered) * bdtr(hits[tentative], run, 0.5) < _LEVEL
     evidence = {
-        "importance": spread(recipe, totals / runs),
-        "hits": spread(recipe, hits).astype(int),
-        "runs": spread(recipe, runs).astype(int),
+        "importance": recipe.among_all(totals / runs),
+        "hits": recipe.among_all(hits).astype(int),
+        "runs": recipe.among_all(runs).astype(int),
     }
     path = {"run": np.arange(1, len(best_shadows) + 1), "best_shadow": np.array(best_shadows)}
     places, run_numbers, importances = map(np.concatenate, zip(*scores, strict=True))
     kept = np.isin(places, np.argsort(-totals / runs, kind="stable")[:_LEADING])
     history = {"variable": offered[places[kept]], "run": run_numbers[kept], "importance": importances[kept]}
-    return Choice(spread(recipe, confirmed) > 0, evidence, spread(recipe, ~confirmed & ~rejected) > 0, path, history)
+    return Choice(
+        recipe.among_all(confirmed) > 0, evidence, recipe.among_all(~confirmed & ~rejected) > 0, path, history
+    )

@@ -4,7 +4,6 @@ from forestry.engine.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.importance import MEASURES
 from forestry.statistics.selection.choice import Choice, Criteria
-from forestry.statistics.shadows import spread
 from forestry.statistics.significance.auto import auto_test
 from forestry.statistics.significance.request import Request
 
@@ -13,7 +12,7 @@ def by_significance(recipe: Recipe, criteria: Criteria) -> Choice:
     forest, measure, adjustment = recipe.grow(criteria.seed), MEASURES["permutation"], ADJUSTMENTS[criteria.adjust]
     importance = measure.compute(forest)["importance"]
     p_values = auto_test(Request(forest, measure, importance, family_wise=adjustment.family_wise)).p_values
-    adjusted = spread(recipe, adjustment(p_values[recipe.growth.variables]), 1)
+    adjusted = recipe.among_all(adjustment(p_values[recipe.growth.variables]), 1)
     return Choice(adjusted <= criteria.alpha, {"importance": importance, "p_value": p_values, "p_adjusted": adjusted})
 
 

@@ -76,13 +76,21 @@ def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) ->
         apparent = metric(procedure.truth, fitted)
         chance = metric(procedure.truth.take(unpaired), fitted[np.arange(len(unpaired)) % len(units)])
         power = 2 if name == "rmse" else 1  # the weights are for mean losses
-        scores.append((name, _weigh(apparent**power, held_out**power, chance**power) ** (1 / power), baseline))
+        scores.append(
+            (name, _weigh(*np.array([apparent, held_out, chance, baseline]) ** power) ** (1 / power), baseline)
+        )
     return left_out._replace(scores=scores, left_out=left_out.scores)
 
 
-def _weigh(apparent: float, held_out: float, chance: float) -> float:
-    """The more the fit falls from its apparent value toward chance, the less that value counts."""
-    overfitting = np.clip((held_out - apparent) / (chance - apparent), 0, 1) if chance != apparent else 1
+def _weigh(apparent: float, held_out: float, chance: float, baseline: float) -> float:
+    """The more the fit falls from its apparent value toward chance, the less that value counts.
+
+    The baseline counts as chance too. With a rare class it is the nearer, and noise would otherwise beat it.
+    """
+    fall = abs(held_out - apparent)
+    overfitting = max(
+        1 if fall >= abs(limit - apparent) else fall / abs(limit - apparent) for limit in (chance, baseline)
+    )
     return apparent + (held_out - apparent) * 0.632 / (1 - 0.368 * overfitting)
 
 

@@ -22,7 +22,7 @@ _BUDGET = 3e9  # rows x variables x permutations that are always affordable
 _TASK_SIZE = 2e8
 _FINEST = 400  # permutations x variables at the floor, per variable tested: then adjusted p reaches 1/400
 _CLUSTER_DRAWS = 5
-_TIE = 1e-4  # relative; sums in float32 must not break a tie
+_TIE = 1e-4  # relative; rounding must not break a tie
 
 
 def association_test(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, float]:

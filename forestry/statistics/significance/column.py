@@ -7,7 +7,6 @@ import numpy as np
 from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator
 from forestry.runtime.tasks import run_refits
-from forestry.statistics.shadows import spread
 from forestry.statistics.significance.request import Request, Verdict
 
 _MOST_REFITS = 500
@@ -33,4 +32,6 @@ def column_test(request: Request) -> Verdict:
     p_values, refits = np.array(
         list(run_refits(test_one, recipe.growth.variables.tolist(), recipe.threads, "Refitting"))
     ).T
-    return Verdict(spread(recipe, p_values, 1), 1 / (1 + len(seeds)), {"refits": spread(recipe, refits).astype(int)})
+    return Verdict(
+        recipe.among_all(p_values, 1), 1 / (1 + len(seeds)), {"refits": recipe.among_all(refits).astype(int)}
+    )

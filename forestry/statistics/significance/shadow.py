@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.ensemble import Recipe
 from forestry.runtime.kernels import Array
-from forestry.statistics.shadows import spread, with_shadows
+from forestry.statistics.shadows import with_shadows
 from forestry.statistics.significance.request import Request, Verdict
 
 
@@ -22,7 +22,7 @@ def shadow_test(request: Request) -> Verdict:
         null = np.sort(shadows[:, members], axis=None)
         smallest[members] = 1 / (1 + len(null))
         p_values[members] = (1 + len(null) - np.searchsorted(null, real[members])) / (1 + len(null))
-    return Verdict(spread(recipe, p_values, 1), spread(recipe, smallest, 1))
+    return Verdict(recipe.among_all(p_values, 1), recipe.among_all(smallest, 1))
 
 
 def _pools(recipe: Recipe) -> Array:

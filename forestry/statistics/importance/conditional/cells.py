@@ -8,11 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.anatomy import Uses
-from forestry.engine.perturbation import shuffled
 from forestry.engine.records import TEST, Predictors, Trees
 from forestry.engine.routing import Visits
 from forestry.engine.splits import goes_right
-from forestry.engine.streams import random_word
+from forestry.engine.streams import Salt, random_word, shuffled
 from forestry.runtime.kernels import Array, kernel, step, unsigned
 
 _VACANT = 2**32 - 1
@@ -37,7 +36,7 @@ class _Grouping(NamedTuple):
     notes: Array  # by item, for the caller's use
 
 
-class _Tests(NamedTuple):
+class _UseSplits(NamedTuple):
     """The splits' tests, use by use."""
 
     tests: Array
@@ -70,19 +69,25 @@ def _put(grouping: _Grouping, item: int) -> int:
     return earlier
 
 
+@step
+def _mark(number: int) -> np.uint64:
+    """Scrambled twice: after once, the marks of some small numbers are exact multiples of others."""
+    return random_word(~random_word(unsigned(number)))
+
+
 def bin_rows(trees: Trees, predictors: Predictors, uses: Uses, starts: Array, rows: Array) -> Binned:
     first_uses, codes = np.searchsorted(uses.trees, np.arange(len(starts))), int(predictors.levels.max()) + 1
     bins = np.empty((uses.slots.max(initial=0) + 1, len(rows)), np.uint32)
     binned = Binned(starts, rows, first_uses, bins, np.empty(len(uses.units), np.int64))
     by_use = np.argsort(uses.of_split, kind="stable")
     test_starts = np.searchsorted(uses.of_split[by_use], np.arange(len(uses.units) + 1))
-    tests = _Tests(trees.splits[by_use, TEST], test_starts, trees.level_lists, trees.list_starts)
+    tests = _UseSplits(trees.splits[by_use, TEST], test_starts, trees.level_lists, trees.list_starts)
     _fill_bins(predictors, uses, tests, binned, _new_grouping(codes))
     return binned
 
 
 @kernel
-def _fill_bins(predictors: Predictors, uses: Uses, tests: _Tests, binned: Binned, codes: _Grouping) -> None:
+def _fill_bins(predictors: Predictors, uses: Uses, tests: _UseSplits, binned: Binned, codes: _Grouping) -> None:
     code_bins = codes.notes
     for use in range(len(uses.units)):
         tree, slot, size = uses.trees[use], uses.slots[use], predictors.levels[uses.units[use]] + 1
@@ -90,7 +95,7 @@ def _fill_bins(predictors: Predictors, uses: Uses, tests: _Tests, binned: Binned
         for code in range(size):
             codes.hashes[code] = 0
         for k in range(tests.starts[use], tests.starts[use + 1]):
-            test, mark = tests.tests[k], random_word(unsigned(k + 1))
+            test, mark = tests.tests[k], _mark(k)
             for code in range(size):
                 codes.hashes[code] ^= mark if goes_right(test, code, level_lists) else unsigned(0)
         end = binned.bin_ends[use - 1] if slot else 0
@@ -108,7 +113,7 @@ def _fill_bins(predictors: Predictors, uses: Uses, tests: _Tests, binned: Binned
 def shuffle_within_cells(binned: Binned, related: Array, visits: Visits, seeds: Array) -> Donors:
     sizes = np.diff(binned.starts)
     places = np.arange(len(binned.rows)) - np.repeat(binned.starts[:-1], sizes)
-    order, most = shuffled(places.astype(np.uint32), binned.starts, seeds), int(sizes.max())
+    order, most = shuffled(places.astype(np.uint32), binned.starts, seeds, Salt.DONORS), int(sizes.max())
     rows = np.empty((len(binned.bins), len(visits.rows)), np.uint32)
     donors = Donors(rows, visits.starts, np.zeros(len(related), bool))
     _deal_donors(binned, related, order, _new_grouping(most), donors)
@@ -128,7 +133,7 @@ def _deal_donors(binned: Binned, related: Array, order: Array, cells: _Grouping,
                 cells.hashes[i] = 0
             for other in range(slots):
                 if related[first_use + slot, other]:
-                    bins, mark = binned.bins[other, span], random_word(unsigned(other + 1))
+                    bins, mark = binned.bins[other, span], _mark(other)
                     for i in range(len(rows)):
                         cells.hashes[i] += mark * bins[i]
             bins, is_mixed = binned.bins[slot, span], False

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.growing.association import evidence
+from forestry.engine.evidence import evidence
 from forestry.runtime.kernels import Array, kernel, step, unsigned
 from forestry.runtime.vectors import bit_count
 from forestry.statistics.importance.conditional.cells import Binned
@@ -62,6 +62,7 @@ def _test_pairs(binned: Binned, tables: _Tables, ranks: Array, related: Array) -
                 for k in range(start, unsigned(ends[other])):
                     total, tables.sums[k] = total + tables.sums[k] / max(tables.sizes[k], 1), 0.0
                 statistic, start = rows * (total - 1), unsigned(ends[other])
+                # Every critical value is above df + 2, which spares most pairs the slow test.
                 if df > 0 and statistic > df + 2 and evidence(statistic, df) > _RELATED:
                     related[first_use + slot, other] = related[first_use + other, slot] = True
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from forestry.engine.anatomy import child_sums
 from forestry.engine.ensemble import Ensemble
-from forestry.engine.perturbation import Perturbation, by_permutation
+from forestry.engine.perturbation import Perturbation, by_coin
 from forestry.engine.records import Trees
 from forestry.engine.routing import Visits
 from forestry.runtime.kernels import Array
@@ -18,6 +18,6 @@ def routing_importance(forest: Ensemble) -> dict[str, Array]:
         in_bag = forest.visits(trees, in_bag=True)
         weights = np.bincount(in_bag.leaves, forest.target.weights[in_bag.rows], len(trees.leaves))
         left, right = child_sums(trees, weights[:, None])[:, :, 0].T
-        return by_permutation(trees, visits)._replace(left_shares=left / (left + right))
+        return by_coin(trees, visits, left / (left + right))
 
     return {"importance": loss_rises(forest, at_random).mean}
