@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 
 import forestry
-from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MISSING_LEFT
+from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, MISSING_LEFT
 
 KINDS = {
     "continuous": lambda rng, n: rng.normal(size=n),
@@ -36,10 +36,10 @@ def fingerprint(formula, data, **options):
 
 def slow_goes_right(trees, tree, test, code):
     kind, payload = test & 3, test >> 2
-    if kind == LEVEL_MASK:
-        return bool(payload >> int(code) & 1)
+    listed = trees.level_lists[trees.list_starts[tree] + payload :]
+    if kind == LEVEL_BITS:
+        return bool(int(listed[code // 32]) >> int(code % 32) & 1)
     if kind == LEVEL_LIST:
-        listed = trees.level_lists[trees.list_starts[tree] + payload :]
         return code in listed[1 : 1 + listed[0]]
     return kind != MISSING_LEFT if code == 0 else code > payload + kind
 

@@ -12,6 +12,7 @@ import forestry
 from forestry.engine.anatomy import split_depths
 from forestry.engine.perturbation import by_permutation
 from forestry.engine.sampling import sampled_rows
+from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, named_codes
 from forestry.statistics.performance import as_outputs
 
 
@@ -141,6 +142,19 @@ def test_partial_dependence_equals_the_mean_prediction(rng, response, variables)
         frame = design.values.with_columns(pl.lit(x).alias(name) for name, x in zip(variables, point, strict=True))
         expected = np.average(forest._predict(frame), axis=0, weights=design.weights)
         assert own["prediction"].to_numpy() == pytest.approx(expected)
+
+
+def test_very_many_levels_are_routed_as_they_were_grown(rng):
+    frame = pl.DataFrame({"y": rng.normal(size=1200), "x": [f"v{i}" for i in rng.integers(0, 500, 1200)]})
+    ensemble = forestry.fit("y ~ x", frame, trees=1)._ensemble
+    trees, visits = ensemble.trees, ensemble.visits(ensemble.trees, in_bag=True)
+    assert set(trees.splits[:, 1] & 3) == {LEVEL_BITS, LEVEL_LIST}
+    assert visits.leaves.tolist() == [slow_leaf(trees, 0, ensemble.codes[:, row]) for row in visits.rows]
+    means = np.bincount(visits.leaves, ensemble.target.values[visits.rows]) / np.bincount(visits.leaves)
+    assert trees.leaves[:, 0] == pytest.approx(means)
+    for test in trees.splits[:20, 1].tolist():
+        named = [code for code in range(ensemble.codes.max() + 1) if slow_goes_right(trees, 0, test, code)]
+        assert named_codes(test, ensemble.codes.max(), trees.level_lists).tolist() == named
 
 
 def test_max_depth(rng):

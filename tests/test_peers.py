@@ -45,7 +45,9 @@ def test_ranger(response):
     forest, expected = like_ranger(response), R["ranger"][response]
     assert_close([forest.importance()], expected["permutation"], 0.07)
     assert_close([forest.importance("impurity")], expected["impurity"], 0.05)
-    assert_close([forest.importance(scaled=True)], expected["scaled"], 0.06)
+    assert_close(
+        [like_ranger(response, seed=seed).importance(scaled=True) for seed in range(4)], expected["scaled"], 0.06
+    )
     by_row = forest.importance(by="row").to_numpy().mean(axis=1) * 0.368  # ranger divides by all trees
     assert np.corrcoef(by_row, expected["by_row"])[0, 1] > 0.98
     assert by_row.std() == pytest.approx(np.std(expected["by_row"]), rel=0.05)
@@ -56,7 +58,7 @@ def test_ranger(response):
 
 
 def test_ranger_on_survival():
-    forest, expected = grow("Surv(time, status)", split="logrank", min_leaf=1), R["ranger"]["survival"]
+    forest, expected = grow("Surv(time, status)", split="logrank", min_leaf=1, trees=20_000), R["ranger"]["survival"]
     assert_close([forest.importance()], expected["permutation"], 0.15)
     assert value(forest.performance(), "c_index") == pytest.approx(expected["c_index"], abs=0.015)
 
@@ -82,7 +84,7 @@ def test_trees_that_cannot_split_give_the_nelson_aalen_curve():
 def lasso_path(loss):
     x = DATA[NAMES].to_numpy().T
     columns = Candidates(
-        [], np.zeros((25, 0), np.uint8), x - x.mean(axis=1, keepdims=True), x.mean(axis=1), np.ones(5), np.ones(5)
+        [], np.zeros((26, 0), np.uint8), x - x.mean(axis=1, keepdims=True), x.mean(axis=1), np.ones(5), np.ones(5)
     )
     return Lasso(columns, loss, tolerance=1e-22).path(R["glmnet"]["lambda"])
 

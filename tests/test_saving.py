@@ -66,7 +66,8 @@ def test_a_file_without_rows_only_predicts(tmp_path, name):
     assert model.holds_training_rows and not loaded.holds_training_rows
     with zipfile.ZipFile(tmp_path / "model") as file:
         assert b"Observations" not in file.read("model.json")
-        assert all(len(np.load(file.open(member))) != 120 for member in file.namelist() if member.endswith("npy"))
+        lengths = [len(np.load(archive.expanded(file.read(name)))) for name in file.namelist() if ".npy" in name]
+        assert lengths and 120 not in lengths
     for call in (lambda: loaded.importance(), loaded.predict):
         with pytest.raises(ForestryError, match="training_rows=False"):
             call()
@@ -103,7 +104,9 @@ def test_damaged_files_are_refused(tmp_path, heart_forest, monkeypatch):
         forestry.load(tmp_path / "absent")
 
 
-@pytest.mark.parametrize(("column", "number"), [(0, 13), (0, -1), (1, 3), (2, 0), (3, 10**6), (3, -(10**6))])
+@pytest.mark.parametrize(
+    ("column", "number"), [(0, 13), (0, -1), (1, 4 * 10**6 + 2), (1, 4 * 10**6 + 3), (2, 0), (3, 10**6), (3, -(10**6))]
+)
 def test_trees_are_checked_before_a_kernel_sees_them(tmp_path, heart_forest, column, number):
     saved = heart_forest._saved
     splits = saved.trees.splits.copy()

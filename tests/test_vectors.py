@@ -50,9 +50,9 @@ def test_operations(rng):
 
 
 @given(st.integers(1, 5), st.integers(0, 300), st.sampled_from([np.float64, np.uint32]))
-def test_scratch_is_aligned_and_has_room_for_a_vector_at_the_end(rows, size, dtype):
+def test_scratch_is_aligned_and_has_room_for_two_vectors_at_the_end(rows, size, dtype):
     scratch = padded_zeros(rows, size, dtype=dtype)
-    assert scratch.shape[1] >= size + WIDTH and not scratch.any()
+    assert scratch.shape[1] >= size + 2 * WIDTH and not scratch.any()
     assert {row.ctypes.data % 64 for row in scratch} == {0}
 
 

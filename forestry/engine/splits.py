@@ -7,9 +7,11 @@ from forestry.runtime.kernels import Array, signed, step, unsigned
 # Ordered variables. Subtracting the kind wraps the missing code 0 round to the largest code.
 MISSING_LEFT, MISSING_RIGHT = 0, 1
 # Categories. The named levels go right, to the smaller child, so any other level joins the larger.
-LEVEL_MASK = 2  # the payload has a bit per code
-LEVEL_LIST = 3  # the payload points into the tree's level lists: a count, then sorted codes
-MASK_LEVELS = 27  # 29 payload bits, less the codes for missing and unseen
+# The payload points into the tree's level lists.
+LEVEL_BITS = 2  # at words with a bit for each code
+LEVEL_LIST = 3  # at a count, then sorted codes
+ALWAYS_BITS = 8  # words; beyond that, whichever is shorter
+WORD = 32  # bits; a variable's take levels + 2 of them, with the codes for missing and unseen
 
 
 @step
@@ -28,8 +30,8 @@ def goes_right(test: int, code: int, level_lists: Array) -> bool:
     kind, payload = test & 3, test >> 2
     if kind <= MISSING_RIGHT:
         return bool(np.uint32(signed(code) - kind) > np.uint32(payload))
-    if kind == LEVEL_MASK:
-        return bool(payload >> signed(code) & 1)
+    if kind == LEVEL_BITS:
+        return bool(level_lists[unsigned(payload + (signed(code) >> 5))] >> np.uint32(code & 31) & 1)
     low, size = payload + 1, signed(level_lists[payload])
     while size > 1:
         half = size >> 1
@@ -57,3 +59,13 @@ def sort_by_side(items: Array, sides: Array) -> int:
     for i in range(right):
         items[left + i] = sides[i]
     return signed(left)
+
+
+def named_codes(test: int, levels: int, level_lists: Array) -> Array:
+    """The codes that a category's test sends right."""
+    own = level_lists[test >> 2 :]
+    if test & 3 == LEVEL_LIST:
+        return own[1 : 1 + own[0]]
+    return np.flatnonzero(
+        np.unpackbits(own.astype("<u4", copy=False).view(np.uint8), count=levels + 1, bitorder="little")
+    )

@@ -15,8 +15,6 @@ import numpy as np
 from numba.core import event
 from numpy.typing import NDArray
 
-from forestry.runtime.tasks import is_watched
-
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -35,12 +33,12 @@ _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdi
 
 
 class _CompileNotice(event.Listener):
-    """Says once, to someone who is watching, why the first run is slow."""
+    """Says once why the first run is slow."""
 
     given = False
 
     def on_start(self, compiling: event.Event) -> None:
-        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("forestry.") and is_watched():
+        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("forestry."):
             print("forestry is compiling its kernels. Each is compiled once, then kept.", file=sys.stderr)
             self.given = True
 

@@ -61,12 +61,12 @@ def stop_if_abandoned() -> None:
         raise CancelledError
 
 
-def is_watched() -> bool:
+def _is_watched() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
 
 
 def _with_progress(results: Iterator[Result], count: int, label: str) -> Iterator[Result]:
-    if is_watched() and _stop.get() is None:  # a task's own tasks stay quiet
+    if _is_watched() and _stop.get() is None:  # a task's own tasks stay quiet
         return iter(tqdm(results, label, count, leave=False, delay=PROGRESS_DELAY, unit="step"))
     return results
 

@@ -24,7 +24,7 @@ _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
 def padded_zeros(*shape: int, dtype: type = np.float64) -> Array:
-    """Scratch whose rows start on cache lines, with room for a whole vector at any of the places asked for."""
+    """Scratch whose rows start on cache lines, with room for two vectors at any of the places asked for."""
     shape = *shape[:-1], (shape[-1] // (2 * WIDTH) + 2) * 2 * WIDTH
     size = math.prod(shape)
     room: Array = np.zeros(size + 64, dtype)

@@ -12,14 +12,14 @@ responses <- list(number = round(signal + rnorm(n), 3), class = as.integer(signa
 
 # With min.bucket above 1, ranger departs from scikit-learn too, except in regression.
 leaf <- function(y) if (is.factor(y) || is.Surv(y)) 1 else 5
-grow <- function(y, importance, ...) ranger(x = x, y = y, num.trees = 4000, mtry = 2, min.bucket = leaf(y), min.node.size = 1, importance = importance, ...)
+grow <- function(y, importance, trees = 4000, ...) ranger(x = x, y = y, num.trees = trees, mtry = 2, min.bucket = leaf(y), min.node.size = 1, importance = importance, ...)
 ranger_scores <- lapply(list(number = responses$number, class = factor(responses$class)), function(y) list(
   permutation = importance(grow(y, "permutation")), impurity = importance(grow(y, "impurity")),
   scaled = importance(grow(y, "permutation", scale.permutation.importance = TRUE)),
   by_row = rowMeans(grow(y, "permutation", local.importance = TRUE)$variable.importance.local),
   corrected_impurity = rowMeans(replicate(20, importance(grow(y, "impurity_corrected")))),
   holdout = rowMeans(replicate(20, holdoutRF(y ~ ., cbind(x, y = y), mtry = 2, min.bucket = leaf(y), min.node.size = 1)$variable.importance))))
-survival <- grow(Surv(responses$time, responses$status), "permutation")
+survival <- grow(Surv(responses$time, responses$status), "permutation", trees = 30000)
 ranger_scores$survival <- list(permutation = importance(survival), c_index = 1 - survival$prediction.error)
 
 unbiased <- function(y) cforest(y ~ ., cbind(x, y = y), controls = cforest_unbiased(ntree = 1500, mtry = 2))

@@ -9,11 +9,12 @@ from forestry.engine.growing.node import Node
 from forestry.engine.growing.tally import Slots, Tally, clear_tally, code_of, copy_in_order
 from forestry.engine.records import Growth
 from forestry.engine.splits import (
+    ALWAYS_BITS,
+    LEVEL_BITS,
     LEVEL_LIST,
-    LEVEL_MASK,
-    MASK_LEVELS,
     MISSING_LEFT,
     MISSING_RIGHT,
+    WORD,
     ordered_test,
     pack_test,
 )
@@ -128,11 +129,13 @@ def _sort_by(items: Array, keys: Array) -> None:
 @step
 def level_test(codes: Array, levels: int, level_lists: Array, used: int, keys: Array) -> tuple[int, int]:
     """The test that sends `codes` right, and the new used length of `level_lists`."""
-    if levels <= MASK_LEVELS:
-        mask = 0
-        for i in range(len(codes)):
-            mask |= 1 << int(codes[i])
-        return pack_test(LEVEL_MASK, mask), used
+    words = (levels + 1) // WORD + 1
+    if words <= max(ALWAYS_BITS, len(codes) + 1):
+        for word in range(words):
+            level_lists[used + word] = 0
+        for code in codes:
+            level_lists[used + code // WORD] |= 1 << code % WORD
+        return pack_test(LEVEL_BITS, used), used + words
     listed = level_lists[used + 1 : used + 1 + len(codes)]
     level_lists[used] = len(codes)
     for i in range(len(codes)):

@@ -9,7 +9,7 @@ from forestry.engine.growing.node import summarise_leaf
 from forestry.engine.growing.search import Search, find_split, new_search
 from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Job, Trees
 from forestry.engine.sampling import Sampling, draw_sample
-from forestry.engine.splits import MASK_LEVELS, partition
+from forestry.engine.splits import ALWAYS_BITS, WORD, partition
 from forestry.runtime.kernels import Array, kernel, outer_step, step
 
 # A node is a range of the sample. `parent` and `side` say where to record what it becomes.
@@ -37,9 +37,10 @@ def grow_trees(job: Job, sampling: Sampling, seeds: Array) -> Trees:
     predictors, target, growth = job
     rows, count = sampling.largest_sample, len(seeds)
     leaves = max(1, min(rows // growth.min_leaf, growth.max_leaves, 2 ** min(growth.max_depth, 30)))
-    # Only the smaller child's levels are listed, and a row is in the smaller child log2(rows) times at most.
-    long_lists = (predictors.levels[predictors.nominal] > MASK_LEVELS).any()
-    list_room = rows * (rows.bit_length() + 3) if long_lists else 0
+    # Any node may be searched, even one left a leaf. A list names only the smaller child's levels, and a row is in
+    # the smaller child log2(rows) times at most.
+    words = int(predictors.levels.max(initial=0, where=predictors.nominal) + 1) // WORD + 1
+    list_room = 2 * leaves * min(words, ALWAYS_BITS) + rows * (rows.bit_length() + 3) * (words > ALWAYS_BITS)
     trees = Trees(
         seeds,
         np.zeros(count + 1, np.int64),

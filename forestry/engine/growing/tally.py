@@ -9,6 +9,7 @@ from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, where
 
 _BYTE = 256
+_ONE_HOT = np.eye(WIDTH + 1, WIDTH).ravel()  # a spare row, for an unseen level
 
 
 class Tally(NamedTuple):
@@ -42,6 +43,9 @@ def new_tally(rows: int, levels: int, outputs: int) -> Tally:
 @step
 def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
     size, scores = len(node.rows), node.scores
+    if levels < WIDTH:
+        _fill_one_vector(column, node, tally)
+        return Slots(levels + 1, False)
     for i in range(size):  # a pass of its own, as in `partition`
         tally.row_codes[i] = column[node.rows[i]]
     slots, row_slots = Slots(levels + 1, False), tally.row_codes
@@ -63,12 +67,33 @@ def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
 
 
 @step
+def _fill_one_vector(column: Array, node: Node, tally: Tally) -> None:
+    """In registers: in memory, each row would wait for the last one with its code."""
+    counts, weights, start = spread(0), spread(0), unsigned(0)
+    for group in range(node.groups):
+        sums, end = spread(0), unsigned(node.scores.group_ends[group])
+        for i in range(start, end):
+            own = load(_ONE_HOT, WIDTH * column[node.rows[i]])
+            counts, sums = counts + own, sums + own * node.scores.values[i]
+            if node.scores.weighted:
+                weights += own * node.scores.weights[i]
+        store(tally.sums[group], 0, sums)
+        start = end
+    store(tally.counts, 0, counts)
+    store(tally.weights, 0, weights)
+
+
+@step
 def _number_by_rank(size: int, tally: Tally) -> int:
-    for start in range(0, size, WIDTH):
-        own, ranks = load(tally.row_codes, start), spread(0)
+    for start in range(0, size, 2 * WIDTH):
+        first, second = load(tally.row_codes, start), load(tally.row_codes, start + WIDTH)
+        first_ranks = second_ranks = spread(0)
         for i in range(size):
-            ranks = where(own >= np.int32(tally.row_codes[i]), ranks + 1, ranks)
-        store(tally.row_slots, start, where(own > 0, ranks, 0))
+            code = np.int32(tally.row_codes[i])
+            first_ranks = where(first >= code, first_ranks + 1, first_ranks)
+            second_ranks = where(second >= code, second_ranks + 1, second_ranks)
+        store(tally.row_slots, start, where(first > 0, first_ranks, 0))
+        store(tally.row_slots, start + WIDTH, where(second > 0, second_ranks, 0))
     for i in range(size):
         tally.slot_codes[tally.row_slots[i]] = tally.row_codes[i]
     return size + 1

@@ -27,7 +27,7 @@ def write_archive(path: Path, record: Any) -> None:
     members[_INDEX] = json.dumps({"forestry_format": FORMAT, "model": _flatten(record, members)}).encode()
     with tempfile.TemporaryDirectory(dir=path.parent) as folder:
         with open(draft := Path(folder, "draft"), "wb") as file:
-            with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+            with zipfile.ZipFile(file, "w") as archive:
                 for name, content in members.items():
                     archive.writestr(name, content)
                 archive.comment = _digest(members)
@@ -48,6 +48,19 @@ def read_archive(path: Path, records: Mapping[str, type]) -> Any:
     return _rebuild(index["model"], members, records)
 
 
+def _compressed(content: bytes) -> bytes:
+    """Several times as fast as the zip file's own compression."""
+    import pyarrow
+
+    return pyarrow.compress(content, "zstd", asbytes=True)
+
+
+def expanded(member: bytes) -> io.BytesIO:
+    import pyarrow
+
+    return io.BytesIO(pyarrow.input_stream(pyarrow.py_buffer(member), compression="zstd").read())
+
+
 def _digest(members: dict[str, bytes]) -> bytes:
     return (
         hashlib.sha256(b"".join(hashlib.sha256(members[name]).digest() for name in sorted(members)))
@@ -64,16 +77,17 @@ def _flatten(value: Any, members: dict[str, bytes]) -> Any:
     if isinstance(value, np.ndarray | pl.DataFrame):
         buffer, kind = io.BytesIO(), "npy" if isinstance(value, np.ndarray) else "arrow"
         np.save(buffer, value, allow_pickle=False) if isinstance(value, np.ndarray) else value.write_ipc(buffer)
-        members[name := f"{len(members)}.{kind}"] = buffer.getvalue()
+        members[name := f"{len(members)}.{kind}.zst"] = _compressed(buffer.getvalue())
         return {kind: name}
     if isinstance(value, pl.Series):
         return {"series": _flatten(value.to_frame(), members)}
     if isinstance(value, pl.DataType):
         return {"dtypes": _flatten([value], members)["dtypes"], "single": True}
     if isinstance(value, list) and value and isinstance(value[0], pl.DataType):
-        distinct = {dtype_text: index for index, dtype_text in enumerate({repr(d): d for d in value})}
-        samples = pl.DataFrame(schema={repr(dtype): dtype for dtype in value})
-        return {"dtypes": _flatten((samples, np.array([distinct[repr(dtype)] for dtype in value])), members)}
+        distinct: dict[pl.DataType, int] = {}
+        indexes = np.array([distinct.setdefault(dtype, len(distinct)) for dtype in value])
+        samples = pl.DataFrame(schema={str(index): dtype for dtype, index in distinct.items()})
+        return {"dtypes": _flatten((samples, indexes), members)}
     if dataclasses.is_dataclass(value) or hasattr(value, "_fields"):
         names = getattr(value, "_fields", None) or [field.name for field in dataclasses.fields(value)]
         return {
@@ -82,6 +96,8 @@ def _flatten(value: Any, members: dict[str, bytes]) -> Any:
         }
     if isinstance(value, dict):
         return {"dict": {key: _flatten(item, members) for key, item in value.items()}}
+    if isinstance(value, list) and set(map(type, value)) == {str}:  # names, of which there may be very many
+        return value
     items = [_flatten(item, members) for item in value]
     return items if isinstance(value, list) else {type(value).__name__: items}
 
@@ -92,11 +108,11 @@ def _rebuild(flat: Any, members: dict[str, bytes], records: Mapping[str, type]) 
 
     match flat:
         case list():
-            return [rebuild(item) for item in flat]
+            return [item if type(item) is str else rebuild(item) for item in flat]
         case {"npy": name}:
-            return np.asarray(np.load(io.BytesIO(members[name]), allow_pickle=False), order="C")
+            return np.asarray(np.load(expanded(members[name]), allow_pickle=False), order="C")
         case {"arrow": name}:
-            return pl.read_ipc(io.BytesIO(members[name]))
+            return pl.read_ipc(expanded(members[name]))
         case {"series": frame}:
             return rebuild(frame).to_series()
         case {"dtypes": parts}:

@@ -9,7 +9,7 @@ from forestry.data.encoding.bins import MAX_BINS
 from forestry.data.observations import Observations
 from forestry.engine.anatomy import split_trees
 from forestry.engine.records import LEFT, TEST, VARIABLE, Trees
-from forestry.engine.splits import LEVEL_LIST
+from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, WORD
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.terms import RuleModel
 
@@ -60,7 +60,7 @@ def check_observations(observed: Observations, encoding: Encoding) -> None:
     )
 
 
-def check_trees(trees: Trees, variables: int, outputs: int) -> None:
+def check_trees(trees: Trees, levels: Array, outputs: int) -> None:
     count, splits, lists = len(trees.seeds), trees.splits, trees.level_lists
     dtypes = [array.dtype for array in (trees.seeds, splits, trees.leaves, lists)]
     require(dtypes == [np.uint64, np.int32, np.float64, np.uint32] and trees.seeds.ndim == lists.ndim == 1, "trees")
@@ -73,15 +73,14 @@ def check_trees(trees: Trees, variables: int, outputs: int) -> None:
     )
     tree_of = split_trees(trees)
     sizes, places = np.diff(trees.split_starts)[tree_of], np.arange(len(splits)) - trees.split_starts[tree_of]
-    require(_within(splits[:, VARIABLE], 0, variables) and _within(splits[:, TEST], 0, 2**31), "splits")
+    require(_within(splits[:, VARIABLE], 0, len(levels)) and _within(splits[:, TEST], 0, 2**31), "splits")
     children, starts = splits[:, LEFT:].T, trees.split_starts[tree_of]
     require(np.where(children >= 0, (places < children) & (children < sizes), ~children <= sizes), "splits")
     require(np.bincount((starts + children)[children >= 0], minlength=len(splits)) == (places > 0), "splits")
-    listed = splits[:, TEST] & 3 == LEVEL_LIST
-    heads, ends = (
-        trees.list_starts[tree_of[listed]] + (splits[listed, TEST] >> 2),
-        trees.list_starts[tree_of[listed] + 1],
-    )
+    heads, ends = trees.list_starts[tree_of] + (splits[:, TEST] >> 2), trees.list_starts[tree_of + 1]
+    listed, as_bits = splits[:, TEST] & 3 == LEVEL_LIST, splits[:, TEST] & 3 == LEVEL_BITS
+    require((heads + (levels[splits[:, VARIABLE]] + 1) // WORD < ends)[as_bits], "level lists")
+    heads, ends = heads[listed], ends[listed]
     require(_within(heads, 0, ends) and _within(lists[heads], 1, ends - heads), "level lists")
 
 

@@ -48,7 +48,7 @@ def _restore(
     variables = len(saved.encoding.levels)
     if isinstance(saved, SavedPredictor):
         if isinstance(saved.model, Trees):
-            checks.check_trees(saved.model, variables, outputs_for(len(saved.response.labels)))
+            checks.check_trees(saved.model, saved.encoding.levels, outputs_for(len(saved.response.labels)))
         else:
             checks.check_rules(saved.model, variables, outputs_for(len(saved.response.labels)))
         return RowlessModel(saved, threads)
@@ -68,7 +68,7 @@ def _restore(
 
 
 def _restore_forest(saved: SavedForest, design: Design, threads: int) -> Forest:
-    checks.check_trees(saved.trees, len(design.names), target_of(design).outputs)
+    checks.check_trees(saved.trees, design.encoding.levels, target_of(design).outputs)
     recipe, settled = saved.options.recipe(design, threads), saved.settled
     sizes = {
         name: options.whole_number(name, settled[name], 1, UNLIMITED) for name in ("mtry", "min_leaf", "min_split")

@@ -20,10 +20,10 @@ def chi_square_importance(forest: Ensemble) -> dict[str, Array]:
     chi_squares, variables = split_scores(forest).chi_squares, forest.trees.splits[:, VARIABLE]
     largest = np.zeros(len(forest.codes))
     np.maximum.at(largest, variables, chi_squares)
-    given, parents = np.full(len(largest), None), split_ancestry(forest.trees)[1]
-    for best in np.flatnonzero(chi_squares == largest[variables]).tolist():
-        path, split = [], best
+    given, parents = np.full(len(largest), None), split_ancestry(forest.trees)[1].tolist()
+    best, variables = np.flatnonzero(chi_squares == largest[variables]).tolist(), variables.tolist()
+    for split in best:
+        given[variables[split]] = path = list[int]()
         while (split := parents[split]) >= 0:
-            path.append(int(variables[split]))
-        given[variables[best]] = path[::-1]
+            path.insert(0, variables[split])
     return {"importance": largest, "given": given}

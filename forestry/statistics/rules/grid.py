@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from forestry.engine.records import Predictors
-from forestry.engine.splits import LEVEL_LIST, LEVEL_MASK, MISSING_RIGHT
+from forestry.engine.splits import MISSING_RIGHT, named_codes
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Range
@@ -22,24 +22,20 @@ class Grid:
 
     def sides(self, variable: int, test: int, level_lists: Array) -> tuple[Condition, Condition]:
         """The conditions for a split's left and right child. They speak of missing values only if there are any."""
-        if test & 3 == LEVEL_LIST:  # such a test means nothing outside its own tree
-            return self._new_sides(variable, test, level_lists)
+        if self.predictors.nominal[variable]:
+            levels = int(self.predictors.levels[variable])
+            return self._level_sides(variable, frozenset(named_codes(test, levels, level_lists).tolist()))
         if (variable, test) not in self._sides:
-            self._sides[variable, test] = self._new_sides(variable, test, level_lists)
+            self._sides[variable, test] = self._range_sides(variable, test)
         return self._sides[variable, test]
 
-    def _new_sides(self, variable: int, test: int, level_lists: Array) -> tuple[Condition, Condition]:
-        kind, payload = test & 3, test >> 2
+    def _level_sides(self, variable: int, right: frozenset[int]) -> tuple[Condition, Condition]:
         levels, incomplete = int(self.predictors.levels[variable]), bool(self.predictors.incomplete[variable])
-        if kind in (LEVEL_MASK, LEVEL_LIST):
-            if kind == LEVEL_MASK:
-                right = frozenset(code for code in range(levels + 1) if payload >> code & 1)
-            else:
-                right = frozenset(level_lists[payload + 1 : payload + 1 + level_lists[payload]].tolist())
-            left = frozenset(range(1, levels + 1)) - right
-            return Levels(variable, left, levels, incomplete and 0 not in right), Levels(
-                variable, right - {0}, levels, 0 in right
-            )
+        on_left = Levels(variable, frozenset(range(1, levels + 1)) - right, levels, incomplete and 0 not in right)
+        return on_left, Levels(variable, right - {0}, levels, 0 in right)
+
+    def _range_sides(self, variable: int, test: int) -> tuple[Condition, Condition]:
+        kind, payload, incomplete = test & 3, test >> 2, bool(self.predictors.incomplete[variable])
         if payload + kind == 0:
             return Range(variable, np.inf, np.inf, True), Range(variable, -np.inf, np.inf, False)
         cut = self._round_cut(variable, payload + kind)
