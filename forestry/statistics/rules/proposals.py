@@ -16,17 +16,22 @@ from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.statistics.rules.terms import Rule
+from forestry.statistics.rules.terms import Levels, Rule
 
 _TREES_PER_ROUND = 6  # they share one set of residuals, which such small steps hardly change
 
 
 def propose_rules(problem: Problem, grid: Grid, rows: Array, loss: Loss, rng: np.random.Generator) -> list[Rule]:
-    """Distinct rules, shortest first, learned from `rows` alone. `loss` is bound to those rows."""
+    """Distinct rules, plainest first, learned from `rows` alone. `loss` is bound to those rows."""
     settings = problem.settings
     batches = _boost(problem, rows, loss, rng) if problem.forest is None else [_regrow(problem.forest, rows, settings)]
     rules = {rule: None for trees in batches for rule in _node_rules(trees, grid, settings)}
-    return [] if settings.terms == "linear" else sorted(rules, key=lambda rule: len(rule.conditions))
+    return [] if settings.terms == "linear" else sorted(rules, key=_reading_effort)
+
+
+def _reading_effort(rule: Rule) -> tuple[int, int]:
+    """A rule that names its levels is plainer than its opposite, which says NOT IN."""
+    return len(rule.conditions), sum(isinstance(own, Levels) and own.by_exclusion for own in rule.conditions)
 
 
 def _regrow(forest: Ensemble, rows: Array, settings: Settings) -> Trees:
