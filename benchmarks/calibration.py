@@ -208,12 +208,10 @@ def rule_inference(sets: int = 150) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", forestry.ForestryWarning)
     parts = sys.argv[1:] or ["default", "others", "ranger", "rules"]
-    print(
-        "| Response, rows x variables | Data sets | Noise with p ≤ 0.05 | False discovery rate | Power |\n"
-        + "|---" * 5
-        + "|"
-    )
+    header = "\n| Response, rows x variables | Data sets | Noise with p ≤ 0.05 | False discovery rate | Power |"
+    header += "\n" + "|---" * 5 + "|"
     if "default" in parts:
+        print(header)
         tables = []
         for one in DEFAULT_CASES:
             tables.append(rates(one, own_test))
@@ -225,6 +223,8 @@ if __name__ == "__main__":
                 + " | ".join(f"{(own['p_value'] <= p).mean():.5f}" for p in (0.05, 0.001, 0.0001))
                 + " |"
             )
+    if "others" in parts or "ranger" in parts:
+        print(header)
     for name, (options, cases) in OTHER_TESTS.items() if "others" in parts else []:
         for one in cases:
             report(f"{name}: ", one, rates(one, partial(own_test, trees=200, **options)))

@@ -122,6 +122,6 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", forestry.ForestryWarning)
     print("| Design | Claim | Figures | Holds |\n|---|---|---|---|")
     for simulation in SIMULATIONS:
-        for words, figures, holds in simulation(np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 300):
+        for words, figures, holds in simulation(np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 2_000):
             shown = ", ".join(f"{figure:.2f}" for figure in figures)
             print(f"| {simulation.__name__} | {words} | {shown} | {'yes' if holds else 'NO'} |", flush=True)
