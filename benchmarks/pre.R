@@ -7,9 +7,11 @@ for (fold in 0:4) {
   seconds <- seconds + timed(model <- pre::pre(y ~ ., d[folds != fold, ], family = family))
   test <- d[folds == fold, ]
   predicted <- predict(model, test, type = "response")
-  loss <- loss + if (is.factor(d$y)) 2 * sum((predicted - (as.integer(test$y) - 1))^2) else sum((predicted - test$y)^2)
+  if (family == "binomial") predicted <- cbind(1 - predicted, predicted)
+  observed <- if (is.factor(d$y)) outer(test$y, levels(d$y), "==") else test$y
+  loss <- loss + sum((predicted - observed)^2)
   terms <- coef(model)
-  terms <- terms[terms$coefficient != 0 & terms$rule != "(Intercept)", ]
+  terms <- terms[rowSums(Filter(is.numeric, terms) != 0) > 0 & terms$rule != "(Intercept)", ]
   dummies <- model.matrix(y ~ ., d)
   columns[[fold + 1]] <- vapply(seq_len(nrow(terms)), function(k) {
     if (startsWith(terms$rule[k], "rule")) as.numeric(eval(parse(text = terms$description[k]), d))

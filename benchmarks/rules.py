@@ -15,7 +15,16 @@ from real_data import RESPONSES, cross_validate, real_sets
 import forestry
 from forestry.statistics.rules.description import has_partner, term_values
 
-SETS = ["airquality", "breast_cancer", "arabidopsis", "reading_skills", "heart", "ames"]
+SETS = [
+    "airquality",
+    "breast_cancer",
+    "arabidopsis",
+    "reading_skills",
+    "caravan",
+    "heart",
+    "ames",
+    "california_housing",
+]
 
 
 def stability(models: list[forestry.RuleFit], frame: pl.DataFrame) -> float:
