@@ -24,6 +24,7 @@ _MOSTLY = 0.8
 _FEW_DOSES = 8  # "10 mg" and "20 mg" are groups; more values than this are measurements
 
 _folded = pl.col("label").str.normalize("NFKC").str.strip_chars().str.replace_all(r"\s+", " ").str.to_lowercase()
+_has_twin = pl.col("folded").str.replace(r"(\p{L})[.,;]+$", "$1").is_duplicated()
 
 
 def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -> list[str]:
@@ -38,7 +39,9 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
         name, labels, twins = names[column["variable"]], column["label"], listing(column["twins"], 4)
         if declared[column["variable"]]:
             notes += (
-                [f"{name!r} has levels that differ only in case or spaces: {twins}."] if twins and not notes else []
+                [f"{name!r} has levels that differ only in case, spaces or punctuation: {twins}."]
+                if twins and not notes
+                else []
             )
         elif column["dates"]:
             fix = "Read the file with try_parse_dates=True, or use str.to_date with their format"
@@ -48,8 +51,8 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
         elif column["numbers"]:
             raise _refusal(name, f"holds numbers as text ({listing(labels, 3)})", _number_fix(labels, column["odd"]))
         elif twins:
-            fix = "Unify them with str.strip_chars() and str.to_lowercase()"
-            raise _refusal(name, f"has labels that differ only in case or spaces ({twins})", fix)
+            fix = "Unify them with str.strip_chars(' .,;') and str.to_lowercase()"
+            raise _refusal(name, f"has labels that differ only in case, spaces or punctuation ({twins})", fix)
         else:
             blanks.append((name, column["blanks"]))
     if whole_numbers:
@@ -77,7 +80,7 @@ def _doubtful_columns(levels: pl.DataFrame) -> pl.DataFrame:
     label, folded = pl.col("label"), pl.col("folded")
     traits = levels.select(label.unique()).with_columns(folded=_folded)
     traits = traits.with_columns(**{trait: folded.str.contains(f"^({pattern})$") for trait, pattern in _TRAITS.items()})
-    if not traits.select(pl.any_horizontal("number", "measure", "date", "blank", folded.is_duplicated()).any()).item():
+    if not traits.select(pl.any_horizontal("number", "measure", "date", "blank", _has_twin).any()).item():
         return pl.DataFrame()
     count = {trait: pl.col(trait).sum() for trait in _TRAITS}
     filled = (pl.len() - count["blank"] - count["excuse"]).clip(lower_bound=1)
@@ -91,7 +94,7 @@ def _doubtful_columns(levels: pl.DataFrame) -> pl.DataFrame:
         | ((count["fraction"] > 2) & (2 * count["number"] >= filled))
         | ((count["measure"] > _FEW_DOSES) & (count["measure"] + count["number"] >= _MOSTLY * filled)),
         odd=label.filter(~pl.col("number") & ~pl.col("measure")),
-        twins=label.filter(folded.is_duplicated()),
+        twins=label.filter(_has_twin),
         blanks=label.filter(pl.col("blank") & (label != "-")),
     ).filter(pl.col("dates") | pl.col("numbers") | (pl.col("twins").list.len() + pl.col("blanks").list.len() > 0))
 
