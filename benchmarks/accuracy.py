@@ -4,6 +4,7 @@ import sys
 
 import numpy as np
 from real_data import cross_validate, real_sets
+from tables import print_header
 
 import forestry
 
@@ -25,7 +26,7 @@ RANGER = {
 }
 
 if __name__ == "__main__":
-    print("| Set | Loss | Share of ranger's |\n|---|---|---|")
+    print_header(["Set", "Loss", "Share of ranger's"])
     ratios = []
     for name, frame in real_sets(sys.argv[1]):
         loss, _ = cross_validate(lambda training: forestry.fit("y ~ .", training), frame)

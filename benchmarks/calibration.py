@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from peers import run_r
+from tables import print_header
 
 import forestry
 
@@ -177,7 +178,7 @@ def rule_inference(sets: int = 150) -> None:
         }[family]
         return pl.DataFrame({"y": y, "a": a, "b": b, "c": c, "d": d})
 
-    print("\n| Family | Terms | In the 95% interval | Noise term with p ≤ 0.05 |\n|---|---|---|---|")
+    print_header(["Family", "Terms", "In the 95% interval", "Noise term with p ≤ 0.05"])
     for family in ("normal", "binomial", "poisson"):
         rng, covered, rejected = np.random.default_rng(0), [], []
         fresh = make(rng, 20_000, family)
@@ -208,15 +209,14 @@ def rule_inference(sets: int = 150) -> None:
 if __name__ == "__main__":
     warnings.simplefilter("ignore", forestry.ForestryWarning)
     parts = sys.argv[1:] or ["default", "others", "ranger", "rules"]
-    header = "\n| Response, rows x variables | Data sets | Noise with p ≤ 0.05 | False discovery rate | Power |"
-    header += "\n" + "|---" * 5 + "|"
+    columns = ["Response, rows x variables", "Data sets", "Noise with p ≤ 0.05", "False discovery rate", "Power"]
     if "default" in parts:
-        print(header)
+        print_header(columns)
         tables = []
         for one in DEFAULT_CASES:
             tables.append(rates(one, own_test))
             report("", one, tables[-1])
-        print("\n| Kind of noise | Tests | p ≤ 0.05 | p ≤ 0.001 | p ≤ 0.0001 |\n|---|---|---|---|---|")
+        print_header(["Kind of noise", "Tests", "p ≤ 0.05", "p ≤ 0.001", "p ≤ 0.0001"])
         for (kind,), own in pl.concat(tables).filter(pl.col("kind") != "signal").group_by("kind", maintain_order=True):
             print(
                 f"| {kind} | {len(own):,} | "
@@ -224,7 +224,7 @@ if __name__ == "__main__":
                 + " |"
             )
     if "others" in parts or "ranger" in parts:
-        print(header)
+        print_header(columns)
     for name, (options, cases) in OTHER_TESTS.items() if "others" in parts else []:
         for one in cases:
             report(f"{name}: ", one, rates(one, partial(own_test, trees=200, **options)))

@@ -13,6 +13,7 @@ from functools import partial
 
 from peers import measure
 from shapes import CLASSIC, simulate
+from tables import print_header
 
 import forestry
 from forestry.data.encoding.bins import _assign_codes
@@ -38,8 +39,7 @@ def report(target: str) -> None:
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         sys.exit(report(sys.argv[1]))
-    print(f"| Compiled for | {' | '.join(f'{name}: vector / scalar' for name in KERNELS)} | Fit, s | Brier score |")
-    print("|---" * (len(KERNELS) + 3) + "|", flush=True)
+    print_header(["Compiled for", *(f"{name}: vector / scalar" for name in KERNELS), "Fit, s", "Brier score"])
     for target, processor in TARGETS.items():
         with tempfile.TemporaryDirectory() as cache:
             chosen = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""} if processor else {}

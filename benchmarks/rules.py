@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 from peers import measure, run_r
 from real_data import RESPONSES, cross_validate, real_sets
+from tables import print_header
 
 import forestry
 from forestry.statistics.rules.description import has_partner, term_values
@@ -42,7 +43,7 @@ if __name__ == "__main__":
     warnings.simplefilter("ignore", forestry.ForestryWarning)
     responses = RESPONSES | {"reading_skills": "score"}
     wanted = [word for word in sys.argv[2:] if word in responses] or SETS
-    print("| Set | Loss | Terms | Stability | Seconds | pre: loss | Terms | Stability | Seconds |\n" + "|---" * 9 + "|")
+    print_header(["Set", "Loss", "Terms", "Stability", "Seconds", "pre: loss", "Terms", "Stability", "Seconds"])
     for name, frame in real_sets(sys.argv[1], {name: responses[name] for name in wanted}):
         frame = frame.drop_nulls()
         loss, models = cross_validate(lambda training: forestry.rulefit("y ~ .", training), frame)

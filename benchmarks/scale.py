@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 import psutil
 from shapes import CLASSIC, Shape, simulate
+from tables import print_header
 
 import forestry
 
@@ -59,11 +60,8 @@ def measure(name: str) -> None:
 
 
 if __name__ == "__main__":
-    print(
-        "| Job | Shape | Trees | Fit, s | Importance, s "
-        "| Data as float64, MB | Model, MB | Peak of the fit, MB | Whole process, MB |"
-    )
-    print("|---" * 9 + "|", flush=True)
+    memory = ["Data as float64, MB", "Model, MB", "Peak of the fit, MB", "Whole process, MB"]
+    print_header(["Job", "Shape", "Trees", "Fit, s", "Importance, s", *memory])
     for name in sys.argv[1:] or CLASSIC | LARGE:
         worker = multiprocessing.get_context("spawn").Process(target=measure, args=(name,))
         worker.start()

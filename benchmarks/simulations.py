@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
+from tables import print_header
 
 import forestry
 
@@ -120,7 +121,7 @@ SIMULATIONS = strobl_2007, strobl_2008, janitza_2013, allele_frequency
 
 if __name__ == "__main__":
     warnings.simplefilter("ignore", forestry.ForestryWarning)
-    print("| Design | Claim | Figures | Holds |\n|---|---|---|---|")
+    print_header(["Design", "Claim", "Figures", "Holds"])
     for simulation in SIMULATIONS:
         for words, figures, holds in simulation(np.random.default_rng(0), int(sys.argv[1]) if sys.argv[1:] else 2_000):
             shown = ", ".join(f"{figure:.2f}" for figure in figures)

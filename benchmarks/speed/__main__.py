@@ -19,6 +19,7 @@ from jobs import Job, RCall
 from peers import Measured
 from real_data import real_sets
 from shapes import SHAPES, Shape
+from tables import print_header, print_row
 from whole import real_jobs, start_up_jobs
 
 COLUMNS = ["Frame", "Call", "Seconds", "MB", "Result", "Peer", "Its seconds", "Its MB", "Its result", "Ratio"]
@@ -43,14 +44,6 @@ def cells(measured: Measured, job: Job) -> list[str]:
     if math.isinf(measured.megabytes):
         return [f"> {measured.seconds:.3g}", "", ""]
     return [f"{measured.seconds:.3g}", f"{measured.megabytes:,.0f}", job.judge(measured.result) if job.judge else ""]
-
-
-def print_row(row: list[str]) -> None:
-    print(f"| {' | '.join(row)} |", flush=True)
-
-
-def print_header(columns: list[str]) -> None:
-    print(f"\n| {' | '.join(columns)} |\n" + "|---" * len(columns) + "|")
 
 
 def print_digest(ratios: pl.DataFrame) -> None:

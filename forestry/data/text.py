@@ -38,11 +38,8 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
     for column in _doubtful_columns(levels).iter_rows(named=True):
         name, labels, twins = names[column["variable"]], column["label"], listing(column["twins"], 4)
         if declared[column["variable"]]:
-            notes += (
-                [f"{name!r} has levels that differ only in case, spaces or punctuation: {twins}."]
-                if twins and not notes
-                else []
-            )
+            if twins and not notes:
+                notes.append(f"{name!r} has levels that differ only in case, spaces or punctuation: {twins}.")
         elif column["dates"]:
             fix = "Read the file with try_parse_dates=True, or use str.to_date with their format"
             raise _refusal(name, f"holds dates as text ({listing(labels, 2)})", fix)
