@@ -14,8 +14,8 @@ from sklearn.feature_selection import RFE
 from sklearn.inspection import partial_dependence
 
 import forestry
-from forestry.statistics.importance import MEASURES
-from forestry.statistics.selection import METHODS
+from forestry.statistics.importance.measures import MEASURES
+from forestry.statistics.selection.methods import METHODS
 
 REFITS = 10
 _SPLITS = {

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields, replace
 import numpy as np
 import polars as pl
 
-from forestry.data.encoding import Encoding, learn_encoding
+from forestry.data.encoding.predictors import Encoding, learn_encoding
 from forestry.data.observations import Observations
 from forestry.errors import ForestryError, ForestryWarning, listing, warn
 from forestry.runtime.kernels import Array

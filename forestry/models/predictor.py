@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forestry.data.encoding import Encoding
+from forestry.data.encoding.predictors import Encoding
 from forestry.data.frames import as_frame
 from forestry.data.response import Response
 from forestry.errors import ForestryError

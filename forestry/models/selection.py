@@ -29,8 +29,8 @@ from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import on_cluster
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.selection import METHODS
 from forestry.statistics.selection.choice import Choice, Criteria
+from forestry.statistics.selection.methods import METHODS
 from forestry.statistics.selection.validation import VALIDATIONS, Procedure, Validation
 
 # These methods grow many forests, with the trees of their papers and an mtry of the root of the variables.

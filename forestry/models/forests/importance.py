@@ -12,7 +12,8 @@ from forestry.errors import ForestryError, listing, warn
 from forestry.models import options
 from forestry.models.tables import free_name, ranked_table
 from forestry.runtime.kernels import Array
-from forestry.statistics.importance import MEASURES, permutation, rowwise
+from forestry.statistics.importance import permutation, rowwise
+from forestry.statistics.importance.measures import MEASURES
 
 MAX_ROW_CELLS = 2**28
 

@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from forestry.data.encoding import Encoding
+from forestry.data.encoding.predictors import Encoding
 from forestry.data.frames import check_columns
 from forestry.engine.ensemble import mean_leaves
 from forestry.engine.records import VARIABLE, Trees

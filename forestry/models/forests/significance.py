@@ -11,9 +11,9 @@ from forestry.models.forests.importance import ImportanceTables
 from forestry.models.tables import ranked_table
 from forestry.report.sections import TestFacts
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.importance import MEASURES
-from forestry.statistics.significance import TESTS
+from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.significance.altmann import max_t
+from forestry.statistics.significance.methods import TESTS
 from forestry.statistics.significance.request import Request
 
 MAX_REFITS = 100_000

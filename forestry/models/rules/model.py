@@ -10,14 +10,14 @@ import polars as pl
 from forestry.data.design import Design
 from forestry.engine.ensemble import Ensemble
 from forestry.errors import ForestryError
+from forestry.export.model_sql import model_sql
+from forestry.export.term_sql import LIMITS, named_terms
 from forestry.models import options
 from forestry.models.arrays import predictors_of, target_of
 from forestry.models.forests.settings import ForestOptions
 from forestry.models.model import Model
-from forestry.models.rules.export import model_sql
 from forestry.models.rules.prediction import RulePredictor, TermColumns
 from forestry.models.rules.settings import family_for
-from forestry.models.rules.terms import LIMITS, named_terms
 from forestry.models.saving.records import SavedForest, SavedPredictor, SavedRules
 from forestry.models.tables import as_table, ranked_table, score_table
 from forestry.report import sections

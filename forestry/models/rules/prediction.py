@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import polars as pl
 
-from forestry.data.encoding import Encoding
+from forestry.data.encoding.predictors import Encoding
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.losses import FAMILIES
 from forestry.statistics.rules.terms import RuleModel, term_reader

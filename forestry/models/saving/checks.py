@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from forestry.data.encoding import Encoding
 from forestry.data.encoding.bins import MAX_BINS
+from forestry.data.encoding.predictors import Encoding
 from forestry.data.observations import Observations
 from forestry.engine.anatomy import split_trees
 from forestry.engine.records import LEFT, TEST, VARIABLE, Trees

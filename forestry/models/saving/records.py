@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import polars as pl
 
-from forestry.data.encoding import Encoding
 from forestry.data.encoding.bins import Cuts
 from forestry.data.encoding.categories import Categories
 from forestry.data.encoding.numbers import BinnedBlock, Numbers
+from forestry.data.encoding.predictors import Encoding
 from forestry.data.formulas.formula import Variables
 from forestry.data.formulas.transforms import Transform
 from forestry.data.observations import Observations

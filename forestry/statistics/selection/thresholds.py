@@ -2,7 +2,7 @@
 
 from forestry.engine.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.importance import MEASURES
+from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.statistics.significance.auto import auto_test
 from forestry.statistics.significance.request import Request

@@ -9,7 +9,7 @@ from forestry.engine.ensemble import Ensemble, Recipe
 from forestry.engine.streams import Purpose, spawn_seeds
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
-from forestry.statistics.importance import Measure
+from forestry.statistics.importance.measures import Measure
 
 Change = Callable[[Recipe, int], Recipe]  # of the forest's recipe and a seed
 

@@ -4,7 +4,7 @@ import polars as pl
 
 from forestry.data.design import Design
 from forestry.data.formulas import sql
-from forestry.models.rules.terms import term_sql
+from forestry.export.term_sql import term_sql
 from forestry.statistics.rules.terms import Rule, RuleModel
 
 

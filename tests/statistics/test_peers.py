@@ -15,7 +15,7 @@ from forestry.statistics.rules.candidates import Candidates
 from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.losses import Cox, Multinomial
 
-R = json.loads((Path(__file__).parent / "r" / "peers.json").read_text())
+R = json.loads((Path(__file__).parents[1] / "r" / "peers.json").read_text())
 DATA, NAMES = pl.DataFrame(R["data"], strict=False), ["a", "b", "flag", "noise", "proxy"]
 SURVIVAL = new_target(DATA["time"].to_numpy(), events=DATA["status"].to_numpy() * 1.0)
 

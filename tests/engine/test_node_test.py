@@ -21,7 +21,7 @@ from forestry.engine.growing.tally import new_tally
 from forestry.engine.records import new_target
 from forestry.runtime.vectors import largest, spread
 
-COIN = json.loads((Path(__file__).parent / "r" / "coin.json").read_text())
+COIN = json.loads((Path(__file__).parents[1] / "r" / "coin.json").read_text())
 
 
 @numba.njit(_nrt=False, error_model="numpy")

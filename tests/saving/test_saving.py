@@ -11,7 +11,7 @@ import forestry
 from forestry import ForestryError
 from forestry.models.saving import archive
 
-FIXTURES = Path(__file__).parent / "saved"
+FIXTURES = Path(__file__).parents[1] / "saved"
 
 
 def clinic():

@@ -10,7 +10,7 @@ from simulations import SIMULATIONS
 import forestry
 from forestry import ForestryError
 from forestry.engine.perturbation import by_permutation
-from forestry.statistics.importance import MEASURES
+from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.importance.minimal_depth import null_depths
 from forestry.statistics.performance import class_probabilities, mean_concordance
 

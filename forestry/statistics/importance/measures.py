@@ -1,0 +1,49 @@
+"""Importance measures by name."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from forestry.engine.ensemble import Ensemble
+from forestry.runtime.kernels import Array
+from forestry.statistics.importance import (
+    chi_square,
+    factorial,
+    holdout,
+    impurity,
+    margin,
+    minimal_depth,
+    permutation,
+    random_routing,
+    split_counts,
+    subspace,
+)
+from forestry.statistics.importance.conditional.measure import conditional_importance
+
+_CLASSES = ("classification",)
+
+
+class Measure(NamedTuple):
+    compute: Callable[[Ensemble], dict[str, Array]]  # columns with a value per variable; the first is "importance"
+    tasks: tuple[str, ...] = ("classification", "regression", "survival")
+    centred: bool = False  # 0 for noise, at any number of rows
+    grows_forests: bool = False
+    permutes_rows: bool = False  # of the training data, which respects neither clusters nor weights
+
+
+MEASURES = {
+    "permutation": Measure(permutation.permutation_importance, centred=True),
+    "splits": Measure(split_counts.split_importance),
+    "impurity": Measure(impurity.impurity_importance),
+    "corrected_impurity": Measure(impurity.corrected_impurity_importance, grows_forests=True, permutes_rows=True),
+    "conditional": Measure(conditional_importance, centred=True),
+    "auc": Measure(permutation.auc_importance, _CLASSES, centred=True),
+    "margin": Measure(margin.margin_importance, _CLASSES, centred=True),
+    "used_trees": Measure(permutation.used_trees_importance),
+    "factorial": Measure(factorial.factorial_importance, centred=True),
+    "minimal_depth": Measure(minimal_depth.minimal_depth_importance),
+    "depth": Measure(chi_square.depth_importance),
+    "chi_square": Measure(chi_square.chi_square_importance),
+    "routing": Measure(random_routing.routing_importance, centred=True),
+    "subspace": Measure(subspace.subspace_importance, grows_forests=True),
+    "holdout": Measure(holdout.holdout_importance, centred=True, grows_forests=True),
+}
