@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 
-from forestry.errors import ForestryError
+from forestry.errors import ForestryError, listing
 from forestry.runtime.kernels import Array
 
 NUMBER, TEMPORAL, TEXT, CATEGORY, EMPTY, OTHER = range(6)
@@ -33,6 +33,8 @@ def conformed(column: pl.Series, trained: pl.DataType) -> pl.Series:
         return pl.Series(column.name, dtype=trained).clear(len(column))
     if was in (TEXT, CATEGORY) and now != OTHER:
         return as_labels(column)
+    if trained == pl.Boolean and now == NUMBER:
+        return _as_boolean(column)
     if was == now == NUMBER:
         cast = (column.cast(pl.Float64) if column.dtype == pl.Boolean else column).cast(trained, strict=False)
         return cast if trained.is_float() or cast.cast(pl.Float64).equals(column.cast(pl.Float64)) else column
@@ -42,6 +44,16 @@ def conformed(column: pl.Series, trained: pl.DataType) -> pl.Series:
         f"Column {column.name!r} is {column.dtype} here, but was {trained} in training. "
         "Cast it, or read the file with the same options."
     )
+
+
+def _as_boolean(column: pl.Series) -> pl.Series:
+    others = column.filter((column != 0) & (column != 1)).unique().sort()
+    if len(others):
+        raise ForestryError(
+            f"Column {column.name!r} has {listing(others.to_list())} here, but was Boolean in training. "
+            f"Say which value is true, as in pl.col({column.name!r}) == {others[-1]}, or code it 0 and 1."
+        )
+    return column != 0
 
 
 def _clock(dtype: pl.DataType) -> tuple[type, bool]:
@@ -56,6 +68,11 @@ def as_labels(column: pl.Series) -> pl.Series:
     if dtype.is_float():
         return column.fill_nan(None).cast(pl.String).str.strip_suffix(".0").replace("-0", "0")
     return (column.to_physical() if dtype == pl.Duration else column).cast(pl.String)
+
+
+def plain_spelling(labels: pl.Series) -> pl.Series:
+    """Labels as `as_labels` writes numbers and truth values, for those that something else has made text."""
+    return labels.str.replace(r"^(-?\d+)\.0+$", "$1").replace({"True": "true", "False": "false"})
 
 
 def ticks_per_day(dtype: pl.DataType) -> float:

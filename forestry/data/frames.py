@@ -5,6 +5,7 @@ from typing import Any
 
 import polars as pl
 
+from forestry.data.dtypes import as_labels
 from forestry.errors import ForestryError, listing, suggestion
 
 
@@ -17,19 +18,67 @@ def as_frame(data: Any) -> pl.DataFrame:
     try:
         if isinstance(data, pl.LazyFrame):
             return data.collect()
-        return _from_pandas(data) if hasattr(data, "select_dtypes") else pl.DataFrame(data, strict=False)
+        if isinstance(data, dict):
+            return pl.DataFrame({name: _as_column(values) for name, values in data.items()}, strict=False)
+        return _from_pandas(data) if hasattr(data, "select_dtypes") else _from_arrow(data)
     except (pl.exceptions.PolarsError, TypeError, ValueError, NotImplementedError) as error:
         raise ForestryError(f"data cannot be made a polars frame: {error}") from None
 
 
+def _as_column(values: Any) -> Any:
+    """One value of a dict. Those of pandas and Arrow are read as they would be in a frame of their own kind."""
+    library = type(values).__module__.partition(".")[0]
+    if library == "pandas":
+        import pandas
+
+        return _from_pandas(pandas.DataFrame({"values": values})).to_series()
+    if library == "pyarrow":
+        import pyarrow
+
+        return _from_arrow(pyarrow.table({"values": values})).to_series()
+    return values
+
+
 def _from_pandas(data: Any) -> pl.DataFrame:
     """Categoricals become Enums: left alone, those of numbers would become amounts, and all would lose their order."""
-    data, enums = data.copy(deep=False), {}
+    import pandas
+
+    data = data.copy(deep=False)
+    sparse = [name for name, dtype in data.dtypes.items() if isinstance(dtype, pandas.SparseDtype)]
+    if sparse:
+        dense = pandas.DataFrame({name: data[name].array.to_dense() for name in sparse}, data.index)
+        data = pandas.concat([data.drop(columns=sparse), dense], axis=1)[data.columns]
+    enums = {}
     for name in data.select_dtypes("category"):
-        data[name] = data[name].cat.rename_categories(str)
-        enums[str(name)] = pl.Enum(list(data[name].cat.categories))
+        labels = _category_labels(data[name].cat.categories)
+        data[name] = data[name].cat.rename_categories(labels)
+        enums[str(name)] = pl.Enum(labels)
     frame = pl.from_pandas(data)
     return frame.cast(enums) if enums else frame  # type: ignore[arg-type]
+
+
+def _category_labels(categories: Any) -> list[str]:
+    """For a pandas index. One missing value makes floats of whole numbers, so 1.0 is the level 1."""
+    if categories.dtype.kind == "f":
+        return as_labels(pl.Series(categories.to_numpy())).to_list()
+    return [str(category) for category in categories]
+
+
+def _from_arrow(data: Any) -> pl.DataFrame:
+    """Dictionaries are categories. They keep their order if they claim one, or came from pandas."""
+    import pyarrow
+
+    table = pyarrow.table(data)
+    is_from_pandas = table.schema.pandas_metadata is not None
+    categories = []
+    for place, field in enumerate(table.schema):
+        if pyarrow.types.is_dictionary(field.type) and not any(b"_PL_" in key for key in field.metadata or {}):
+            column = _as_column(table.column(place).to_pandas()).alias(field.name)
+            categories.append(column if field.type.ordered or is_from_pandas else column.cast(pl.Categorical))
+    for column in categories:  # polars cannot read every kind of dictionary
+        table = table.set_column(table.schema.get_field_index(column.name), column.name, pyarrow.nulls(len(column)))
+    frame = pl.DataFrame(table)
+    return frame.with_columns(categories) if categories else frame
 
 
 def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:

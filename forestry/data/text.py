@@ -1,5 +1,7 @@
 """Text that only looks like categories: misread numbers and dates, and one label typed two ways."""
 
+from string import ascii_lowercase
+
 import polars as pl
 
 from forestry.errors import ForestryError, listing
@@ -17,14 +19,21 @@ _TRAITS = {
     "bound": rf"[<>≤≥~]=?\s*{_DIGITS}",
     "measure": r"[-+]?[\d.,]+ ?(k?g|[mμn]g|[ckm]?m|[md]?l|lbs?|mmhg|°[cf]|years?|yrs?|months?|days?|[a-zμ]+/[a-z0-9]+)",
     "date": _DATE,
+    "titre": r"[<>≤≥]?=? ?1 ?: ?[1-9]\d*",
     "blank": _BLANK,
     "excuse": r"none|missing|unknown|nd|n\.d\.|nil|<?lo[dq]|bdl",
 }
 _MOSTLY = 0.8
 _FEW_DOSES = 8  # "10 mg" and "20 mg" are groups; more values than this are measurements
 
-_folded = pl.col("label").str.normalize("NFKC").str.strip_chars().str.replace_all(r"\s+", " ").str.to_lowercase()
-_has_twin = pl.col("folded").str.replace(r"(\p{L})[.,;]+$", "$1").is_duplicated()
+# In Mendel's notation a letter's case tells the alleles apart: AA, Aa and aa; A/a; AaBb.
+_GENOTYPE = (
+    "(" + "|".join(f"[{letter}{letter.upper()}][/|]?[{letter}{letter.upper()}]" for letter in ascii_lowercase) + ")+"
+)
+
+_spaced = pl.col("label").str.normalize("NFKC").str.strip_chars().str.replace_all(r"\s+", " ")
+_folded = _spaced.str.to_lowercase()
+_has_twin = pl.col("twin_key").is_duplicated()
 
 
 def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -> list[str]:
@@ -75,23 +84,31 @@ def check_classes(name: str, labels: pl.Series) -> None:
 
 def _doubtful_columns(levels: pl.DataFrame) -> pl.DataFrame:
     label, folded = pl.col("label"), pl.col("folded")
-    traits = levels.select(label.unique()).with_columns(folded=_folded)
+    traits = levels.select(label.unique()).with_columns(
+        folded=_folded,
+        twin_key=_folded.str.replace(r"(\p{L})[.,;]+$", "$1"),
+        genotype=label.str.contains(f"^{_GENOTYPE}$"),
+    )
     traits = traits.with_columns(**{trait: folded.str.contains(f"^({pattern})$") for trait, pattern in _TRAITS.items()})
     if not traits.select(pl.any_horizontal("number", "measure", "date", "blank", _has_twin).any()).item():
         return pl.DataFrame()
     count = {trait: pl.col(trait).sum() for trait in _TRAITS}
     filled = (pl.len() - count["blank"] - count["excuse"]).clip(lower_bound=1)
+    # Only a heterozygote shows that case is meant: CC beside cc and CT is a slip.
+    is_mixed = (label != folded) & (label != label.str.to_uppercase())
+    is_genotype = pl.col("genotype") | pl.col("blank") | pl.col("excuse")
+    are_genotypes = is_genotype.all() & (pl.col("genotype") & is_mixed).any()
     columns = (
         levels.join(traits, on="label").sort("variable", "folded", "label").group_by("variable", maintain_order=True)
     )
     return columns.agg(
         label,
-        dates=count["date"] >= _MOSTLY * filled,
+        dates=(count["date"] >= _MOSTLY * filled) & (count["titre"] < count["date"]),
         numbers=((count["number"] > 0) & (count["number"] + count["bound"] >= _MOSTLY * filled))
         | ((count["fraction"] > 2) & (2 * count["number"] >= filled))
         | ((count["measure"] > _FEW_DOSES) & (count["measure"] + count["number"] >= _MOSTLY * filled)),
         odd=label.filter(~pl.col("number") & ~pl.col("measure")),
-        twins=label.filter(_has_twin),
+        twins=label.filter(_has_twin & ~are_genotypes),
         blanks=label.filter(pl.col("blank") & (label != "-")),
     ).filter(pl.col("dates") | pl.col("numbers") | (pl.col("twins").list.len() + pl.col("blanks").list.len() > 0))
 

@@ -1,3 +1,7 @@
+import contextlib
+import json
+from pathlib import Path
+
 import numpy as np
 import polars as pl
 import pytest
@@ -75,6 +79,39 @@ def test_transforms(term, expected):
     assert resolve(f"y ~ {term}", FRAME).predictors.read(FRAME).to_series().to_list() == pytest.approx(list(expected))
 
 
+R_FRAME = pl.DataFrame(
+    {
+        "y": [1.0, 2, 3, 4, 5],
+        "i": [7, -7, 2, 0, None],
+        "j": [1, 2, 1, 0, 0],
+        "x": [1000.0, 7.5, -0.25, 0, np.nan],
+        "g": ["it's", 'a"b', "a\\b", "é)\t", None],
+        "stage": pl.Series(["low", "high", "middle", "low", None], dtype=pl.Enum(["low", "middle", "high"])),
+    }
+)
+R_VALUES = json.loads((Path(__file__).parents[1] / "r" / "formulas.json").read_text(encoding="utf-8"))
+
+
+@pytest.mark.parametrize("term", R_VALUES)
+def test_terms_have_the_values_that_r_gives(term):
+    predictors = resolve(f"y ~ I({term})", R_FRAME).predictors
+    for frame in (R_FRAME, R_FRAME.cast({"stage": pl.String})):
+        assert predictors.read(frame).to_series().cast(float).fill_nan(None).to_list() == R_VALUES[term]
+
+
+@pytest.mark.parametrize("genes", [600, 5000])
+def test_a_pathway_score_stays_shallow(genes):
+    """polars takes cubic time in the depth, so this is what keeps the time linear."""
+    frame = pl.DataFrame(np.arange(genes + 1)[None], ["y", *(f"g{j}" for j in range(genes))])
+    predictors = resolve(f"y ~ I({' + '.join(frame.columns[1:])})", frame).predictors
+    expression, depth = pl.sql_expr(predictors.sql(predictors.names[0])), 0
+    while inputs := expression.meta.pop():
+        expression = inputs[-1]
+        depth += 1
+    assert 10 < depth < 60
+    assert predictors.read(frame).item() == genes * (genes + 1) / 2
+
+
 def test_factor_makes_categories_in_fit_and_predict(heart):
     as_text = heart.with_columns(pl.format("n{}", "vessels").alias("vessels"))
     for spelling in ("factor", "as.factor", "C"):
@@ -113,6 +150,23 @@ def test_twenty_thousand_terms_written_out():
         (None, "must be text like"),
         ("y ~ a b", "Cannot read"),
         ("y ~ (a", "Cannot read"),
+        ("y ~ (a + b]", "Cannot read"),
+        ("y ~ a + b)", "never opened"),
+        ("y ~ a +", "missing at the end"),
+        ("y ~ log()", "term is missing"),
+        ("y ~ log(a)(b)", "operator is missing"),
+        ("y ~ a ~ b", "one ~"),
+        ("y ~ I(a && b)", "Cannot read"),
+        ("y ~ I(a %o% b)", "%o% has no meaning"),
+        ("y ~ I(a %/% 0.1)", "whole number"),
+        ("y ~ I(a %% b)", "whole number"),
+        ("y ~ I(a %% 4 %% 3)", "result of another"),
+        ("y ~ I(a %in% b)", "written out"),
+        ("y ~ I(g %in% c(1, 2))", "text with a number"),
+        ("y ~ I(g == 'u' | 'v')", "each comparison in full"),
+        ("y ~ I(g < 'v')", "no order"),
+        ("y ~ I(1 < a < 5)", "chained"),
+        (r"y ~ I(g == 'a\d')", "backslash"),
         ("y ~ 'a'", "backticks"),
         ("y ~ a / b", "wrap arithmetic"),
         ("y ~ lg(a)", "Did you mean 'log'"),
@@ -130,7 +184,21 @@ def test_refusals(formula, message):
         forestry.fit(formula, FRAME.with_columns(**{"a-b": pl.col("a")}))
 
 
-PIECES = [*"yabgh.+-*:^()~,`'1 2!&|/<=%{}[]", "log(", "I(", "factor(", "ordered(", "is.na(", "==", "TRUE", "1e-3"]
+PIECES = [
+    *"yabgh.+-*:^()~,`'1 2!&|/<=%{}[]",
+    "log(",
+    "I(",
+    "factor(",
+    "ordered(",
+    "is.na(",
+    "==",
+    "TRUE",
+    "1e-3",
+    "%%",
+    "%in%",
+    "c(",
+    "\\",
+]
 
 
 @given(
@@ -138,9 +206,32 @@ PIECES = [*"yabgh.+-*:^()~,`'1 2!&|/<=%{}[]", "log(", "I(", "factor(", "ordered(
     st.lists(st.sampled_from(PIECES), max_size=8),
     st.sampled_from(["", ")", " ~ b"]),
 )
-def test_any_formula_gives_a_forest_or_a_refusal(start, pieces, end):
-    try:
-        forest = forestry.fit(start + "".join(pieces) + end, FRAME, trees=2)
-    except ForestryError:
-        return
-    assert len(forest.predict(FRAME)) == 4
+def test_no_formula_gives_another_error_than_a_refusal(start, pieces, end):
+    with contextlib.suppress(ForestryError):
+        resolve(start + "".join(pieces) + end, FRAME).predictors.read(FRAME)
+
+
+def _combined(parts):
+    """Pairs of a term's text, bracketed, and its values."""
+    operators = {"+": np.add, "-": np.subtract, "*": np.multiply, "<": np.less, "&": np.logical_and, "|": np.logical_or}
+    functions = {"abs": np.abs, "floor": np.floor, "-": np.negative, "!": np.logical_not}
+
+    def operate(symbol, left, right):
+        return f"(({left[0]} + 0) {symbol} {right[0]})", operators[symbol](left[1], right[1]).astype(float)
+
+    def call(name, inner):
+        return f"({name}({inner[0]}))", functions[name](inner[1]).astype(float)
+
+    return st.builds(operate, st.sampled_from([*operators]), parts, parts) | st.builds(
+        call, st.sampled_from([*functions]), parts
+    )
+
+
+LEAVES = [(name, FRAME[name].cast(float).to_numpy()) for name in "ab"] + [("0", np.zeros(4)), ("2.5", np.full(4, 2.5))]
+
+
+@given(st.recursive(st.sampled_from(LEAVES), _combined, max_leaves=6))
+def test_any_well_formed_term_has_its_value(term):
+    text, expected = term
+    values = resolve(f"y ~ I(0 * a + {text})", FRAME).predictors.read(FRAME)
+    assert values.to_series().to_list() == expected.tolist()

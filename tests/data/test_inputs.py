@@ -4,7 +4,9 @@ import datetime as dt
 import io
 
 import numpy as np
+import pandas as pd
 import polars as pl
+import pyarrow as pa
 import pytest
 from helpers import fingerprint, noise, value
 from hypothesis import given
@@ -88,7 +90,7 @@ def test_a_thousand_levels_carry_signal_and_noise_gains_nothing(rng):
 
 def test_new_levels_and_new_missing_values_join_the_larger_child():
     frame = pl.DataFrame({"g": ["a"] * 10 + ["b"] * 40, "x": [0.0] * 10 + [1.0] * 40, "y": [0] * 10 + [1] * 40})
-    with pytest.warns(ForestryWarning, match="g = new"):
+    with pytest.warns(ForestryWarning, match="'g' has 'new' in 1 of 3 rows"):
         assert forestry.fit("y ~ g", frame).predict({"g": ["new", None, "a"]}).to_list() == [1, 1, 0]
     for sign in (1, -1):
         assert forestry.fit("y ~ x", frame.with_columns(X * sign)).predict({"x": [None]}).to_list() == [1]
@@ -139,6 +141,9 @@ def test_row_numbers_never_pass_unremarked(heart):
         (["1/2/2024", "3/4/2024", "3/4/2024", "NA"], "dates as text"),
         (["male", "male.", "female", "female"], "'male', 'male.'"),
         (["Yes", "yes ", "no", "no"], "'Yes', 'yes '"),
+        (["CC", "cc", "CT", "CT"], "'CC', 'cc'"),
+        (["AA", "Aa", "Aa ", "aa"], "differ only"),
+        (["1:20", "1:40", "2:15", "3:05"], "dates as text"),
         ([[1], [2], [3], [4]], "cannot be a predictor"),
         ([b"a", b"b", b"a", b"b"], "cannot be a predictor"),
         ([1, 1, 1, 1], "No predictor can be used"),
@@ -182,13 +187,16 @@ def test_misread_files_name_the_option_that_mends_them(heart):
     dataframes(min_cols=1, max_cols=4, min_size=6, max_size=12, excluded_dtypes=[pl.Struct, pl.Array]),
     st.sampled_from([2, 3, 0]),
 )
-def test_any_frame_gives_a_summary_or_a_refusal(frame, classes):
+def test_any_frame_gives_a_summary_once_its_text_is_declared(frame, classes):
     y = np.arange(frame.height)
-    frame = frame.with_columns(y=pl.Series([f"c{i}" for i in y % classes] if classes else y))
-    try:
-        forest = forestry.fit("y ~ .", frame, trees=30)
-    except ForestryError:
-        return
+    frame = frame.cast({pl.String: pl.Categorical}).with_columns(
+        y=pl.Series([f"c{i}" for i in y % classes] if classes else y), varying=y % 4
+    )
+    unusable = [name for name, dtype in frame.schema.items() if dtype in (pl.List, pl.Binary, pl.Extension)]
+    if unusable:
+        with pytest.raises(ForestryError, match=f"'{unusable[0]}' is .* cannot be a predictor"):
+            forestry.fit("y ~ .", frame)
+    forest = forestry.fit("y ~ .", frame.drop(unusable), trees=30)
     assert forest.predict(frame).null_count() == 0
     assert forest.summary().importance["p_value"].is_between(1e-9, 1).all()
 
@@ -231,3 +239,38 @@ def test_pandas_categories_keep_their_meaning(heart):
 def test_text_in_a_row_that_is_left_out_still_counts():
     with pytest.raises(ForestryError, match="numbers as text"):
         forestry.fit("y ~ x", {"y": [0, 1, 0, 1, None], "x": ["1", "2", "3", "4", "NA"]})
+
+
+@pytest.mark.parametrize(
+    "labels", [["AA", "Aa", "aa"], ["B/B", "B/b", "b/b"], ["AABb", "AaBb", "aabb"], ["1:20", "1:40", "1:80", "1:160"]]
+)
+def test_genotypes_and_titres_are_levels(labels):
+    frame = pl.DataFrame({"x": labels * 20, "y": labels * 20})
+    forest = forestry.fit("y ~ x", frame, trees=20)
+    assert forest.predict(frame).to_list() == labels * 20
+
+
+CONTAINERS = {
+    "arrow": pa.table,
+    "dict": dict,
+    "dict of arrays": lambda frame: {name: column.array for name, column in frame.items()},
+    "dict of arrow": lambda frame: {name: pa.array(column) for name, column in frame.items()},
+    "batch": pa.record_batch,
+    "sparse": lambda frame: frame.astype({"x": pd.SparseDtype(float), "count": pd.SparseDtype(int, 0)}),
+}
+
+
+@pytest.mark.parametrize("container", CONTAINERS.values(), ids=CONTAINERS)
+def test_every_container_gives_the_same_forest(rng, container):
+    frame = pd.DataFrame(
+        {
+            "y": pd.Categorical(rng.choice(["well", "ill"], 80), ["well", "ill"], ordered=True),
+            "x": np.where(rng.random(80) < 0.5, np.nan, rng.normal(size=80)),
+            "count": rng.poisson(0.5, 80),
+            "grade": pd.Categorical(rng.choice(["low", "mid", "high"], 80), ["low", "mid", "high"], ordered=True),
+            "site": pd.Categorical(rng.choice([1, 2, 3, np.nan], 80)),
+        }
+    )
+    formula = "y ~ . - grade + ordered(grade)"
+    assert forestry.fit(formula, container(frame), trees=1).classes == ["well", "ill"]
+    assert fingerprint(formula, container(frame)) == fingerprint(formula, frame)

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from forestry.data.dtypes import as_labels
+from forestry.data.dtypes import as_labels, plain_spelling
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
 
@@ -27,27 +27,40 @@ class Categories:
         kept = np.isin(owners, variables)
         return Categories(self.levels.filter(kept).with_columns(variable=np.searchsorted(variables, owners[kept])))
 
-    def encode(self, columns: pl.DataFrame, variables: Array, unseen: Array, codes: Array) -> dict[int, str]:
+    def encode(self, columns: pl.DataFrame, variables: Array, unseen: Array, codes: Array) -> dict[int, pl.Series]:
         """Fill a row of `codes` for each of the `columns`, which hold these `variables`.
 
-        A new level of variable j gets `unseen[j]`. One such label for each j is returned.
+        A new level of variable j gets `unseen[j]`. For each such j, the cells with new levels are returned.
         """
-        examples: dict[int, str] = {}
-        owners, names = self.levels["variable"].to_numpy(), columns.columns
-        firsts, ends = np.searchsorted(owners, variables), np.searchsorted(owners, variables, "right")
+        new_cells: dict[int, pl.Series] = {}
+        owners = self.levels["variable"].to_numpy()
+        firsts = np.searchsorted(owners, variables)
+        ends = np.searchsorted(owners, variables, "right")
+        names = columns.columns
         widest = math.sqrt(_BLOCK_CELLS / (ends - firsts).max(initial=1))  # a block's table has a column per label
         for block in blocks(len(variables), min(widest, _BLOCK_CELLS / max(1, columns.height))):
-            known, own = self.levels[firsts[block.start] : ends[block.stop - 1]], variables[block]
-            cells, labels = _cells(columns[:, names[block]]), _distinct(known["label"])
-            table = np.full((len(own), len(labels) + 1), -1, np.int32)
-            table[np.searchsorted(own, known["variable"]), _places(known["label"], labels)] = known["code"]
-            table[:, 0] = 0
-            found = table.take(_table_places(cells, labels, len(own)))
+            known = self.levels[firsts[block.start] : ends[block.stop - 1]]
+            cells = _cells(columns[:, names[block]])
+            found = _look_up(cells, known, variables[block])
+            if found.min(initial=0) < 0:  # perhaps only spelt otherwise, as 1.0 is for 1
+                respelt = known.with_columns(plain_spelling(known["label"]))
+                found = np.where(found < 0, _look_up(plain_spelling(cells), respelt, variables[block]), found)
             for place in np.flatnonzero(found.min(axis=1, initial=0) < 0).tolist():
-                examples[own[place]] = cells[place * columns.height + int(found[place].argmin())]
-                found[place, found[place] < 0] = unseen[own[place]]
+                variable = int(variables[block][place])
+                is_new = found[place] < 0
+                new_cells[variable] = cells.slice(place * columns.height, columns.height).filter(is_new)
+                found[place, is_new] = unseen[variable]
             codes[block] = found
-        return examples
+        return new_cells
+
+
+def _look_up(cells: pl.Series, known: pl.DataFrame, variables: Array) -> Array:
+    """(variables, rows): each cell's code among the `known` levels; 0 if it is missing, and -1 if it is not there."""
+    labels = _distinct(known["label"])
+    table = np.full((len(variables), len(labels) + 1), -1, np.int32)
+    table[np.searchsorted(variables, known["variable"]), _places(known["label"], labels)] = known["code"]
+    table[:, 0] = 0
+    return table.take(_table_places(cells, labels, len(variables)))
 
 
 def learn_categories(values: pl.DataFrame, variables: Array, ordered: list[int]) -> Categories:

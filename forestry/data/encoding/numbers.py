@@ -1,6 +1,7 @@
 """Ordered variables as codes, a block of columns to a task."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import compress
 from typing import NamedTuple
 
@@ -9,6 +10,7 @@ import polars as pl
 
 from forestry.data.dtypes import conformed
 from forestry.data.encoding.bins import Cuts, assign_codes, bin_marks, learn_cuts
+from forestry.data.encoding.ranges import Ranges, far_cells, ranges_of
 from forestry.errors import ForestryError
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
@@ -50,6 +52,26 @@ class Numbers:
 
         for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _THREADED_CELLS else 1, "Encoding"):
             pass
+
+    def far_outside(self, values: pl.DataFrame) -> tuple[list[str], Array]:
+        """The variables that have values far outside training, and which rows hold any."""
+        names: list[str] = []
+        rows = np.zeros(values.height, bool)
+        compared = sum(len(block.names) for block in self.blocks)
+        for block, ranges in zip(self.blocks, self._ranges, strict=True):
+            variables, far_rows = far_cells(as_floats(values[:, block.names], self.rankings), ranges, compared)
+            names += [block.names[j] for j in np.unique(variables).tolist()]
+            rows[far_rows] = True
+        return names, rows
+
+    @cached_property
+    def _ranges(self) -> list[Ranges]:
+        ranges = [ranges_of(block.cuts) for block in self.blocks]
+        for block, (bounds, _, _) in zip(self.blocks, ranges, strict=True):
+            is_ranked = [name in self.rankings for name in block.names]  # later dates are no surprise
+            bounds[0][is_ranked] = -np.inf
+            bounds[1][is_ranked] = np.inf
+        return ranges
 
 
 def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:

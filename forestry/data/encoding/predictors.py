@@ -10,6 +10,7 @@ from forestry.data.dtypes import CATEGORY, OTHER, TEMPORAL, TEXT, conformed, kin
 from forestry.data.encoding.bins import MAX_BINS
 from forestry.data.encoding.categories import Categories, learn_categories
 from forestry.data.encoding.numbers import Numbers, as_floats, learn_numbers
+from forestry.data.encoding.surprises import warn_if_empty, warn_if_far_outside, warn_of_new_levels
 from forestry.data.formulas.formula import Variables
 from forestry.data.text import check_labels
 from forestry.errors import ForestryError, listing, warn
@@ -49,11 +50,18 @@ class Encoding:
     def _kinds(self) -> Array:
         return kinds_of(self.dtypes)
 
+    @cached_property
+    def _need_their_type(self) -> Array:
+        """Those for which another type of the same kind will not do."""
+        return (self._kinds == TEMPORAL) | np.array([type(dtype) is pl.Boolean for dtype in self.dtypes], bool)
+
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """The variables of new data, checked against the kinds that they had in training."""
-        values, was = self.variables.read(frame), self._kinds
-        for j in np.flatnonzero((was != kinds_of(values.dtypes)) | (was == TEMPORAL)).tolist():
+        values = self.variables.read(frame)
+        for j in np.flatnonzero((self._kinds != kinds_of(values.dtypes)) | self._need_their_type).tolist():
             values.replace_column(j, conformed(values.to_series(j), self.dtypes[j]))
+        warn_if_empty(values)
+        warn_if_far_outside(*self.numbers.far_outside(values))
         return values
 
     def encode(self, values: pl.DataFrame, threads: int) -> Array:
@@ -68,12 +76,12 @@ class Encoding:
             codes[in_use] = self._label_codes(values, in_use)
 
     def _label_codes(self, values: pl.DataFrame, variables: Array) -> Array:
-        codes, names = _new_codes(self.levels[variables], values.height), self.variables.names
+        codes = _new_codes(self.levels[variables], values.height)
+        names = self.variables.names
         columns = values[:, [names[j] for j in variables.tolist()]]
         # A new level has no place in an order, so there it is missing.
-        if unseen := self.categories.encode(columns, variables, (self.levels + 1) * self.nominal, codes):
-            examples = [f"{names[j]} = {label}" for j, label in sorted(unseen.items())]
-            warn(f"New levels are treated like any level that a split or rule does not name: {listing(examples)}.")
+        new_cells = self.categories.encode(columns, variables, (self.levels + 1) * self.nominal, codes)
+        warn_of_new_levels({names[j]: cells for j, cells in new_cells.items()}, values.height)
         return codes
 
     def column(self, values: pl.DataFrame, variable: int) -> Array:

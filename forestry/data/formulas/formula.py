@@ -32,7 +32,8 @@ class Variables:
     def columns(self) -> list[str]:
         """Those of the frame that are read."""
         plain = [name for name in self.names if name not in self.transforms]
-        return list(dict.fromkeys(plain + [name for own in self.transforms.values() for name in own.columns]))
+        sources = [name for transform in self.transforms.values() for name in transform.columns]
+        return list(dict.fromkeys(plain + sources))
 
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """One column per variable."""
@@ -164,7 +165,7 @@ def _variables(terms: Terms, frame: pl.DataFrame, types: Types) -> Variables:
         return Transform(str(factor), sql.identifier(str(factor)), {str(factor): frame[str(factor)].dtype})
 
     def is_categorical(factor: Transform) -> bool:
-        dtype = factor.evaluate(frame[list(factor.columns)].head(0)).dtype
+        dtype = factor.dtype
         return factor.declared is not None or not (dtype.is_numeric() or dtype.is_temporal())
 
     if set(map(type, terms)) == {str}:  # the usual case, which may have very many

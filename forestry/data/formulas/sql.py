@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+_LONGEST_RUN = 16
+
 
 def identifier(name: str) -> str:
     """The bare name where SQL takes it for that column, and otherwise the name in quotes."""
@@ -33,6 +35,14 @@ def double(value: float) -> str:
     """With an exponent, without which SQL reads a decimal, and computes with few digits."""
     shortest = repr(float(value))
     return number(value) if "inf" in shortest else shortest if "e" in shortest else f"{shortest}e0"
+
+
+def joined(operator: str, operands: list[str]) -> str:
+    """A long run is bracketed in groups: polars takes cubic time in an expression's depth, and databases limit it."""
+    if len(operands) > _LONGEST_RUN:
+        starts = range(0, len(operands), _LONGEST_RUN)
+        return joined(operator, [joined(operator, operands[start : start + _LONGEST_RUN]) for start in starts])
+    return "(" + f" {operator} ".join(operands) + ")"
 
 
 def nan_to_null(sql: str) -> str:

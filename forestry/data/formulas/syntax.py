@@ -1,26 +1,32 @@
 """Formula text to a syntax tree. The only module that knows formulaic; nothing here evaluates anything."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
-from typing import TYPE_CHECKING, Any, TypeAlias
+from typing import Any, TypeAlias
 
-import numpy as np
-
+from forestry.data.formulas.tokens import MAX_NESTING, Word, calls_as_typed, too_deep, unquoted, unreadable, words
 from forestry.errors import ForestryError
 
-if TYPE_CHECKING:
-    from formulaic.parser.types import Token
-
-MAX_NESTING = 50
-
 # R's grammar, loosest first. It is the same inside and outside a function call.
-# ( marks a prefix operator, and (( a sign in an exponent.
-_PRECEDENCE = [",", "=", "~", "|", "&", "(!", "== != < <= > >=", "+ -", "* /", "in", ":", "(+ (-", "^ ** ((+ ((-"]
-_SYMBOLS = re.compile(r"\*\*|[=!<>]=|in|.")
-_NUMBER = re.compile(r"(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
-_SCIENTIFIC = re.compile(r"""(`[^`]*`|"[^"]*"|'[^']*')|(?<![\w.])(\d+\.?\d*[eE][-+]\d+)(?![\w.])""")
+# ( marks a prefix operator, and (( a sign in an exponent. "call" joins a function to its arguments.
+_PRECEDENCE = [
+    ",",
+    "=",
+    "~",
+    "|",
+    "&",
+    "(!",
+    "== != < <= > >=",
+    "+ -",
+    "* /",
+    "%% %/% %in%",
+    ":",
+    "(+ (-",
+    "^ ((+ ((-",
+    "call",
+]
+_RUNS = {"+": ("+", "-"), "-": ("+", "-"), ",": (",",), "&": ("&",), "|": ("|",)}
 
 
 @dataclass(frozen=True)
@@ -30,7 +36,7 @@ class Constant:
 
 @dataclass(frozen=True)
 class Call:
-    """A function or an operator. A run of + and - is one "+" call, with a "-" call round what is taken."""
+    """A function or an operator. A run of &, of |, or of + and - is one call, with a "-" call round what is taken."""
 
     function: str
     arguments: tuple["Expression", ...]
@@ -39,13 +45,16 @@ class Call:
 
 Expression: TypeAlias = str | Constant | Call  # a str is a column's name
 DOT = Call(".", ())
+_RESERVED = {".": DOT, "TRUE": Call("TRUE", ()), "FALSE": Call("FALSE", ())}
 
 
 def parse(formula: str) -> tuple[Expression, Expression]:
     """The two sides of `response ~ predictors`."""
-    tree = _parse(formula, 0) if isinstance(formula, str) and "~" in formula else None
+    tree = _parse(formula) if isinstance(formula, str) and "~" in formula else None
     if not (isinstance(tree, Call) and tree.function == "~"):
         raise ForestryError(f"The formula must be text like 'disease ~ age + sex' or 'y ~ .', not {formula!r:.80}.")
+    if is_call(tree.arguments[0], "~"):
+        raise ForestryError(f"A formula has one ~, between the response and the predictors, unlike {formula!r:.80}.")
     return tree.arguments[0], tree.arguments[1]
 
 
@@ -55,41 +64,68 @@ def columns_in(expression: Expression) -> list[str]:
     return [expression] if isinstance(expression, str) else []
 
 
-def _parse(text: str, depth: int) -> Expression | None:
+def is_call(expression: Expression, *functions: str) -> bool:
+    return isinstance(expression, Call) and expression.function in functions
+
+
+def _parse(formula: str) -> Expression:
     # formulaic brings pandas with it, which is too slow to load on `import forestry`.
     from formulaic.errors import FormulaicError
     from formulaic.parser.algos import tokens_to_ast
-
-    try:
-        tree = tokens_to_ast(_tokens(text), _grammar())
-    except FormulaicError as error:
-        reason = str(error).split("\n")[0].replace("`(", "`")[:200]
-        raise ForestryError(
-            f"Cannot read {text!r:.200} in the formula. {reason} Put names with spaces or symbols in backticks."
-        ) from None
-    return None if tree is None else _convert(tree, depth)
-
-
-def _tokens(text: str) -> Iterator["Token"]:
-    from formulaic.parser.algos import tokenize
     from formulaic.parser.types import Token
 
-    # Spelt out, 1e-3 is not taken for a subtraction.
-    plain = _SCIENTIFIC.sub(lambda match: match[1] or np.format_float_positional(float(match[2])), text)
-    previous = "("  # the last operator or opening bracket; empty after an operand
-    for token in tokenize(plain):
-        if token.kind is Token.Kind.OPERATOR:
-            for symbol in _SYMBOLS.findall(token.token):  # neighbouring operators arrive as one token
-                mark = "" if not previous or symbol not in "+-!" else "((" if previous in ("^", "**") else "("
-                yield Token(mark + symbol, kind="operator")
-                previous = symbol
-            continue
-        previous = "(" if token.kind is Token.Kind.CONTEXT and token.token in "([" else ""
-        if token.kind is Token.Kind.NAME and plain[token.source_start or 0] != "`":
-            constant = _NUMBER.fullmatch(token.token) or token.token in ("TRUE", "FALSE")
-            yield Token(token.token, kind="value") if constant else token
+    operands: list[Expression] = []  # formulaic sees only their places in this list
+    tokens = []
+    for kind, item in _in_sequence(formula):
+        if kind == "name":
+            tokens.append(Token(str(len(operands)), kind=kind))
+            operands.append(item)
         else:
-            yield token
+            tokens.append(Token(str(item), kind=kind))
+    try:
+        tree = tokens_to_ast(tokens, _grammar())
+    except FormulaicError:
+        raise unreadable(formula, "An operator lacks a term. Add brackets to show what it applies to.") from None
+    return _convert(tree, operands, 0)
+
+
+def _in_sequence(formula: str) -> Iterator[tuple[str, Expression]]:
+    """Operands ("name"), operators and brackets ("context"), checked to alternate as they must."""
+    all_words = list(words(formula))
+    calls = calls_as_typed(formula, all_words)
+    wants_operand = True
+    in_exponent = False
+    for word in all_words:
+        is_prefix = wants_operand and word.kind == "operator" and word.text in ("+", "-", "!")
+        follows_operand = word.kind in ("operator", "close") and not is_prefix
+        if follows_operand == wants_operand:
+            lacking = "A term" if wants_operand else "An operator"
+            raise unreadable(formula, f"{lacking} is missing before {word.text}.")
+        if is_prefix:
+            yield "operator", ("((" if in_exponent and word.text != "!" else "(") + word.text
+        elif word.kind == "operator":
+            yield "operator", word.text.replace("**", "^")
+        elif word.kind in ("open", "close"):
+            yield "context", word.text
+        elif word.kind == "function":
+            yield "name", Call(word.text, (), calls[word])
+            yield "operator", "call"
+        else:
+            yield "name", _operand(word)
+        wants_operand = word.kind in ("operator", "open", "function")
+        in_exponent = word.text in ("^", "**") or (in_exponent and is_prefix)
+    if wants_operand:
+        raise unreadable(formula, "A term is missing at the end.")
+
+
+def _operand(word: Word) -> Expression:
+    if word.kind == "number":
+        return Constant(float(word.text))
+    if word.kind == "text":
+        return Constant(unquoted(word.text))
+    if word.kind == "quoted":
+        return word.text.replace("\\`", "`")
+    return _RESERVED.get(word.text, word.text)
 
 
 @cache
@@ -110,40 +146,31 @@ def _grammar() -> Any:
     return Grammar()
 
 
-def _convert(node: Any, depth: int) -> Expression:
+def _convert(node: Any, operands: list[Expression], depth: int) -> Expression:
     if depth > MAX_NESTING:
-        raise ForestryError(f"The formula is nested more than {MAX_NESTING} deep. Compute that term as a column.")
+        raise too_deep()
     if not hasattr(node, "operator"):
-        return _convert_token(node, depth)
-    family = next((run for run in (("+", "-"), (",",)) if node.operator.symbol in run), None)
-    if family is None:
-        arguments = tuple(_convert(argument, depth + 1) for argument in node.args)
-        return Call(node.operator.symbol.lstrip("(").replace("**", "^"), arguments)
-    operands = []  # a loop, since thousands of terms may be written out
-    while hasattr(node, "operator") and node.operator.symbol in family:
-        operand = _convert(node.args[1], depth + 1)
-        operands.append(Call("-", (operand,)) if node.operator.symbol == "-" else operand)
+        return operands[int(node.token)]
+    symbol = node.operator.symbol
+    if symbol in _RUNS:
+        return _convert_run(node, operands, depth)
+    arguments = tuple(_convert(argument, operands, depth + 1) for argument in node.args)
+    return _called(*arguments) if symbol == "call" else Call(symbol.lstrip("("), arguments)
+
+
+def _convert_run(node: Any, operands: list[Expression], depth: int) -> Call:
+    """A loop, since thousands of terms may be written out."""
+    symbols = _RUNS[node.operator.symbol]
+    later = []
+    while hasattr(node, "operator") and node.operator.symbol in symbols:
+        operand = _convert(node.args[1], operands, depth + 1)
+        later.append(Call("-", (operand,)) if node.operator.symbol == "-" else operand)
         node = node.args[0]
-    return Call(family[0], (_convert(node, depth + 1), *reversed(operands)))
+    return Call(symbols[0], (_convert(node, operands, depth + 1), *reversed(later)))
 
 
-def _convert_token(token: "Token", depth: int) -> Expression:
-    text, kind = token.token, token.kind.value if token.kind else ""
-    if kind == "name":
-        return text
-    if kind == "python":
-        call = re.fullmatch(r"([\w.]+)\((.*)\)", text, re.DOTALL)
-        inside = _parse(call[2], depth + 1) if call else None
-        if call is None or inside is None:
-            raise ForestryError(f"Cannot read {text!r:.200} in the formula. Write a function as in log(x).")
-        arguments = inside.arguments if isinstance(inside, Call) and inside.function == "," else (inside,)
-        if any(isinstance(argument, Call) and argument.function == "=" for argument in arguments):
-            raise ForestryError(f"Give the arguments of {text} in order, without names. To compare, write ==.")
-        return Call(call[1], arguments, text)
-    if text == ".":
-        return DOT
-    if text in ("TRUE", "FALSE"):
-        return Call(text, ())
-    if _NUMBER.fullmatch(text):
-        return Constant(float(text))
-    return Constant(text[1:-1]) if text[0] in "'\"" else text
+def _called(function: Any, inside: Any) -> Call:
+    arguments = inside.arguments if is_call(inside, ",") else (inside,)
+    if any(is_call(argument, "=") for argument in arguments):
+        raise ForestryError(f"Give the arguments of {function.text} in order, without names. To compare, write ==.")
+    return Call(function.function, arguments, function.text)

@@ -11,8 +11,8 @@ import polars as pl
 
 from forestry.data.dtypes import conformed, ticks_per_day
 from forestry.data.formulas import sql
-from forestry.data.formulas.syntax import Call, Constant, Expression, columns_in
-from forestry.errors import ForestryError, suggestion
+from forestry.data.formulas.syntax import Call, Constant, Expression, columns_in, is_call
+from forestry.errors import ForestryError, listing, suggestion
 
 FUNCTIONS = {
     "log": "LN({})",
@@ -35,6 +35,7 @@ _DECLARATIONS: dict[str, Literal["factor", "ordered"]] = {
     "ordered": "ordered",
     "as.ordered": "ordered",
 }
+_STEPS = ("floor", "ceiling")
 _COMPARISONS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
 
 Types = Mapping[str, pl.DataType]
@@ -48,6 +49,10 @@ class Transform:
     sql: str
     columns: dict[str, pl.DataType] = field(compare=False)  # with their training types, which the SQL relies on
     declared: Literal["factor", "ordered"] | None = None
+
+    @property
+    def dtype(self) -> pl.DataType:
+        return self.evaluate(pl.DataFrame(schema=self.columns)).dtype
 
     def evaluate(self, frame: pl.DataFrame) -> pl.Series:
         sources = pl.DataFrame([conformed(frame[name], dtype) for name, dtype in self.columns.items()])
@@ -75,7 +80,7 @@ def _to_sql(expression: Expression, types: Types) -> str:
         return sql.identifier(expression)
     if isinstance(expression, Constant):
         return sql.text(expression.value) if isinstance(expression.value, str) else sql.number(expression.value)
-    function, arguments = expression.function, expression.arguments
+    function = expression.function
     if function in ("TRUE", "FALSE"):
         return function
     if function == "I":
@@ -83,28 +88,156 @@ def _to_sql(expression: Expression, types: Types) -> str:
     if function == "is.na":
         return f"({_without_nan(_only_argument(expression), types)} IS NULL)"
     if function in FUNCTIONS:
-        return FUNCTIONS[function].format(_as_double(_only_argument(expression), types))
-    if function in _COMPARISONS:
-        left, right = (_without_nan(argument, types) for argument in arguments)
-        return f"({left} {_COMPARISONS[function]} {right})"
-    if function in ("&", "|"):
-        return "(" + (" AND " if function == "&" else " OR ").join(_to_sql(a, types) for a in arguments) + ")"
-    if function == "!":
-        return f"(NOT {_to_sql(arguments[0], types)})"
-    if function in ("+", "-", "*", "/", "^"):
-        operands = [_as_double(argument, types) for argument in arguments]
-        if function == "^":
-            return f"POW({operands[0]}, {operands[1]})"
-        return f"(-{operands[0]})" if function == "-" else "(" + f" {function} ".join(operands) + ")"
+        argument = _only_argument(expression)
+        value = _as_double(argument, types)
+        return FUNCTIONS[function].format(_exact_at_powers(argument, value) if function in _STEPS else value)
+    if function in _OPERATORS:
+        return _OPERATORS[function](expression, types)
+    raise _unknown_function(expression)
+
+
+def _unknown_function(call: Call) -> ForestryError:
+    if call.function == "Surv":
+        return ForestryError("Surv(time, status) must be the whole of the formula's left side.")
+    if call.function in _DECLARATIONS or not call.text:
+        return ForestryError(f"{call.function!r} cannot be used inside another function of the formula.")
     known = ["I", "is.na", *FUNCTIONS, *_DECLARATIONS]
-    if function == "Surv":
-        raise ForestryError("Surv(time, status) must be the whole of the formula's left side.")
-    if function in _DECLARATIONS or not expression.text:
-        raise ForestryError(f"{function!r} cannot be used inside another function of the formula.")
-    raise ForestryError(
-        f"The formula calls {function!r}, which is not one of {', '.join(known)}."
-        f"{suggestion(function, known)} Compute anything else as a column."
+    return ForestryError(
+        f"The formula calls {call.function!r}, which is not one of {', '.join(known)}."
+        f"{suggestion(call.function, known)} Compute anything else as a column."
     )
+
+
+def _arithmetic(call: Call, types: Types) -> str:
+    operands = [_as_double(argument, types) for argument in call.arguments]
+    if call.function == "^":
+        return f"POW({operands[0]}, {operands[1]})"
+    return f"(-{operands[0]})" if call.function == "-" else sql.joined(call.function, operands)
+
+
+def _whole_division(call: Call, types: Types) -> str:
+    """R's %/% and %%, which round down. Only for divisors that floats hold exactly: to R, 1 %/% 0.1 is 9."""
+    dividend, divisor = call.arguments
+    size = _constant(divisor)
+    if not (isinstance(size, float) and size != 0 and (4 * size).is_integer()):
+        raise ForestryError(
+            f"In a formula, {call.function} takes a whole number, half or quarter on its right, as in "
+            f"I(age {call.function} 10). Otherwise write floor(a / b), or a - b * floor(a / b)."
+        )
+    if call.function == "%%" and _has_remainder(dividend):  # each one doubles the length of the SQL
+        raise ForestryError("In a formula, %% cannot be applied to the result of another. Compute it as a column.")
+    value = _as_double(dividend, types)
+    quotient = f"FLOOR({value} / {sql.double(size)})"
+    return quotient if call.function == "%/%" else f"({value} - {quotient} * {sql.double(size)})"
+
+
+def _has_remainder(expression: Expression) -> bool:
+    return isinstance(expression, Call) and (
+        expression.function == "%%" or any(map(_has_remainder, expression.arguments))
+    )
+
+
+def _logic(call: Call, types: Types) -> str:
+    operands = [_as_truth(argument, types) for argument in call.arguments]
+    if call.function == "!":
+        return f"(NOT {operands[0]})"
+    return sql.joined("AND" if call.function == "&" else "OR", operands)
+
+
+def _comparison(call: Call, types: Types) -> str:
+    left, right = call.arguments
+    kinds = {_kind(left, types), _kind(right, types)}
+    if call.function not in ("==", "!="):
+        if is_call(left, *_COMPARISONS) and kinds != {"truth"}:
+            raise ForestryError("Comparisons cannot be chained in a formula. Write I(a < b & b < c).")
+        if kinds == {"text"}:
+            return _ordered_comparison(call, types)
+    if "text" in kinds and kinds & {"number", "truth"}:
+        raise ForestryError(
+            f"The formula compares text with a number, in {listing(columns_in(call))}. "
+            "Put labels in quotes, and leave numbers without."
+        )
+    as_operand = _as_number if kinds == {"number", "truth"} else _without_nan
+    sides = [_exact_at_powers(side, as_operand(side, types)) for side in (left, right)]
+    return sql.joined(_COMPARISONS[call.function], sides)
+
+
+def _exact_at_powers(expression: Expression, value: str) -> str:
+    """polars' log10(1000) is just short of 3, which matters where a step follows."""
+    return f"(FLOOR({value} * 1e12 + 0.5e0) / 1e12)" if is_call(expression, "log2", "log10") else value
+
+
+def _ordered_comparison(call: Call, types: Types) -> str:
+    """As the list of levels that pass, so that new data need not be of the same Enum."""
+    left, right = call.arguments
+    column, level = (left, _constant(right)) if isinstance(left, str) else (right, _constant(left))
+    dtype = types[column] if isinstance(column, str) else None
+    if not (isinstance(dtype, pl.Enum) and level in dtype.categories.to_list()):
+        raise ForestryError(
+            f"Text has no order for {call.function} to follow in the formula. Cast {listing(columns_in(call))} to "
+            "pl.Enum([...]) and compare it with one of its levels, or write x %in% c('a', 'b')."
+        )
+    levels = pl.DataFrame({str(column): dtype.categories}, {str(column): dtype})
+    passing = levels.filter(pl.sql_expr(f"{_to_sql(left, types)} {call.function} {_to_sql(right, types)}"))
+    if passing.is_empty():
+        raise ForestryError(f"No level of {column!r} passes its comparison with {level!r}. Leave that term out.")
+    return f"({_to_sql(column, types)} IN ({', '.join(map(sql.text, passing.to_series()))}))"
+
+
+def _membership(call: Call, types: Types) -> str:
+    """As in R, a missing value is in no list."""
+    value, listed = call.arguments
+    members = listed.arguments if isinstance(listed, Call) and listed.function == "c" else (listed,)
+    if None in map(_constant, members):
+        raise ForestryError("In a formula, %in% takes values that are written out, as in I(stage %in% c(1, 2)).")
+    matches = [_comparison(Call("==", (value, member)), types) for member in members]
+    return f"COALESCE({sql.joined('OR', matches)}, FALSE)"
+
+
+_OPERATORS = {
+    **dict.fromkeys(("+", "-", "*", "/", "^"), _arithmetic),
+    **dict.fromkeys(("%/%", "%%"), _whole_division),
+    **dict.fromkeys(("&", "|", "!"), _logic),
+    **dict.fromkeys(_COMPARISONS, _comparison),
+    "%in%": _membership,
+}
+
+
+def _constant(expression: Expression) -> float | str | None:
+    if isinstance(expression, Call) and expression.function == "-":
+        size = _constant(expression.arguments[0])
+        return -size if isinstance(size, float) else None
+    return expression.value if isinstance(expression, Constant) else None
+
+
+def _kind(expression: Expression, types: Types) -> Literal["number", "truth", "time", "text"]:
+    if isinstance(expression, Constant):
+        return "text" if isinstance(expression.value, str) else "number"
+    if isinstance(expression, Call):
+        if expression.function == "I":
+            return _kind(_only_argument(expression), types)
+        return "number" if _is_double(expression) else "truth"
+    dtype = types[expression]
+    if dtype == pl.Boolean:
+        return "truth"
+    return "number" if dtype.is_numeric() else "time" if dtype.is_temporal() else "text"
+
+
+def _as_truth(expression: Expression, types: Types) -> str:
+    """As in R, a number is true unless it is 0."""
+    kind = _kind(expression, types)
+    if kind == "truth":
+        return _to_sql(expression, types)
+    if kind != "number":
+        raise ForestryError(
+            f"&, | and ! take conditions or numbers, not {listing(columns_in(expression)) or 'text'}. "
+            "Write each comparison in full, as in I(g == 'a' | g == 'b')."
+        )
+    return f"({_without_nan(expression, types)} <> 0)"
+
+
+def _as_number(expression: Expression, types: Types) -> str:
+    return _as_double(expression, types) if _kind(expression, types) == "truth" else _without_nan(expression, types)
 
 
 def _only_argument(call: Call) -> Expression:
@@ -116,7 +249,9 @@ def _only_argument(call: Call) -> Expression:
 def _as_double(expression: Expression, types: Types) -> str:
     """Integers would overflow, and divide to whole numbers."""
     plain = _to_sql(expression, types)
-    if isinstance(expression, Constant) and not isinstance(expression.value, str):
+    if isinstance(expression, Constant):
+        if isinstance(expression.value, str):
+            raise ForestryError(f"The formula does arithmetic on the text {plain}. Put a column's name in backticks.")
         return sql.double(expression.value)
     if isinstance(expression, str):
         dtype = types[expression]
@@ -130,15 +265,17 @@ def _as_double(expression: Expression, types: Types) -> str:
 
 
 def _is_double(expression: Expression) -> bool:
-    return isinstance(expression, Call) and expression.function in (*FUNCTIONS, *"+-*/^")
+    return is_call(expression, *FUNCTIONS, *"+-*/^", "%/%", "%%")
 
 
 def _without_nan(expression: Expression, types: Types) -> str:
+    if isinstance(expression, Call) and expression.function == "I":
+        return _without_nan(_only_argument(expression), types)
     plain = _to_sql(expression, types)
-    if isinstance(expression, str):
-        return sql.nan_to_null(plain) if types[expression].is_float() else plain
-    inner = expression.arguments[0] if isinstance(expression, Call) and expression.function == "I" else None
-    return _without_nan(inner, types) if inner else sql.nan_to_null(plain) if _is_double(expression) else plain
+    if _constant(expression) is not None:
+        return plain
+    is_float = types[expression].is_float() if isinstance(expression, str) else _is_double(expression)
+    return sql.nan_to_null(plain) if is_float else plain
 
 
 def interaction(factors: list[Transform], categorical: bool) -> Transform:
@@ -147,6 +284,7 @@ def interaction(factors: list[Transform], categorical: bool) -> Transform:
     columns = {column: dtype for factor in factors for column, dtype in factor.columns.items()}
     if categorical:
         # Escaped, so that the levels "a:b" and "c" do not meet "a" and "b:c".
-        parts = [f"REPLACE(CAST({factor.sql} AS VARCHAR), ':', '::')" for factor in factors]
+        values = [sql.nan_to_null(factor.sql) if factor.dtype.is_float() else factor.sql for factor in factors]
+        parts = [f"REPLACE(CAST({value} AS VARCHAR), ':', '::')" for value in values]
         return Transform(name, "(" + " || ' : ' || ".join(parts) + ")", columns, "factor")
     return Transform(name, "(" + " * ".join(f"CAST({factor.sql} AS DOUBLE)" for factor in factors) + ")", columns)
