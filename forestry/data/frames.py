@@ -98,6 +98,8 @@ def check_columns(frame: pl.DataFrame, names: list[str]) -> None:
 
 def _likely_cause(frame: pl.DataFrame, name: str) -> str:
     header = frame.columns[0] if frame.width else ""
+    if frame.height == 0 and any("\r" in column for column in frame.columns):
+        return " It is all one line: read the file with eol_char='\\r'."
     if frame.width == 1 and (separator := re.search(r"[;\t|,]", header)):
         return f" Its only column is {header!r:.60}: read the file with separator={separator[0]!r}."
     for number, row in enumerate(frame.head(10).iter_rows(), start=1):

@@ -31,8 +31,12 @@ _GENOTYPE = (
     "(" + "|".join(f"[{letter}{letter.upper()}][/|]?[{letter}{letter.upper()}]" for letter in ascii_lowercase) + ")+"
 )
 
-_spaced = pl.col("label").str.normalize("NFKC").str.strip_chars().str.replace_all(r"\s+", " ")
-_folded = _spaced.str.to_lowercase()
+# Colour codes, HTML and Markdown emphasis, and characters that do not show.
+_MARKUP = r"&nbsp;|\x1b\[[\d;]*m|</?(b|i|u|em|strong|span|p|br)( [^<>]*)?/?>|[\p{Cc}\p{Cf}&&\S]"
+_EMPHASIS = r"^\*\*(.*\w.*)\*\*$"
+
+_visible = pl.col("label").str.normalize("NFKC").str.replace_all(_MARKUP, "").str.replace(_EMPHASIS, "$1")
+_folded = _visible.str.strip_chars().str.replace_all(r"\s+", " ").str.to_lowercase()
 _has_twin = pl.col("twin_key").is_duplicated()
 
 
@@ -57,7 +61,7 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
         elif column["numbers"]:
             raise _refusal(name, f"holds numbers as text ({listing(labels, 3)})", _number_fix(labels, column["odd"]))
         elif twins:
-            fix = "Unify them with str.strip_chars(' .,;') and str.to_lowercase()"
+            fix = "Unify them with replace(), or with str.strip_chars(' .,;') and str.to_lowercase()"
             raise _refusal(name, f"has labels that differ only in case, spaces or punctuation ({twins})", fix)
         else:
             blanks.append((name, column["blanks"]))

@@ -141,6 +141,10 @@ def test_row_numbers_never_pass_unremarked(heart):
         (["1/2/2024", "3/4/2024", "3/4/2024", "NA"], "dates as text"),
         (["male", "male.", "female", "female"], "'male', 'male.'"),
         (["Yes", "yes ", "no", "no"], "'Yes', 'yes '"),
+        *(
+            (["male", twin, "female", "female"], "differ only")
+            for twin in ("male\0", "\ufeffmale", "ma\u200ble", "<b>male</b>", "**male**", "\x1b[31mmale\x1b[0m")
+        ),
         (["CC", "cc", "CT", "CT"], "'CC', 'cc'"),
         (["AA", "Aa", "Aa ", "aa"], "differ only"),
         (["1:20", "1:40", "2:15", "3:05"], "dates as text"),
@@ -176,6 +180,7 @@ def test_bad_responses_are_refused(cells, message):
 def test_misread_files_name_the_option_that_mends_them(heart):
     for text, message in [
         (heart.write_csv(separator=";"), "separator=';'"),
+        (heart.write_csv(line_terminator="\r"), "eol_char"),
         ("Study" + "," * 13 + "\n" + heart.write_csv(), "skip_rows"),
     ]:
         with pytest.raises(ForestryError, match=message):
