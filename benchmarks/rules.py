@@ -30,7 +30,7 @@ SETS = [
 
 def stability(models: list[forestry.RuleFit], frame: pl.DataFrame) -> float:
     """Over pairs of fold models, the share of their terms with a partner that correlates 0.9 or more."""
-    values = [term_values(m._model.terms, m._columns(m._read(frame)), frame.height) for m in models]
+    values = [term_values(m._model.fitted.model.terms, m._model.columns(m._read(frame)), frame.height) for m in models]
     pairs = itertools.combinations(values, 2)
     return np.mean([np.append(has_partner(a, b), has_partner(b, a)).mean() if len(a) + len(b) else 1 for a, b in pairs])
 

@@ -48,7 +48,10 @@ def measure(name: str) -> None:
         model, trees, size = forestry.rulefit("y ~ .", frame), "", 0
     else:
         model = forestry.fit("y ~ .", frame, trees=shape.trees or None, **options)
-        arrays = [*model._ensemble.trees, *(block.cuts.values for block in model._encoding.numbers.blocks)]
+        arrays = [
+            *model._model.ensemble.trees,
+            *(block.cuts.values for block in model._training.encoding.numbers.blocks),
+        ]
         trees, size = f"{model.trees:,}", sum(array.nbytes for array in arrays)
     fitted, peak = time.perf_counter(), max(*sizes, process.memory_info().rss)
     model.importance()

@@ -15,7 +15,7 @@ Claim = tuple[str, np.ndarray, bool]  # in words, the figures, and whether it ho
 
 def scores(forest: forestry.Forest, measure: str) -> np.ndarray:
     by_term = dict(forest.importance(measure)["term", "importance"].iter_rows())
-    return np.array([by_term[name] for name in forest._design.names])
+    return np.array([by_term[name] for name in forest._training.names])
 
 
 def strobl_2007(rng: np.random.Generator, sets: int) -> Iterator[Claim]:

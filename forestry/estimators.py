@@ -11,11 +11,9 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from forestry.api.fitting import fit, rulefit, select
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.models.forests.fitting import fit
-from forestry.models.rules.fitting import rulefit
-from forestry.models.selection import select
 from forestry.runtime.kernels import Array
 
 

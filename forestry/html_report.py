@@ -11,10 +11,10 @@ from pathlib import Path
 
 import polars as pl
 
+from forestry.api.forest import Forest
+from forestry.api.rulefit import RuleFit
+from forestry.api.selection import Selection
 from forestry.errors import ForestryError
-from forestry.models.forests.model import Forest
-from forestry.models.rules.model import RuleFit
-from forestry.models.selection import Selection
 from forestry.report import methods
 from forestry.report.render import Section, as_html
 

@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
+from forestry import options
+from forestry.api.forest import Forest
+from forestry.api.model import Model
+from forestry.api.rulefit import RuleFit
+from forestry.api.selection import Selection
 from forestry.errors import ForestryError
-from forestry.models import options
-from forestry.models.forests.model import Forest
-from forestry.models.model import Model
-from forestry.models.rules.model import RuleFit
-from forestry.models.selection import Selection
 from forestry.report import charts
 from forestry.report.sections import METRIC_TITLES, linear_label
 
@@ -53,10 +53,8 @@ def measures(
 
 def error_by_trees(forest: Forest, *, ax: Axes | None = None) -> Axes:
     """Out-of-bag performance as trees are added."""
-    ax, metric = (
-        _axes(ax, forest, Forest),
-        {"classification": "error_rate", "regression": "rmse"}.get(forest.task, "c_index"),
-    )
+    ax = _axes(ax, forest, Forest)
+    metric = forest._response.error_metric
     table = forest.performance_by_trees().filter(metric=metric)
     ax.set_xscale("log")
     return charts.lines(ax, {"": (table["trees"], table["value"])}, "trees", f"out-of-bag {METRIC_TITLES[metric]}")
@@ -80,9 +78,8 @@ def partial_dependence(model: Model, variables: str | Sequence[str], *, ax: Axes
     ax, names = _axes(ax, model, Model), options.several("variables", variables)
     if len(names) > 1 and len(model.classes) > 2:
         raise ForestryError("With many classes, plot one variable at a time; partial_dependence() tabulates two.")
-    table, labels = model.partial_dependence(names), model.labels
-    about = {"survival": "risk", "regression": model.response}.get(model.task, "probability")
-    about += f" of {labels[1]}" if len(labels) == 2 else ""
+    table = model.partial_dependence(names)
+    about = model._response.prediction_words
     return charts.dependence(ax, table, about, model.variables.filter(term=names[0])["kind"].item() == "category")
 
 

@@ -4,7 +4,11 @@ import numpy as np
 import polars as pl
 
 import forestry
+from forestry.data.formulas.formula import Variables
 from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, MISSING_LEFT
+from forestry.responses.classes import Classes, TwoClasses
+from forestry.responses.numbers import Numbers
+from forestry.responses.survival import Survival
 
 KINDS = {
     "continuous": lambda rng, n: rng.normal(size=n),
@@ -28,10 +32,19 @@ def value(table, key, column=None):
     return table.filter(pl.nth(0) == key)[column or table.columns[1]].item()
 
 
+def response_of(values, classes=0, events=None):
+    """A response on bare arrays."""
+    variable, values = Variables(["y"], {}), np.array(values, float)
+    if events is not None:
+        return Survival(variable, values, np.array(events, float), "y", 1)
+    kind = TwoClasses if classes == 2 else Classes
+    return kind(variable, values, pl.Series(range(classes))) if classes else Numbers(variable, values)
+
+
 def fingerprint(formula, data, **options):
     """Equal only for the same forest."""
     forest = forestry.fit(formula, data, trees=20, **options)
-    return forest._ensemble.predict(forest._design.codes).tolist()
+    return forest._model.ensemble.predict(forest._training.predictors.codes).tolist()
 
 
 def slow_goes_right(trees, tree, test, code):

@@ -16,8 +16,7 @@ from jobs import THREADS, Call, RCall
 from shapes import SIGNALS, Shape, simulate
 
 import forestry
-from forestry.engine.records import new_target
-from forestry.statistics.performance import mean_concordance
+from forestry.responses.metrics import mean_concordance
 
 LEAF, NEW_ROWS = 5, 1_000
 
@@ -40,7 +39,7 @@ class Case:
 
     def fresh(self) -> forestry.Forest:
         """The forest again, with nothing worked out yet."""
-        return forestry.Forest(self.forest._design, self.forest._options, replace(self.forest._ensemble))
+        return forestry.Forest(replace(self.forest._model, ensemble=replace(self.forest._model.ensemble)))
 
     def own_fit(self, name: str, **options: object) -> Call:
         return Call(name, partial(self.fit, **options), lambda forest: forest.predict(self.new).to_numpy())
@@ -99,8 +98,8 @@ class Case:
         """On new rows: the error rate, 1 - R² or 1 - C."""
         y = self.new["y"].to_numpy()
         if self.task == "survival":
-            truth = new_target(self.new["time"].to_numpy(), events=y * 1.0)
-            return f"loss {1 - mean_concordance(truth, predicted[:, None]):.3f}"
+            truth = self.forest._response.read(self.new)
+            return f"loss {1 - mean_concordance(truth, predicted[:, None], np.ones(len(y))):.3f}"
         return f"loss {np.mean((predicted - y) ** 2 / y.var() if self.task == 'regression' else predicted != y):.3f}"
 
     def ranking(self, scores: np.ndarray) -> str:

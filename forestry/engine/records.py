@@ -28,7 +28,7 @@ class Predictors(NamedTuple):
 
 
 class Target(NamedTuple):
-    """What trees predict: a number, a class, or the risk of an event."""
+    """A response as the grower reads it: a number, a class, or the risk of an event."""
 
     # (rows,) float64: the number, or the class's index; for survival, the share of rows followed at least as long.
     values: Array
@@ -38,28 +38,12 @@ class Target(NamedTuple):
 
     @property
     def outputs(self) -> int:
-        return outputs_for(self.classes)
-
-    @property
-    def is_survival(self) -> bool:
-        return len(self.events) > 0
-
-    def take(self, rows: Array) -> "Target":
-        events = self.events[rows] if self.is_survival else self.events
-        return Target(self.values[rows], self.weights[rows], events, self.classes)
+        """How many numbers a leaf holds. With two classes, the second one's share is enough."""
+        return self.classes if self.classes > 2 else 1
 
 
-def outputs_for(classes: int) -> int:
-    """How many numbers a leaf holds. With two classes, the second one's share is enough."""
-    return classes if classes > 2 else 1
-
-
-def new_target(y: Array, weights: Array | None = None, events: Array | None = None, classes: int = 0) -> Target:
-    """With `events`, `y` holds times."""
-    values = y if events is None else 1 - np.searchsorted(np.sort(y), y) / len(y)
-    return Target(
-        values, np.ones(len(y)) if weights is None else weights, np.empty(0) if events is None else events, classes
-    )
+def number_target(values: Array, weights: Array) -> Target:
+    return Target(values, weights, np.empty(0), 0)
 
 
 class Growth(NamedTuple):

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.records import Target
 from forestry.engine.streams import random_below, random_bits
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
@@ -20,34 +19,25 @@ class Sampling(NamedTuple):
     largest_sample: int
 
 
-def unit_strata(target: Target, clusters: Array | None) -> Array:
-    """Each unit's class, or zeros if the units do not each have one."""
-    classes = target.values.astype(np.uint16) if target.classes else np.zeros(len(target.values), np.uint16)
-    if clusters is None:
-        return classes
-    strata = np.zeros(clusters.max() + 1, np.uint16)
-    strata[clusters] = classes
-    return strata if (strata[clusters] == classes).all() else np.zeros_like(strata)
-
-
 def plan_sampling(
-    target: Target, clusters: Array | None, share: float, replace: bool = False, balanced: bool = False
+    rows: Array, units: Array, strata: Array, share: float, replace: bool = False, balanced: bool = False
 ) -> Sampling:
-    """Classes are drawn in proportion, or else a left-out row's own class would be scarce in its trees."""
-    strata = unit_strata(target, clusters)
+    """`rows` are in the grower's order, `units` has the unit of each of them, and `strata` the stratum of each unit.
+
+    Strata are drawn in proportion, or else a left-out row's own class would be scarce in its trees.
+    """
     sizes = np.bincount(strata)
     drawn_from = np.minimum(sizes, sizes[sizes > 0].min()) if balanced else sizes
-    quotas = drawn_from * (share and max(share, 1 / drawn_from.max()))  # a share above 0 draws something
+    if share > 0:  # draw at least one unit
+        share = max(share, 1 / drawn_from.max())
+    quotas = drawn_from * share
     numbers = np.empty(len(strata), np.uint32)
     numbers[np.argsort(strata, kind="stable")] = np.arange(len(strata))
-    rows = np.arange(len(target.values))
-    if target.is_survival or target.outputs > 1:
-        rows = np.argsort(-target.values if target.is_survival else target.values, kind="stable")
-    largest = int(np.ceil(quotas).sum()) * (1 if clusters is None else int(np.bincount(clusters).max()))
-    units, starts = numbers[rows if clusters is None else clusters[rows]], np.append(0, np.cumsum(sizes))
-    return Sampling(
-        rows.astype(np.uint32), units, starts, quotas, replace, largest if replace else min(largest, len(rows))
-    )
+    largest = int(np.ceil(quotas).sum()) * int(np.bincount(units).max())
+    if not replace:
+        largest = min(largest, len(rows))
+    starts = np.append(0, np.cumsum(sizes))
+    return Sampling(rows.astype(np.uint32), numbers[units], starts, quotas, replace, largest)
 
 
 @step

@@ -5,20 +5,20 @@ import math
 import numpy as np
 import polars as pl
 
-from forestry.data.design import Design
 from forestry.data.formulas import sql
 from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, RuleModel, Term
+from forestry.study.training import Training
 
 LIMITS = ["variable", "lower", "upper", "fill"]  # such a term is its variable, filled in and held within limits
 
 
-def named_terms(design: Design, model: RuleModel) -> pl.DataFrame:
+def named_terms(training: Training, model: RuleModel) -> pl.DataFrame:
     """`term, kind, coefficient`, the `class` if any, and what describes a term that is no rule."""
-    rows, labels = [], design.response.labels
+    rows, labels = [], training.response.labels
     for term, output, coefficient in zip(model.terms, model.outputs, model.coefficients, strict=True):
-        row = {"term": term_sql(design, term, nan_safe=False), "kind": "rule", "coefficient": coefficient}
+        row = {"term": term_sql(training, term, nan_safe=False), "kind": "rule", "coefficient": coefficient}
         if isinstance(term, Linear):
-            name = design.names[term.variable]
+            name = training.names[term.variable]
             row |= {"kind": "hinge"} if term.is_hinge else {"kind": "linear", "term": name}
             row |= dict(zip(LIMITS, (name, term.lower, term.upper, term.fill), strict=True))
         rows.append(row | ({"class": labels[output if len(labels) > 2 else 1]} if labels else {}))
@@ -27,44 +27,44 @@ def named_terms(design: Design, model: RuleModel) -> pl.DataFrame:
     return pl.DataFrame(rows, schema).fill_nan(None)
 
 
-def term_sql(design: Design, term: Term, nan_safe: bool) -> str:
+def term_sql(training: Training, term: Term, nan_safe: bool) -> str:
     """A predicate for a rule, and otherwise a number. NaN and "" are provided for if `nan_safe` or in training."""
     if isinstance(term, Linear):
-        name = f"CAST({_variable_sql(design, term.variable, nan_safe)} AS DOUBLE)"
+        name = f"CAST({_variable_sql(training, term.variable, nan_safe)} AS DOUBLE)"
         fill, lower, upper = map(sql.double, (term.fill, term.lower, term.upper))
         return f"LEAST(GREATEST(COALESCE({name}, {fill}), {lower}), {upper})"
-    parts = [_condition_sql(design, condition, nan_safe) for condition in term.conditions]
+    parts = [_condition_sql(training, condition, nan_safe) for condition in term.conditions]
     brackets = "({})" if len(parts) > 1 else "{}"
     return " AND ".join(brackets.format(" OR ".join(part)) if len(part) > 1 else part[0] for part in parts)
 
 
-def _variable_sql(design: Design, variable: int, nan_safe: bool) -> str:
-    column, name = design.values.to_series(variable).alias("values"), design.predictors.sql(design.names[variable])
+def _variable_sql(training: Training, variable: int, nan_safe: bool) -> str:
+    column, name = training.values.to_series(variable).alias("values"), training.variables.sql(training.names[variable])
     if column.dtype in (pl.String, pl.Categorical, pl.Enum) and (nan_safe or (column.cast(pl.String) == "").any()):
         return f"NULLIF(CAST({name} AS VARCHAR), '')"
     return sql.nan_to_null(name) if column.dtype.is_float() and (nan_safe or column.is_nan().any()) else name
 
 
-def _condition_sql(design: Design, condition: Condition, nan_safe: bool) -> list[str]:
+def _condition_sql(training: Training, condition: Condition, nan_safe: bool) -> list[str]:
     """Alternatives, of which one must hold."""
-    column, name = design.values.to_series(condition.variable), _variable_sql(design, condition.variable, nan_safe)
+    column, name = training.values.to_series(condition.variable), _variable_sql(training, condition.variable, nan_safe)
     if isinstance(condition, Levels):
-        present = _levels_sql(design, name, column, condition)
+        present = _levels_sql(training, name, column, condition)
     else:
-        present = _range_sql(design, name, column, condition)
+        present = _range_sql(training, name, column, condition)
     return ([present] if present else []) + ([f"{name} IS NULL"] if condition.or_missing else [])
 
 
-def _levels_sql(design: Design, name: str, column: pl.Series, condition: Levels) -> str:
+def _levels_sql(training: Training, name: str, column: pl.Series, condition: Levels) -> str:
     codes = set(range(1, condition.levels + 1)) - condition.codes if condition.by_exclusion else condition.codes
     if not codes:
         return f"{name} IS NOT NULL" if condition.by_exclusion else ""
-    labels = design.encoding.categories.labels(condition.variable).gather([code - 1 for code in sorted(codes)])
+    labels = training.encoding.categories.labels(condition.variable).gather([code - 1 for code in sorted(codes)])
     name, literals = sql.labelled(name, column.dtype, labels.to_list())
     return f"{name} {'NOT IN' if condition.by_exclusion else 'IN'} ({', '.join(literals)})"
 
 
-def _range_sql(design: Design, name: str, column: pl.Series, condition: Range) -> str:
+def _range_sql(training: Training, name: str, column: pl.Series, condition: Range) -> str:
     variable, above, up_to, _ = condition
     if above == np.inf:
         return ""
@@ -73,13 +73,13 @@ def _range_sql(design: Design, name: str, column: pl.Series, condition: Range) -
     if column.dtype == pl.Boolean:
         return name if above == 0 else f"NOT {name}"
     if column.dtype == pl.Enum:
-        labels = design.encoding.categories.labels(variable).to_list()
+        labels = training.encoding.categories.labels(variable).to_list()
         inside = [sql.text(label) for code, label in enumerate(labels, start=1) if above < code <= up_to]
         return f"{name} IN ({', '.join(inside)})"
     comparisons = []
     for operator, bound in ((">", above), ("<=", up_to)):
         if math.isfinite(bound):
-            ranking = design.encoding.numbers.rankings.get(column.name)
+            ranking = training.encoding.numbers.rankings.get(column.name)
             left, right = (name, sql.number(bound)) if ranking is None else sql.comparable(name, ranking, int(bound))
             comparisons.append(f"{left} {operator} {right}")
     return " AND ".join(comparisons)

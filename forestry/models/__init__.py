@@ -1,1 +1,1 @@
-"""What users call: functions that check their input, and models that answer in polars frames."""
+"""Fitted models as frozen records, with the functions that fit them. They predict, and analyse nothing."""

@@ -7,6 +7,7 @@ import polars as pl
 
 from forestry.report import digits
 from forestry.report.render import Section
+from forestry.responses.response import Response
 
 _TOP_ROWS = 20
 _BAR_WIDTH = 10
@@ -21,41 +22,11 @@ METRIC_TITLES = {
 }
 
 
-class DataFacts(NamedTuple):
-    """What was fitted to what."""
-
-    title: str
-    response: str
-    class_sizes: dict[str, int]
-    events: int | None
-    rows: int
-    clusters: int | None
-    weighted: bool
-    predictors: int
-    notes: tuple[str, ...]
-
-
 class TestFacts(NamedTuple):
     method: str
     measure: str
     null: str
     adjustment: str
-
-
-def heading(facts: DataFacts) -> Section:
-    classes = [f"{label} ({size:,})" for label, size in facts.class_sizes.items()]
-    if len(classes) == 2:
-        task = f"Classification, {' vs '.join(classes)}, positive class {list(facts.class_sizes)[1]}"
-    elif classes:
-        more = f" and {len(classes) - _TOP_ROWS} more" if len(classes) > _TOP_ROWS else ""
-        task = f"Classification, {', '.join(classes[:_TOP_ROWS])}{more}"
-    else:
-        task = "Regression" if facts.events is None else f"Survival, {digits.count(facts.events, 'event')}"
-    rows = digits.count(facts.rows, "weighted row" if facts.weighted else "row")
-    clusters = f" in {facts.clusters:,} clusters" if facts.clusters else ""
-    return Section(
-        facts.title, notes=[f"{task}; {rows}{clusters}, {digits.count(facts.predictors, 'predictor')}", *facts.notes]
-    )
 
 
 def performance(title: str, **tables: pl.DataFrame) -> Section:
@@ -122,7 +93,7 @@ def _cells(column: pl.Series) -> list[str]:
 
 
 def rules(
-    facts: DataFacts,
+    response: Response,
     table: pl.DataFrame,
     ratio: str | None,
     own: pl.DataFrame | None = None,
@@ -131,33 +102,25 @@ def rules(
     """`own` and `forest` are performance tables to compare in the title."""
     if table.is_empty():
         return Section("Rules", notes=["None: no set of rules predicted held-out rows better than chance."])
-    labels, many = list(facts.class_sizes), len(facts.class_sizes) > 2
-    if labels:
-        about = "odds of a class against those without the term" if many else f"odds of {facts.response} = {labels[1]}"
-    else:
-        about = "hazard of the event" if facts.events else f"{'rate of' if ratio else 'change in'} {facts.response}"
+    about = response.effect_words(ratio)
     if own is not None and forest is not None:
-        metric = "auc" if labels else "c_index" if facts.events else "r_squared"
+        metric = response.headline_metric
         values = [digits.metric(metric, scores.filter(metric=metric)["value"].item()) for scores in (own, forest)]
         about += f"; cross-validated {METRIC_TITLES[metric]} {values[0]}, the forest's {values[1]}"
-    headers = ["term", *["class"] * many, ratio or "effect", "support", "in / outside", "stability"]
-    outcome = "share of the class" if labels else "events per unit of time" if facts.events else "mean"
+    headers = ["term", *["class"] * (response.outputs > 1), ratio or "effect", "support", "in / outside", "stability"]
     note = (
         "Effects are adjusted for the other terms, and describe the rows that chose them. "
-        f"In / outside: {outcome}, by the rule alone. Stability: share of folds with a like term."
+        f"In / outside: {response.outcome_words}, by the rule alone. Stability: share of folds with a like term."
     ) + " A slope holds between its limits, and is flat beyond them." * bool((table["kind"] != "rule").any())
     return Section(
-        f"Rules ({about})",
-        headers,
-        [_rule_row(term, len(labels), ratio) for term in table.iter_rows(named=True)],
-        [note],
+        f"Rules ({about})", headers, [_rule_row(term, response, ratio) for term in table.iter_rows(named=True)], [note]
     )
 
 
-def _rule_row(term: dict, classes: int, ratio: str | None) -> list[str]:
+def _rule_row(term: dict, response: Response, ratio: str | None) -> list[str]:
     name, effect, support, outcomes = term["term"], term["coefficient"], "", ""
     if term["kind"] == "rule":
-        show = digits.percent if classes else digits.significant
+        show = digits.percent if response.labels else digits.significant
         support = digits.percent(term["support"])
         outcomes = " / ".join("none" if term[side] is None else show(term[side]) for side in ("inside", "outside"))
     else:
@@ -166,7 +129,7 @@ def _rule_row(term: dict, classes: int, ratio: str | None) -> list[str]:
     shown = digits.ratio(effect) if ratio else digits.significant(effect)
     return [
         name,
-        *([term["class"]] if classes > 2 else []),
+        *([term["class"]] if response.outputs > 1 else []),
         shown,
         support,
         outcomes,

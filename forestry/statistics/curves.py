@@ -4,17 +4,16 @@ from collections.abc import Callable
 
 import numpy as np
 
-from forestry.engine.records import Target
 from forestry.runtime.kernels import Array
-from forestry.statistics.performance import as_outputs
+from forestry.statistics.performance import Assessment
 
 Curve = Callable[[Array, Array, Array], dict[str, Array]]  # of membership, probability and weight
 
 
-def by_class(curve: Curve, truth: Target, predictions: Array) -> list[dict[str, Array]]:
-    rows = np.flatnonzero(~np.isnan(predictions[:, 0]))
-    pairs = zip(as_outputs(truth)[rows].T, predictions[rows].T, strict=True)
-    return [curve(members, scores, truth.weights[rows]) for members, scores in pairs]
+def by_class(curve: Curve, assessment: Assessment) -> list[dict[str, Array]]:
+    truth, design, predictions, _ = assessment.predicted()
+    pairs = zip(truth.as_outputs(design.weights).T, predictions.T, strict=True)
+    return [curve(members, scores, design.weights) for members, scores in pairs]
 
 
 def roc(members: Array, scores: Array, weights: Array) -> dict[str, Array]:

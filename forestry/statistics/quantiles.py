@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import Trees
 from forestry.engine.routing import visit_all
 from forestry.engine.sampling import sampled_rows
 from forestry.engine.streams import Purpose, generator
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
@@ -19,11 +19,11 @@ def with_drawn_leaves(forest: Ensemble) -> Ensemble:
 
     def draw_batch(trees: Trees) -> Array:
         visits = forest.visits(trees, in_bag=True)
-        waits = np.random.default_rng(trees.seeds).exponential(1 / forest.target.weights[visits.rows])
+        waits = np.random.default_rng(trees.seeds).exponential(1 / forest.weights[visits.rows])
         shortest = np.full(len(trees.leaves), np.inf)
         np.minimum.at(shortest, visits.leaves, waits)
         drawn, values = waits == shortest[visits.leaves], np.empty(len(trees.leaves))
-        values[visits.leaves[drawn]] = forest.target.values[visits.rows[drawn]]
+        values[visits.leaves[drawn]] = forest.response.values[visits.rows[drawn]]
         return values
 
     return forest.with_leaves(np.concatenate(list(forest.map_trees(draw_batch, "Drawing from leaves")))[:, None])
@@ -67,7 +67,7 @@ def interval_margin(drawn: Ensemble, level: float) -> float:
     """
     rows = generator(drawn.seed, Purpose.FOLDS).permutation(np.flatnonzero(drawn.out_of_bag_counts))[:_CALIBRATION_ROWS]
     lower, upper = quantiles(drawn, None, central_levels(level), rows).T
-    y, weights = drawn.target.values[rows], drawn.target.weights[rows]
+    y, weights = drawn.response.values[rows], drawn.weights[rows]
     misses = np.maximum(lower - y, y - upper)
     order = np.argsort(misses)
     enough = np.cumsum(weights[order]) >= level * weights.sum() * (1 + 1 / max(1, len(rows)))

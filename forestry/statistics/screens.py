@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
 from forestry.engine.growing.screening import root_tests
 from forestry.engine.records import Trees, join_trees
 from forestry.engine.sampling import sampled_rows
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.importance.permutation import permutation_importance

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
 from forestry.engine.records import Predictors
 from forestry.engine.streams import Purpose, generator
+from forestry.forests.ensemble import Recipe
 
 
 def with_shadows(recipe: Recipe, seed: int, *, jointly: bool, fewest: int = 1) -> Recipe:
@@ -17,10 +17,7 @@ def with_shadows(recipe: Recipe, seed: int, *, jointly: bool, fewest: int = 1) -
     real = recipe.growth.variables
     sources = np.tile(real, 1 + -(-fewest // len(real)))
     predictors = Predictors(*(array[sources] for array in recipe.predictors))
-    rng, shadows = generator(seed, Purpose.SHADOWS), predictors.codes[len(real) :]
-    if jointly:
-        shadows[:] = shadows.take(rng.permutation(shadows.shape[1]), axis=1)
-    else:
-        rng.permuted(shadows, axis=1, out=shadows)
+    shadows = predictors.codes[len(real) :]
+    shadows[:] = recipe.study.design.permuted(shadows, generator(seed, Purpose.SHADOWS), jointly)
     growth = recipe.growth._replace(variables=np.arange(len(sources), dtype=np.uint32))
-    return replace(recipe, predictors=predictors, growth=growth)
+    return replace(recipe, study=replace(recipe.study, predictors=predictors), growth=growth)

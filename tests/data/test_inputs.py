@@ -15,8 +15,8 @@ from polars.testing.parametric import dataframes
 
 import forestry
 from forestry import ForestryError, ForestryWarning
-from forestry.data.design import encode
-from forestry.data.observations import observe
+from forestry.study.observations import observe
+from forestry.study.training import encode
 
 X = pl.col("x")
 RESCALINGS = {
@@ -47,7 +47,7 @@ def test_codes_keep_the_order_and_replay(values, extra):
     x = np.array([-1.0, 2.0, *values, *np.random.default_rng(extra).normal(size=extra)])
     frame = pl.DataFrame({"x": x, "y": np.arange(len(x)) % 2})
     design = encode(observe("y ~ x", frame), 1)
-    codes, present = design.codes[0], ~np.isnan(x)
+    codes, present = design.predictors.codes[0], ~np.isnan(x)
     assert ((codes > 0) == present).all()
     assert (codes[present] == 1 + np.searchsorted(design.encoding.numbers.blocks[0].cuts.values, x[present])).all()
     assert len(np.unique(codes[present])) >= min(len(np.unique(x[present])), 200)

@@ -8,7 +8,7 @@ import numba
 import numpy as np
 import polars as pl
 import pytest
-from helpers import KINDS, noise
+from helpers import KINDS, noise, response_of
 from scipy import stats
 
 import forestry
@@ -18,7 +18,6 @@ from forestry.engine.growing.candidates import QUADRATIC_ROWS, new_tests
 from forestry.engine.growing.node import new_scores, score_node
 from forestry.engine.growing.screening import root_tests
 from forestry.engine.growing.tally import new_tally
-from forestry.engine.records import new_target
 from forestry.runtime.vectors import largest, spread
 
 COIN = json.loads((Path(__file__).parents[1] / "r" / "coin.json").read_text())
@@ -38,7 +37,7 @@ def _statistic(codes, nominal, target, rows, scores, tally, tests):
 
 def statistic(codes, nominal, y, outputs, weights=None):
     n = len(y)
-    target = new_target(np.array(y, float), weights and np.array(weights, float), classes=outputs * (outputs > 1))
+    target = response_of(y, outputs * (outputs > 1)).target(np.array(weights or [1] * n, float))
     scratch = new_scores(n, outputs, True), new_tally(n, 255, outputs), new_tests(1, outputs, True)
     return _statistic(np.array([codes], np.uint8), nominal, target, np.arange(n, dtype=np.uint32), *scratch)
 
@@ -54,7 +53,7 @@ def test_statistic_equals_coin(case):
 @pytest.mark.parametrize("rows", [8, 60])
 def test_three_levels_are_tested_as_a_category_at_any_size(rng, rows):
     frame = pl.DataFrame({"y": rng.normal(size=rows), "x": [f"v{i % 3}" for i in range(rows)]})
-    recipe = forestry.fit("y ~ x", frame, trees=1)._ensemble.recipe
+    recipe = forestry.fit("y ~ x", frame, trees=1)._model.ensemble.recipe
     expected = statistic(recipe.predictors.codes[0], True, frame["y"], 1)[:2]
     assert root_tests(recipe.predictors, recipe.target, recipe.growth, np.arange(rows))[0] == pytest.approx(expected)
 

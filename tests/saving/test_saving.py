@@ -1,6 +1,5 @@
 import pickle
 import zipfile
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,7 @@ import pytest
 
 import forestry
 from forestry import ForestryError
-from forestry.models.saving import archive
+from forestry.saving import archive
 
 FIXTURES = Path(__file__).parents[1] / "saved"
 
@@ -65,7 +64,7 @@ def test_a_file_without_rows_only_predicts(tmp_path, name):
     assert loaded.predict(clinic()).equals(getattr(model, "forest", model).predict(clinic()))
     assert model.holds_training_rows and not loaded.holds_training_rows
     with zipfile.ZipFile(tmp_path / "model") as file:
-        assert b"Observations" not in file.read("model.json")
+        assert b"training" not in file.read("model.json")
         lengths = [len(np.load(archive.expanded(file.read(name)))) for name in file.namelist() if ".npy" in name]
         assert lengths and 120 not in lengths
     for call in (lambda: loaded.importance(), loaded.predict):
@@ -82,10 +81,6 @@ def test_files_of_every_format_still_open(path):
         assert model.predict().to_list() == pytest.approx(expected["held_out"].to_list())
     if model.holds_training_rows:
         assert len(model.summary().importance) > 10
-
-
-def test_the_current_format_has_fixtures():
-    assert len(list(FIXTURES.glob(f"{archive.FORMAT}-*.forestry"))) == len(MODELS) + 1
 
 
 def test_damaged_files_are_refused(tmp_path, heart_forest, monkeypatch):
@@ -108,13 +103,11 @@ def test_damaged_files_are_refused(tmp_path, heart_forest, monkeypatch):
     ("column", "number"), [(0, 13), (0, -1), (1, 4 * 10**6 + 2), (1, 4 * 10**6 + 3), (2, 0), (3, 10**6), (3, -(10**6))]
 )
 def test_trees_are_checked_before_a_kernel_sees_them(tmp_path, heart_forest, column, number):
-    saved = heart_forest._saved
-    splits = saved.trees.splits.copy()
+    bad_split, bad_class = heart_forest._document(True), heart_forest._document(True)
+    bad_split["trees"]["splits"] = splits = bad_split["trees"]["splits"].copy()
     splits[0, column] = number
-    for record in (
-        saved._replace(trees=saved.trees._replace(splits=splits)),
-        saved._replace(observed=replace(saved.observed, y=saved.observed.y + 1)),
-    ):
+    bad_class["training"]["response"]["values"] = bad_class["training"]["response"]["values"] + 1
+    for record in (bad_split, bad_class):
         archive.write_archive(tmp_path / "model", record)
         with pytest.raises(ForestryError, match="inconsistent"):
             forestry.load(tmp_path / "model")

@@ -27,7 +27,7 @@ def test_bins_relations_and_donors(rng, min_leaf, more):
         proxy=pl.col("continuous") + rng.normal(size=1000),
         long=pl.Series([f"v{i}" for i in rng.integers(0, 45, 1000)]),
     )
-    ensemble = forestry.fit("y ~ .", frame, trees=3, min_leaf=min_leaf, sample_share=0.6)._ensemble
+    ensemble = forestry.fit("y ~ .", frame, trees=3, min_leaf=min_leaf, sample_share=0.6)._model.ensemble
     trees, visits = ensemble.trees, ensemble.visits(ensemble.trees)
     uses = unit_uses(trees, trees.splits[:, 0])
     binned = bin_rows(trees, ensemble.recipe.predictors, uses, visits.starts, visits.rows)

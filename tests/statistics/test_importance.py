@@ -10,9 +10,9 @@ from simulations import SIMULATIONS
 import forestry
 from forestry import ForestryError
 from forestry.engine.perturbation import by_permutation
+from forestry.responses.metrics import class_probabilities, mean_concordance
 from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.importance.minimal_depth import null_depths
-from forestry.statistics.performance import class_probabilities, mean_concordance
 
 pytestmark = pytest.mark.filterwarnings("ignore:In most of their trees")
 FORMULAS = {"two": "y ~ .", "many": "y ~ .", "number": "y ~ .", "survival": "Surv(time, y) ~ ."}
@@ -49,41 +49,42 @@ def test_falls_in_concordance_equal_a_slow_version(rng, response, measure):
     forest = forestry.fit(
         FORMULAS[response], with_signal(rng, response), trees=4, min_leaf=5, weights=rng.integers(1, 4, 200)
     )
-    ensemble, trees = forest._ensemble, forest._ensemble.trees
+    ensemble, trees = forest._model.ensemble, forest._model.ensemble.trees
     visits = ensemble.visits(trees)
     donors, falls = by_permutation(trees, visits).donors[0], np.zeros(len(ensemble.codes))
     for tree in range(4):
         part = slice(visits.starts[tree], visits.starts[tree + 1])
-        truth = ensemble.target.take(visits.rows[part])
+        truth, weights = ensemble.response.take(visits.rows[part]), ensemble.weights[visits.rows[part]]
         for variable in range(len(falls)):
             codes = ensemble.codes[:, visits.rows[part]]
             codes[variable] = ensemble.codes[variable, donors[part]]
             after = trees.leaves[[slow_leaf(trees, tree, row) for row in codes.T]]
             falls[variable] += (
-                mean_concordance(truth, trees.leaves[visits.leaves[part]]) - mean_concordance(truth, after)
+                mean_concordance(truth, trees.leaves[visits.leaves[part]], weights)
+                - mean_concordance(truth, after, weights)
             ) / 4
-    assert [value(forest.importance(measure), name) for name in forest._design.names] == pytest.approx(falls, abs=2e-3)
+    assert [value(forest.importance(measure), name) for name in forest._training.names] == pytest.approx(
+        falls, abs=2e-3
+    )
 
 
 @pytest.mark.parametrize("response", ["two", "many"])
 def test_the_margin_equals_a_slow_version(rng, response):
     forest = forestry.fit("y ~ .", with_signal(rng, response), trees=6, votes=True, weights=rng.integers(1, 4, 200))
-    ensemble, trees = forest._ensemble, forest._ensemble.trees
+    ensemble, trees = forest._model.ensemble, forest._model.ensemble.trees
     visits = ensemble.visits(trees)
     donors, tree_of = by_permutation(trees, visits).donors[0], np.repeat(np.arange(6), np.diff(visits.starts))
 
     def mean_margin(permuted):
-        codes, votes = ensemble.codes[:, visits.rows], np.zeros((200, ensemble.target.outputs))
+        codes, votes = ensemble.codes[:, visits.rows], np.zeros((200, ensemble.response.outputs))
         codes[permuted] = ensemble.codes[permuted][:, donors]
         np.add.at(
             votes, visits.rows, trees.leaves[[slow_leaf(trees, *own) for own in zip(tree_of, codes.T, strict=True)]]
         )
         rows = np.unique(visits.rows)
         shares = class_probabilities(votes[rows] / np.bincount(visits.rows)[rows, None])
-        is_true = ensemble.target.values[rows, None] == np.arange(shares.shape[1])
-        return np.average(
-            shares[is_true] - np.where(is_true, 0, shares).max(axis=1), weights=ensemble.target.weights[rows]
-        )
+        is_true = ensemble.response.values[rows, None] == np.arange(shares.shape[1])
+        return np.average(shares[is_true] - np.where(is_true, 0, shares).max(axis=1), weights=ensemble.weights[rows])
 
     falls = [mean_margin([]) - mean_margin([j]) for j in range(len(ensemble.codes))]
     assert [value(forest.importance("margin"), name) for name in forest.variables["term"]] == pytest.approx(falls)
@@ -95,8 +96,8 @@ def test_a_cart_stump_takes_the_largest_gain_and_reports_it(rng, response, split
     forest = forestry.fit(
         "y ~ signal + continuous", with_signal(rng, response, 80), split=split, trees=1, mtry=2, max_depth=1, min_leaf=1
     )
-    rows = forest._ensemble.visits(forest._ensemble.trees, in_bag=True).rows
-    y = forest._design.y[rows].astype(int)
+    rows = forest._model.ensemble.visits(forest._model.ensemble.trees, in_bag=True).rows
+    y = forest._training.response.values[rows].astype(int)
 
     def impurity(labels):
         shares = np.bincount(labels) / len(labels)
@@ -107,7 +108,7 @@ def test_a_cart_stump_takes_the_largest_gain_and_reports_it(rng, response, split
             ]
         )
 
-    sides = [x <= cut for x in forest._design.codes[:, rows] for cut in np.unique(x)[:-1]]
+    sides = [x <= cut for x in forest._training.predictors.codes[:, rows] for cut in np.unique(x)[:-1]]
     gains = [impurity(y) - impurity(y[side]) - impurity(y[~side]) for side in sides]
     assert len(set(rows)) < len(rows) == 80
     assert forest.importance("impurity")["importance"].sum() == pytest.approx(max(gains))

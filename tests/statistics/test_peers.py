@@ -6,18 +6,18 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from helpers import value
+from helpers import response_of, value
 
 import forestry
-from forestry.engine.records import new_target
-from forestry.statistics.performance import mean_concordance
+from forestry.responses.losses import Cox, Multinomial
+from forestry.responses.metrics import mean_concordance
 from forestry.statistics.rules.candidates import Candidates
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.losses import Cox, Multinomial
 
 R = json.loads((Path(__file__).parents[1] / "r" / "peers.json").read_text())
 DATA, NAMES = pl.DataFrame(R["data"], strict=False), ["a", "b", "flag", "noise", "proxy"]
-SURVIVAL = new_target(DATA["time"].to_numpy(), events=DATA["status"].to_numpy() * 1.0)
+SURVIVAL = response_of(DATA["time"], events=DATA["status"])
+EVEN = np.ones(len(DATA))
 
 
 def grow(response, **options):
@@ -70,7 +70,7 @@ def test_party(measure):
 
 def test_the_c_index_equals_that_of_survival():
     risks = (DATA["a"] + 0.6 * DATA["b"] + DATA["flag"]).round().to_numpy()
-    assert mean_concordance(SURVIVAL, risks[:, None]) == pytest.approx(R["c_index"], abs=1e-6)
+    assert mean_concordance(SURVIVAL, risks[:, None], EVEN) == pytest.approx(R["c_index"], abs=1e-6)
 
 
 def test_trees_that_cannot_split_give_the_nelson_aalen_curve():
@@ -90,11 +90,11 @@ def lasso_path(loss):
 
 
 def test_the_cox_path_equals_glmnet():
-    for fit, expected in zip(lasso_path(Cox(SURVIVAL)), R["glmnet"]["cox"], strict=True):
+    for fit, expected in zip(lasso_path(Cox(SURVIVAL, EVEN)), R["glmnet"]["cox"], strict=True):
         assert np.bincount(fit.terms[1:], fit.coefficients[1:], 5) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_multinomial_path_equals_glmnet():
-    loss = Multinomial(new_target(DATA["many"].to_numpy() * 1.0, classes=3))
+    loss = Multinomial(response_of(DATA["many"], classes=3), EVEN)
     for fit, expected in zip(lasso_path(loss), R["glmnet"]["multinomial"], strict=True):
         assert loss.mean(fit.link(fit.coefficients)) == pytest.approx(loss.mean(np.array(expected)), abs=1e-4)

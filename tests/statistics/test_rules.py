@@ -5,17 +5,15 @@ import numpy as np
 import polars as pl
 import pytest
 from glum import GeneralizedLinearRegressor
-from helpers import RESPONSES, noise, value
+from helpers import RESPONSES, noise, response_of, value
 from hypothesis import given
 from hypothesis import strategies as st
 
 import forestry
 from forestry import ForestryError
-from forestry.engine.records import new_target
-from forestry.statistics.folds import deal_folds
+from forestry.responses.losses import FAMILIES
 from forestry.statistics.rules.candidates import build_candidates
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.losses import FAMILIES
 from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.terms import Range, Rule, linear_terms
 
@@ -43,7 +41,7 @@ def lasso_problem(rng, family):
     )
     score = x[0] + 2 * (x[2] > 0) + rng.normal(size=203)
     y = {"binomial": 1.0 * (score > 1), "poisson": 1.0 * rng.poisson(np.exp(score / 2))}.get(family, score)
-    loss = FAMILIES[family](new_target(y, rng.uniform(0.5, 2, 203)))
+    loss = FAMILIES[family](response_of(y), rng.uniform(0.5, 2, 203))
     loss.adapt(loss.start()[:, None])
     lasso = Lasso(candidates, loss, tolerance=1e-22)
     return lasso, candidates.columns(np.arange(20)).T, lasso.pulls(lasso.first_fit()).max() * np.geomspace(0.9, 0.02, 6)
@@ -228,7 +226,7 @@ def test_local_importance(interacting):
 
 def test_split_sample_tests_equal_least_squares_on_the_other_half(interacting):
     model = forestry.rulefit("y ~ .", interacting)
-    table, half = model.significance(), interacting.filter(deal_folds(model._problem.target, None, 2, 0) == 1)
+    table, half = model.significance(), interacting.filter(model._training.study.folds(2, 0) == 1)
     matrix = half.select(pl.repeat(1, half.height), *(pl.sql_expr(t).alias(t) for t in table["term"])).to_numpy()
     coefficients, (squares,), *_ = np.linalg.lstsq(matrix, half["y"].to_numpy())
     errors = np.sqrt(np.diag(np.linalg.inv(matrix.T @ matrix)) * squares / (500 - len(coefficients)))

@@ -8,7 +8,6 @@ from scipy import stats
 import forestry
 from forestry import ForestryError, ForestryWarning
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.performance import as_outputs
 from forestry.statistics.significance.altmann import max_t
 from forestry.statistics.significance.association import association_test
 from forestry.statistics.significance.rotations import new_bases, rotated_statistics
@@ -22,8 +21,11 @@ def test_adjustments(rng):
 
 @pytest.mark.parametrize("response", RESPONSES)
 def test_rotated_statistics_equal_a_slow_version(rng, response):
-    recipe = forestry.fit("y ~ .", noise(rng, 50, response), trees=1)._ensemble.recipe
-    scores, orders = as_outputs(recipe.target).T - 0.3, np.array([rng.permutation(50) for _ in range(2)])
+    recipe = forestry.fit("y ~ .", noise(rng, 50, response), trees=1)._model.ensemble.recipe
+    scores, orders = (
+        recipe.response.as_outputs(recipe.weights).T - 0.3,
+        np.array([rng.permutation(50) for _ in range(2)]),
+    )
     bases = new_bases(recipe.predictors, np.arange(4), 1)
     for (j, order, lane), found in np.ndenumerate(rotated_statistics(recipe.predictors, bases, scores, orders, 37)):
         own, rotated = slice(*bases.starts[j : j + 2]), scores[:, np.roll(orders[order], -lane)]
@@ -35,7 +37,7 @@ def test_rotated_statistics_equal_a_slow_version(rng, response):
 
 def test_association_is_exact_for_a_rare_variable_and_a_rare_class():
     frame = pl.DataFrame({"y": np.arange(200) < 10, "x": np.isin(np.arange(200), [0, 1, 2, 50, 60, 70])})
-    p_values, _ = association_test(forestry.fit("y ~ x", frame, trees=1)._ensemble.recipe, False, 0)
+    p_values, _ = association_test(forestry.fit("y ~ x", frame, trees=1)._model.ensemble.recipe, False, 0)
     assert p_values[0] == pytest.approx(stats.hypergeom.sf(2, 200, 10, 6), rel=0.25)
 
 

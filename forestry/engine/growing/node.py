@@ -11,8 +11,11 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.records import Target
+from forestry.engine.risk_sets import hazard_step, sweep_risk_sets
 from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, total
+
+_LEAST_EXPOSURE = 1e-6  # so that a row censored before the first event still has some weight
 
 
 class Scores(NamedTuple):
@@ -93,48 +96,41 @@ def _log_rank_scores(
 
     Weighing rows by the expected events turns a cut's gain into (O - E)^2 / E.
     """
-    at_risk = 0.0
-    for i in range(len(rows) - 1, -1, -1):
-        at_risk += target.weights[rows[i]]
-        values[i] = at_risk
-    hazard, squares, all_weight, start = 0.0, 0.0, 0.0, 0
-    while start < len(rows):
-        end, at_risk = start, values[start]
-        while end < len(rows) and target.values[rows[end]] == target.values[rows[start]]:
-            hazard += target.weights[rows[end]] * target.events[rows[end]] / at_risk
-            end += 1
-        for i in range(start, end):
-            weight = target.weights[rows[i]]
-            values[i] = weight * (target.events[rows[i]] - hazard)
-            weights[i] = weight * (hazard + 1e-6) if by_exposure else weight
-            squares, all_weight = squares + values[i] * values[i], all_weight + weights[i]
-        start = end
+    sweep_risk_sets(target, rows, target.weights, values, weights)
+    squares = 0.0
+    all_weight = 0.0
+    for i in range(len(rows)):
+        hazard = weights[i]
+        weight = target.weights[rows[i]]
+        values[i] = weight * (target.events[rows[i]] - hazard)
+        weights[i] = weight * (hazard + _LEAST_EXPOSURE) if by_exposure else weight
+        squares += values[i] * values[i]
+        all_weight += weights[i]
     return squares, all_weight
 
 
 @step
-def _mean_cumulative_hazard(target: Target, rows: Array) -> float:
+def _mean_cumulative_hazard(target: Target, rows: Array, scratch: Scores) -> float:
     """The rows' Nelson-Aalen curve, averaged over the training times."""
-    risk = at_risk = events = 0.0
+    at_risk = scratch.values
+    sweep_risk_sets(target, rows, target.weights, at_risk, scratch.weights)
+    risk = 0.0
     for i in range(len(rows) - 1, -1, -1):
-        row = rows[i]
-        at_risk, events = at_risk + target.weights[row], events + target.weights[row] * target.events[row]
-        if i == 0 or target.values[rows[i - 1]] != target.values[row]:
-            risk, events = risk + target.values[row] * events / at_risk, 0.0
+        risk += target.values[rows[i]] * hazard_step(target, rows[i], at_risk[i])
     return risk
 
 
 @step
-def summarise_leaf(target: Target, rows: Array, weighted: bool, leaf: Array) -> None:
+def summarise_leaf(target: Target, rows: Array, scratch: Scores, leaf: Array) -> None:
     """Write the rows' weighted mean, their class shares, or their risk."""
     if len(target.events):
-        leaf[0] = _mean_cumulative_hazard(target, rows)
+        leaf[0] = _mean_cumulative_hazard(target, rows, scratch)
         return
     for output in range(len(leaf)):
         leaf[output] = 0.0
     weight = weighted_sum = 0.0
     for i in range(len(rows)):
-        value, own_weight = target.values[rows[i]], target.weights[rows[i]] if weighted else 1.0
+        value, own_weight = target.values[rows[i]], target.weights[rows[i]] if scratch.weighted else 1.0
         weight, weighted_sum = weight + own_weight, weighted_sum + own_weight * value
         if target.classes > 2:
             leaf[int(value)] += own_weight

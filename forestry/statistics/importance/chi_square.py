@@ -3,8 +3,8 @@
 import numpy as np
 
 from forestry.engine.anatomy import split_ancestry, split_depths
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import VARIABLE
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.split_counts import per_tree
 from forestry.statistics.importance.split_scores import split_scores

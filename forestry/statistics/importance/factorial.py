@@ -3,18 +3,17 @@
 import numpy as np
 
 from forestry.engine.anatomy import unit_uses
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Perturbation, perturb
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.streams import Salt, shuffled
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
-from forestry.statistics.importance.scoring import default_scorer
 
 
 def factorial_importance(forest: Ensemble) -> dict[str, Array]:
     """Each run permutes about half of a tree's variables, independently; the design has resolution IV."""
-    count, score = len(forest.codes), default_scorer(forest.target)
+    count, score = len(forest.codes), forest.response.scorer(forest.weights)
 
     def effects_of_batch(trees: Trees) -> Array:
         """The effects summed over the trees, then the number of trees that have a loss."""
@@ -33,7 +32,7 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
             units = np.where(is_permuted[uses.of_split], 0, UNTOUCHED).astype(np.int32)
             perturbation = Perturbation(units, donors, uses.slots[uses.of_split], np.empty(0))
             changes = perturb(trees, forest.codes, visits, perturbation)
-            rises, scored = score(forest.target, trees, visits, changes)
+            rises, scored = score(trees, visits, changes)
             effects += (2 * is_permuted - 1) * np.diff(np.append(0, np.cumsum(rises))[changes.starts])[uses.trees]
         return np.append(np.bincount(uses.units, effects / size, count), scored)
 

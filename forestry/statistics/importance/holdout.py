@@ -4,14 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
-from forestry.statistics.folds import deal_folds
 from forestry.statistics.importance.permutation import loss_rises
 
 
 def holdout_importance(forest: Ensemble) -> dict[str, Array]:
-    folds = deal_folds(forest.target, forest.recipe.clusters, 2, forest.seed)
+    folds = forest.study.folds(2, forest.seed)
     halves = [forest.recipe.on_rows(np.flatnonzero(folds == half)) for half in (0, 1)]
     scores = []
     for training, held_out in (halves, halves[::-1]):

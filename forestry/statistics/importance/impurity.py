@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.split_counts import per_tree
 from forestry.statistics.importance.split_scores import split_scores

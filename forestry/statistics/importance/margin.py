@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble, as_votes
 from forestry.engine.perturbation import Changes
-from forestry.engine.records import VARIABLE, Target, Trees
+from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits
+from forestry.forests.ensemble import Ensemble, as_votes
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
 from forestry.statistics.importance.permutation import loss_rises
@@ -16,16 +16,16 @@ _CELLS = 2**25  # variables x rows x outputs held at once
 
 def margin_importance(forest: Ensemble) -> dict[str, Array]:
     voters = forest.with_leaves(as_votes(forest.trees.leaves))
-    weights = forest.target.weights * (voters.out_of_bag_counts > 0)
-    falls = _two_class_falls if forest.target.classes == 2 else _many_class_falls
+    weights = forest.weights * (voters.out_of_bag_counts > 0)
+    falls = _two_class_falls if forest.response.outputs == 1 else _many_class_falls
     return {"importance": falls(voters, weights / (weights.sum() or 1))}
 
 
 def _two_class_falls(voters: Ensemble, weights: Array) -> Array:
     """With one rival, the margin is a sum over the votes."""
-    worth = 2 * (2 * voters.target.values - 1) * weights / np.maximum(voters.out_of_bag_counts, 1)
+    worth = 2 * (2 * voters.response.values - 1) * weights / np.maximum(voters.out_of_bag_counts, 1)
 
-    def lost_votes(_: Target, trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
+    def lost_votes(trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
         lost = trees.leaves.take(visits.leaves).take(changes.visits) - trees.leaves.take(changes.leaves)
         return lost * worth.take(visits.rows).take(changes.visits), 0
 
@@ -34,7 +34,7 @@ def _two_class_falls(voters: Ensemble, weights: Array) -> Array:
 
 def _many_class_falls(voters: Ensemble, weights: Array) -> Array:
     used, falls = np.unique(voters.trees.splits[:, VARIABLE]), np.zeros(len(voters.codes))
-    own_class = slice(None), np.arange(len(weights)), voters.target.values.astype(int)
+    own_class = slice(None), np.arange(len(weights)), voters.response.values.astype(int)
 
     def margins(shares: Array) -> Array:
         """From (variables, rows, classes), which it overwrites."""

@@ -3,7 +3,8 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from forestry.engine.ensemble import Ensemble
+from forestry.forests.ensemble import Ensemble
+from forestry.responses.kinds import TASKS
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance import (
     chi_square,
@@ -24,7 +25,7 @@ _CLASSES = ("classification",)
 
 class Measure(NamedTuple):
     compute: Callable[[Ensemble], dict[str, Array]]  # columns with a value per variable; the first is "importance"
-    tasks: tuple[str, ...] = ("classification", "regression", "survival")
+    tasks: tuple[str, ...] = TASKS
     centred: bool = False  # 0 for noise, at any number of rows
     grows_forests: bool = False
     permutes_rows: bool = False  # of the training data, which respects neither clusters nor weights

@@ -3,8 +3,8 @@
 import numpy as np
 
 from forestry.engine.anatomy import split_depths, split_trees, unit_uses
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import VARIABLE
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 
 

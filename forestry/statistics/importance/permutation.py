@@ -1,17 +1,18 @@
 """The permutation family: measures that differ only in how they perturb out-of-bag rows and how they score them."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, by_permutation, perturb
-from forestry.engine.records import VARIABLE, Target, Trees
+from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits
+from forestry.forests.ensemble import Ensemble
+from forestry.responses.tree_concordance import concordance_falls
+from forestry.responses.tree_errors import Scorer, row_rises, visit_shares
 from forestry.runtime.kernels import Array, kernel, unsigned
-from forestry.statistics.importance.pairs import concordance_falls
-from forestry.statistics.importance.scoring import Scorer, default_scorer, row_rises, visit_shares
 
 Perturber = Callable[[Trees, Visits], Perturbation]
 
@@ -37,13 +38,13 @@ def loss_rises(
     cost: float = 1,
 ) -> Rises:
     """Perturb each unit in each tree. By default the units are the variables, and the loss suits the response."""
-    score, count = scorer or default_scorer(forest.target), units or len(forest.codes)
+    score, count = scorer or forest.response.scorer(forest.weights), units or len(forest.codes)
 
     def rises_of_batch(trees: Trees) -> tuple[Array, Array, float]:
         visits = forest.visits(trees)
         perturbation = perturber(trees, visits)
         changes = perturb(trees, forest.codes, visits, perturbation)
-        rises, scored = score(forest.target, trees, visits, changes)
+        rises, scored = score(trees, visits, changes)
         units, by_use = np.empty(len(trees.splits), np.int32), np.empty(len(trees.splits))
         tallies = np.zeros(count), np.full(count, -1, np.int32)
         uses = _sum_by_use(trees.split_starts, perturbation.units, changes, rises, tallies, (units, by_use))
@@ -97,16 +98,17 @@ def used_trees_importance(forest: Ensemble) -> dict[str, Array]:
 
 def auc_importance(forest: Ensemble) -> dict[str, Array]:
     """The mean fall in a tree's AUC (Janitza et al. 2013)."""
-    return {"importance": loss_rises(forest, scorer=concordance_falls).mean}
+    scorer = partial(concordance_falls, forest.response.orderings(forest.weights))
+    return {"importance": loss_rises(forest, scorer=scorer).mean}
 
 
 def class_importance(forest: Ensemble, label: int) -> Array:
     """Permutation importance on the out-of-bag rows of one class."""
-    weights = forest.target.weights * (forest.target.values == label)
+    weights = forest.weights * (forest.response.values == label)
 
-    def score(target: Target, trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
+    def score(trees: Trees, visits: Visits, changes: Changes) -> tuple[Array, float]:
         shares, scored = visit_shares(weights, visits)
-        return row_rises(target, trees, visits, changes) * shares.take(changes.visits), scored
+        return row_rises(forest.response.values, trees, visits, changes) * shares.take(changes.visits), scored
 
     return loss_rises(forest, scorer=score).mean
 

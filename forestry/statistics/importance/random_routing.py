@@ -3,10 +3,10 @@
 import numpy as np
 
 from forestry.engine.anatomy import child_sums
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import Perturbation, by_coin
 from forestry.engine.records import Trees
 from forestry.engine.routing import Visits
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.permutation import loss_rises
 
@@ -16,7 +16,7 @@ def routing_importance(forest: Ensemble) -> dict[str, Array]:
 
     def at_random(trees: Trees, visits: Visits) -> Perturbation:
         in_bag = forest.visits(trees, in_bag=True)
-        weights = np.bincount(in_bag.leaves, forest.target.weights[in_bag.rows], len(trees.leaves))
+        weights = np.bincount(in_bag.leaves, forest.weights[in_bag.rows], len(trees.leaves))
         left, right = child_sums(trees, weights[:, None])[:, :, 0].T
         return by_coin(trees, visits, left / (left + right))
 

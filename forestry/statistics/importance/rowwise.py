@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import UNTOUCHED, Changes, by_permutation, perturb
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits, add_leaves
+from forestry.forests.ensemble import Ensemble
+from forestry.responses.tree_errors import row_rises
 from forestry.runtime.kernels import Array
-from forestry.statistics.importance.scoring import row_rises
 
 
 def row_importance(forest: Ensemble) -> Array:
     """(variables, rows): the rise in the row's squared error; NaN for a row never out of bag."""
     sums = np.zeros(forest.codes.size)
     for trees, visits, changes, cells in _permuted(forest, np.arange(len(forest.codes))):
-        np.add.at(sums, cells, row_rises(forest.target, trees, visits, changes))
+        np.add.at(sums, cells, row_rises(forest.response.values, trees, visits, changes))
     with np.errstate(invalid="ignore"):
         return sums.reshape(forest.codes.shape) / forest.out_of_bag_counts
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import VARIABLE
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 
 

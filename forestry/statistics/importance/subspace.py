@@ -5,11 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble, Recipe
 from forestry.engine.records import Trees, join_trees
+from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.runtime.kernels import Array
-from forestry.statistics.importance.scoring import squared_errors, visit_shares
-from forestry.statistics.performance import mean_concordance
 
 _TREES_PER_VARIABLE = 50
 
@@ -42,10 +40,4 @@ def _grow_in_subspaces(recipe: Recipe, seeds: Array) -> Trees:
 
 
 def _tree_losses(forest: Ensemble, trees: Trees) -> Array:
-    visits, target = forest.visits(trees), forest.target
-    parts = [slice(*ends) for ends in zip(visits.starts[:-1], visits.starts[1:], strict=True)]
-    if target.is_survival:
-        risks = trees.leaves[visits.leaves]
-        return np.array([1 - mean_concordance(target.take(visits.rows[part]), risks[part]) for part in parts])
-    errors = squared_errors(target, trees.leaves, visits.leaves, visits.rows) * visit_shares(target.weights, visits)[0]
-    return np.array([errors[part].sum() if part.stop > part.start else np.nan for part in parts])
+    return forest.response.tree_losses(forest.weights, trees, forest.visits(trees))

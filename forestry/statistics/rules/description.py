@@ -12,14 +12,14 @@ def term_values(terms: list[Term], columns: Columns, rows: int) -> Array:
     return np.array([term.values(columns) for term in terms], float).reshape(len(terms), rows)
 
 
-def describe_terms(fitted: FittedRules, problem: Problem, follow_up: Array | None) -> dict[str, Array]:
+def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
     """Support, importance, stability and the outcome inside and outside a rule: a mean, or events per follow-up."""
-    model, weights = fitted.model, problem.target.weights / problem.target.weights.sum()
+    model, weights = fitted.model, problem.weights / problem.weights.sum()
     values = term_values(model.terms, problem.columns, len(weights))
     means = (values * weights).sum(axis=1)
     is_rule = np.array([isinstance(term, Rule) for term in model.terms], bool)
-    members, outcomes = np.where(is_rule[:, None], values, np.nan), problem.family(problem.target).y[model.outputs]
-    exposures = weights if follow_up is None else weights * follow_up
+    members, outcomes = np.where(is_rule[:, None], values, np.nan), problem.loss().y[model.outputs]
+    exposures = weights * problem.study.response.follow_up
     others = (term_values(other.terms, problem.columns, len(weights)) for other in fitted.fold_models)
     with np.errstate(invalid="ignore", divide="ignore"):
         inside, outside = (
@@ -43,8 +43,8 @@ def has_partner(values: Array, others: Array) -> Array:
 
 def local_importance(model: RuleModel, problem: Problem, columns: Columns, rows: int) -> Array:
     """(terms, rows): how far each term moves the row's link from the mean link."""
-    training = term_values(model.terms, problem.columns, len(problem.target.weights))
-    means = (training * problem.target.weights).sum(axis=1, keepdims=True) / problem.target.weights.sum()
+    training = term_values(model.terms, problem.columns, len(problem.weights))
+    means = (training * problem.weights).sum(axis=1, keepdims=True) / problem.weights.sum()
     return np.abs(model.coefficients[:, None] * (term_values(model.terms, columns, rows) - means))
 
 

@@ -6,16 +6,16 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from forestry.engine.streams import Purpose, generator
+from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_tasks
-from forestry.statistics.folds import deal_folds
 from forestry.statistics.rules.candidates import build_candidates
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.proposals import propose_rules
 from forestry.statistics.rules.terms import Linear, Rule, RuleModel, Term, linear_terms, term_reader
+from forestry.study.design import Design
 
 NEAR_COPY = 0.9  # absolute correlation
 _FOLDS = 5
@@ -40,18 +40,20 @@ class FittedRules:
 
 def fit_rules(problem: Problem, rows: Array, seed: int, threads: int) -> FittedRules:
     """Fit on `rows`, which are ascending."""
-    target, clusters = problem.target.take(rows), None if problem.clusters is None else problem.clusters[rows]
-    clusters = None if clusters is None else np.unique(clusters, return_inverse=True)[1]
-    folds, centre, scale = deal_folds(target, clusters, _FOLDS, seed), 0.0, 1.0
+    response = problem.study.response.take(rows)
+    design = problem.study.design.take(rows)
+    folds = design.folds(response.fold_strata, _FOLDS, seed)
+    centre, scale = 0.0, 1.0
     if problem.family.ratio is None:  # so that tolerances mean the same in any unit
-        centre, scale = target.values.mean(), target.values.std() or 1.0
-        target = target._replace(values=(target.values - centre) / scale)
-    grid, count = Grid(problem.predictors, problem.columns), folds.max() + 1
+        centre, scale = response.values.mean(), response.values.std() or 1.0
+        response = replace(response, values=(response.values - centre) / scale)
+    grid = Grid(problem.study.predictors, problem.columns)
+    count = folds.max() + 1
     streams = generator(seed, Purpose.RULES).spawn(count + 1)
 
     def fit_fold(fold: int) -> tuple[list[RuleModel], Loss]:
         """The path without that fold's rows. The fold after the last has none."""
-        loss = problem.family(target.take(np.flatnonzero(folds != fold)))
+        loss = problem.family(response.take(folds != fold), design.weights[folds != fold])
         return _fit_path(problem, grid, rows[folds != fold], loss, streams[fold]), loss
 
     threads = threads if len(rows) >= _THREADED_ROWS or len(problem.variables) > 10 * _ALL_LINEAR else 1
@@ -61,20 +63,20 @@ def fit_rules(problem: Problem, rows: Array, seed: int, threads: int) -> FittedR
     losses = np.empty((len(_STRENGTHS), len(rows)))
     for fold, reader in enumerate(readers):
         members = np.flatnonzero(folds == fold)
-        loss = fitted_losses[-1].on(target.take(members))
+        loss = fitted_losses[-1].on(response.take(members), design.weights[members])
         losses[:, members] = [loss.of_rows(model.link(reader, len(members))) for model in paths[fold]]
-    chosen, errors = _choose_step(losses * target.weights / target.weights.mean(), clusters)
+    chosen, errors = _choose_step(losses * design.weights / design.weights.mean(), design)
 
     models = [
         replace(model, intercepts=model.intercepts * scale + centre, coefficients=model.coefficients * scale)
         for model in (path[chosen] for path in paths)
     ]
-    links = np.empty((target.outputs, len(rows)))
+    links = np.empty((response.outputs, len(rows)))
     for fold, reader in enumerate(readers):
         links[:, folds == fold] = models[fold].link(reader, (folds == fold).sum())
     path = {
         "terms": np.array([len(model.terms) for model in paths[-1]]),
-        "loss": np.average(losses, axis=1, weights=target.weights) * scale**2,
+        "loss": np.average(losses, axis=1, weights=design.weights) * scale**2,
         "std_error": errors * scale**2,
         "chosen": np.arange(len(losses)) == chosen,
     }
@@ -109,13 +111,12 @@ def _linear_variables(problem: Problem, rules: list[Rule], rows: int) -> list[in
     return [j for j in variables if problem.measured[j] and j not in forced and kind in ("both", "linear")]
 
 
-def _choose_step(losses: Array, clusters: Array | None) -> tuple[int, Array]:
+def _choose_step(losses: Array, design: Design) -> tuple[int, Array]:
     """From (steps, rows) held-out losses: the first step close to the best, or step 0 if that is no better.
 
     Also returns the standard error of each step's distance from the best.
     """
-    if clusters is not None:
-        losses = np.array([np.bincount(clusters, step) for step in losses]) * (clusters.max() + 1) / len(clusters)
+    losses = design.unit_sums(losses) * (design.unit_count / len(design.weights))
     excess = losses - losses[losses.mean(axis=1).argmin()]
     means, errors = excess.mean(axis=1), excess.std(axis=1) / np.sqrt(losses.shape[1])
     return 0 if means[0] <= _BEYOND_CHANCE * errors[0] else int((means <= _TOLERATED * errors).argmax()), errors

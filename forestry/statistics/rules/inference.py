@@ -6,10 +6,8 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.folds import deal_folds
 from forestry.statistics.rules.description import term_values
 from forestry.statistics.rules.fitting import fit_rules
-from forestry.statistics.rules.losses import Poisson
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.terms import RuleModel
 
@@ -20,17 +18,18 @@ def split_sample_tests(problem: Problem, level: float, seed: int, threads: int) 
     """The first half's terms with the second half's coefficients, and their tests. NaN where none is possible."""
     from scipy.special import stdtr, stdtrit
 
-    halves = deal_folds(problem.target, problem.clusters, 2, seed)
-    model, rows = fit_rules(problem, np.flatnonzero(halves == 0), seed, threads).model, np.flatnonzero(halves == 1)
-    target, values = problem.target.take(rows), term_values(model.terms, problem.columns_of(rows), len(rows))
-    clusters = None if problem.clusters is None else np.unique(problem.clusters[rows], return_inverse=True)[1]
-    family = "binomial" if target.classes else "poisson" if problem.family is Poisson else "normal"
+    halves = problem.study.folds(2, seed)
+    model = fit_rules(problem, np.flatnonzero(halves == 0), seed, threads).model
+    rows = np.flatnonzero(halves == 1)
+    values = term_values(model.terms, problem.columns_of(rows), len(rows))
+    design = problem.study.design.take(rows)
+    loss = problem.family(problem.study.response.take(rows), design.weights)
+    family = loss.glm_family
     estimates, errors, dfs = np.full((3, len(model.terms)), np.nan)
-    for output, y in enumerate(problem.family(target).y):  # with many classes, each against the rest
+    for output, y in enumerate(loss.y):  # with many classes, each against the rest
         kept, testable = _usable(values, np.flatnonzero(model.outputs == output), y, family)
-        units = len(rows) if clusters is None else clusters.max() + 1
-        if testable.any() and units > len(kept) + 2:
-            fitted = _fit_glm(values[kept], y, target.weights / target.weights.mean(), clusters, family)
+        if testable.any() and design.unit_count > len(kept) + 2:
+            fitted = _fit_glm(values[kept], y, loss.weights, design.clusters, family)
             estimates[kept[testable]], errors[kept[testable]], dfs[kept[testable]] = fitted[:, testable]
     with np.errstate(invalid="ignore", divide="ignore"):
         p_values = np.maximum(2 * stdtr(dfs, -np.abs(estimates / errors)), np.finfo(float).tiny)

@@ -7,14 +7,13 @@ import numpy as np
 from forestry.engine.streams import Purpose, generator
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.fitting import fit_rules
-from forestry.statistics.rules.losses import Poisson
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.terms import Rule, RuleModel, term_reader
 
 
 def h_statistics(model: RuleModel, problem: Problem, cases: list[tuple[int, ...]]) -> Array:
     """(2, cases): H, and the root of its numerator. A case is one variable against all others, or a pair."""
-    everything, weights = {variable for term in model.terms for variable in term.variables}, problem.target.weights
+    everything, weights = {variable for term in model.terms for variable in term.variables}, problem.weights
     results = np.zeros((2, len(cases)))
     for place, case in enumerate(cases):
         one, other = {case[0]}, {case[1]} if len(case) == 2 else everything - {case[0]}
@@ -28,7 +27,7 @@ def h_statistics(model: RuleModel, problem: Problem, cases: list[tuple[int, ...]
 
 def _dependence(model: RuleModel, problem: Problem, variables: set[int]) -> Array:
     """(outputs, rows), centred: the link with all other variables averaged out."""
-    weights = problem.target.weights
+    weights = problem.weights
     link = np.zeros((len(model.intercepts), len(weights)))
     for term, output, coefficient in zip(model.terms, model.outputs, model.coefficients, strict=True):
         if variables.issuperset(term.variables):
@@ -46,20 +45,12 @@ def _dependence(model: RuleModel, problem: Problem, variables: set[int]) -> Arra
 
 def null_h_statistics(problem: Problem, cases: list[tuple[int, ...]], repeats: int, seed: int, threads: int) -> Array:
     """(repeats, cases): H from the whole fit, repeated on responses simulated from an additive model."""
-    rows, rng = np.arange(len(problem.target.values)), generator(seed, Purpose.REFITS)
+    rows, rng = np.arange(len(problem.study)), generator(seed, Purpose.REFITS)
     additive = fit_rules(replace(problem, settings=problem.settings._replace(max_conditions=1)), rows, seed, threads)
     mean = problem.family.prediction(additive.model.link(term_reader(problem.columns), len(rows)))
     results = []
     for _ in range(repeats):
-        simulated = replace(problem, target=problem.target._replace(values=_simulate(problem, mean, rng)))
+        response = replace(problem.study.response, values=problem.loss().simulate(mean, rng))
+        simulated = replace(problem, study=replace(problem.study, response=response))
         results.append(h_statistics(fit_rules(simulated, rows, seed, threads).model, simulated, cases)[0])
     return np.array(results)
-
-
-def _simulate(problem: Problem, mean: Array, rng: np.random.Generator) -> Array:
-    if problem.target.classes:
-        steps = np.cumsum(mean, axis=0)[:-1] if len(mean) > 1 else 1 - mean
-        return (rng.random(mean.shape[1]) > steps).sum(axis=0).astype(float)
-    if problem.family is Poisson:
-        return rng.poisson(mean[0]).astype(float)
-    return mean[0] + rng.permutation(problem.target.values - mean[0])

@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.candidates import Candidates
-from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.terms import RuleModel
 
 _NEWCOMERS = 10  # per check of all candidates

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from functools import cache
 from typing import NamedTuple
 
-from forestry.engine.ensemble import Ensemble
-from forestry.engine.records import Predictors, Target
+from forestry.forests.ensemble import Ensemble
+from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.terms import Columns, Term
+from forestry.study.study import Study
 
 KINDS = ("both", "rules", "linear", "leaves")
 
@@ -25,16 +25,21 @@ class Settings(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    predictors: Predictors
+    study: Study
     columns: Columns
     variables: Array  # those on offer
     measured: Array  # (variables,) bool: may have a linear term
-    target: Target
-    clusters: Array | None
     family: type[Loss]
     settings: Settings
     forced: tuple[Term, ...] = ()
     forest: Ensemble | None = None  # proposes the rules, in place of boosting
+
+    @property
+    def weights(self) -> Array:
+        return self.study.design.weights
+
+    def loss(self) -> Loss:
+        return self.family(self.study.response, self.weights)
 
     def columns_of(self, rows: Array) -> Columns:
         return cache(lambda variable: self.columns(variable)[rows])

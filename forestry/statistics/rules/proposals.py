@@ -6,15 +6,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.growing.grower import grow_trees
-from forestry.engine.records import Growth, Job, Trees, new_target
+from forestry.engine.records import Growth, Job, Trees, number_target
 from forestry.engine.routing import add_predictions
 from forestry.engine.sampling import plan_sampling
+from forestry.forests.ensemble import Ensemble
+from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
-from forestry.statistics.rules.losses import Loss
 from forestry.statistics.rules.problem import Problem, Settings
 from forestry.statistics.rules.terms import Levels, Rule
 
@@ -43,14 +43,14 @@ def _regrow(forest: Ensemble, rows: Array, settings: Settings) -> Trees:
 
 
 def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) -> Iterator[Trees]:
-    settings, predictors, variables = problem.settings, problem.predictors, problem.variables
+    settings, predictors, variables = problem.settings, problem.study.predictors, problem.variables
     link = np.repeat(loss.start()[:, None], len(rows), axis=1)
     # A rare class or event makes a row tell less, so that more rows are needed.
     information = min(1, max(1e-6, 4 * loss.curvature(loss.mean(link)).mean(axis=1).min()))
     share = settings.sample_share or min(0.5, (100 + 6 * math.sqrt(len(rows)) / information) / len(rows))
-    sampling = plan_sampling(new_target(np.zeros(len(rows))), None, share)._replace(rows=rows.astype(np.uint32))
+    sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
     mtry, min_leaf = min(len(variables), max(100, len(variables) // 10)), int(np.clip(share * len(rows) / 8, 1, 7))
-    target = new_target(np.zeros(predictors.codes.shape[1]))
+    target = number_target(np.zeros(len(problem.study)), np.ones(len(problem.study)))
     rounds = math.ceil(settings.candidates / (2 * (settings.mean_leaves - 1) * _TREES_PER_ROUND))
     for turn in range(max(rounds, rounds * len(link) // 4)):
         stop_if_abandoned()

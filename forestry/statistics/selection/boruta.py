@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.forests.ensemble import Recipe
 from forestry.statistics.importance.permutation import scaled_importance
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.statistics.shadows import with_shadows

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from forestry.engine.ensemble import Recipe
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 
 

@@ -5,44 +5,30 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
-from forestry.engine.records import Target
+from forestry.forests.ensemble import Recipe
+from forestry.responses.response import Estimate, Response
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.permutation import loss_rises
-from forestry.statistics.performance import MANY_CLASSES, mean_concordance, uninformed
 from forestry.statistics.selection.choice import Choice, Criteria
 
 _DROPPED = 0.2
 _FIRST_FOREST = 2.5  # times the trees of the later ones, since its ranking must last
 
-Judge = Callable[[Target, Array], tuple[float, float]]  # a loss, and how much more of it is tolerated
+Judge = Callable[[Response, Array, Array], Estimate]  # of predictions and weights; its error is what is tolerated
 
 
 def backward(recipe: Recipe, criteria: Criteria) -> Choice:
     """Ranked once. The smallest set whose out-of-bag error is within a standard error of the best."""
-    return _eliminate(recipe, criteria.seed, _error, rerank=False)
+    return _eliminate(recipe, criteria.seed, type(recipe.response).error, rerank=False)
 
 
 def recursive(recipe: Recipe, criteria: Criteria) -> Choice:
     """Ranked again after every drop. The set with the best out-of-bag AUC, C-index or squared error."""
 
-    def judge(truth: Target, predictions: Array) -> tuple[float, float]:
-        return 1 - mean_concordance(truth, predictions) if truth.classes else _error(truth, predictions)[0], 0.0
+    def judge(truth: Response, predictions: Array, weights: Array) -> Estimate:
+        return Estimate(truth.smooth_error(predictions, weights), 0.0)
 
     return _eliminate(recipe, criteria.seed, judge, rerank=True)
-
-
-def _error(truth: Target, predictions: Array) -> tuple[float, float]:
-    if truth.classes or truth.is_survival:
-        error = (
-            MANY_CLASSES["error_rate"](truth, predictions)
-            if truth.classes
-            else 1 - mean_concordance(truth, predictions)
-        )
-        size = len(truth.values) if truth.classes else max(1, truth.events.sum())
-        return error, np.sqrt(max(0, error * (1 - error)) / size)
-    errors = (truth.values - predictions[:, 0]) ** 2 * truth.weights / truth.weights.mean()
-    return errors.mean(), errors.std() / np.sqrt(len(errors))
 
 
 def _eliminate(recipe: Recipe, seed: int, judge: Judge, rerank: bool) -> Choice:
@@ -51,13 +37,14 @@ def _eliminate(recipe: Recipe, seed: int, judge: Judge, rerank: bool) -> Choice:
     kept, last_size, steps = recipe.growth.variables, np.zeros(len(importance), int), []
     while len(kept):
         rows = np.flatnonzero(forest.out_of_bag_counts)
-        steps.append((len(kept), *judge(recipe.target.take(rows), forest.out_of_bag[rows])))
+        steps.append((len(kept), *judge(recipe.response.take(rows), forest.out_of_bag[rows], recipe.weights[rows])))
         last_size[kept] = len(kept)
         kept = kept[np.argsort(-importance[kept], kind="stable")][: -max(1, round(_DROPPED * len(kept)))]
         if len(kept):
             forest = recipe.on_variables(kept).grow(seed)
             importance = loss_rises(forest).mean if rerank else importance
-    steps.append((0, *judge(recipe.target, uninformed(recipe.target, len(recipe.target.values)))))
+    uninformed = recipe.response.uninformed(recipe.weights, len(recipe.study))
+    steps.append((0, *judge(recipe.response, uninformed, recipe.weights)))
     sizes, losses, tolerances = np.array(steps).T
     judged = np.nan_to_num(losses, nan=np.inf)  # a resample with one class has no AUC, and then selects nothing
     size = sizes[judged <= judged.min() + np.nan_to_num(tolerances[judged.argmin()]) + 1e-12].min()

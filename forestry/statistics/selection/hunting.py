@@ -5,11 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator, spawn_seeds
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
-from forestry.statistics.folds import deal_folds
 from forestry.statistics.importance.minimal_depth import minimal_depth_importance
 from forestry.statistics.importance.permutation import group_rises, loss_rises
 from forestry.statistics.selection.choice import Choice, Criteria
@@ -30,7 +29,7 @@ def hunting(recipe: Recipe, criteria: Criteria) -> Choice:
 
 
 def _hunt(recipe: Recipe, seed: int) -> Array:
-    recipe = recipe.on_rows(np.flatnonzero(deal_folds(recipe.target, recipe.clusters, 5, seed)))
+    recipe = recipe.on_rows(np.flatnonzero(recipe.study.folds(5, seed)))
     weights = np.maximum(loss_rises(replace(recipe, trees=_PILOT_TREES).grow(seed)).mean, 0)
     if not weights.any():
         return np.zeros(0, int)

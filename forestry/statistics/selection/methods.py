@@ -1,13 +1,21 @@
 """Ways to choose variables, by name."""
 
+from typing import NamedTuple
+
 from forestry.statistics.selection import boruta, elimination, hunting, thresholds
 from forestry.statistics.selection.choice import Method
 
-METHODS: dict[str, Method] = {
-    "significance": thresholds.by_significance,
-    "boruta": boruta.boruta,
-    "backward": elimination.backward,
-    "recursive": elimination.recursive,
-    "minimal_depth": thresholds.by_minimal_depth,
-    "hunting": hunting.hunting,
+
+class SelectionMethod(NamedTuple):
+    choose: Method
+    trees: int | None = None  # if it grows many forests: the trees of its paper, with an mtry of the root
+
+
+METHODS = {
+    "significance": SelectionMethod(thresholds.by_significance),
+    "boruta": SelectionMethod(boruta.boruta, trees=500),
+    "backward": SelectionMethod(elimination.backward, trees=2000),
+    "recursive": SelectionMethod(elimination.recursive, trees=500),
+    "minimal_depth": SelectionMethod(thresholds.by_minimal_depth),
+    "hunting": SelectionMethod(hunting.hunting, trees=500),
 }

@@ -1,6 +1,6 @@
 """Selection by one cut-off, in one forest."""
 
-from forestry.engine.ensemble import Recipe
+from forestry.forests.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.choice import Choice, Criteria

@@ -6,16 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
-from forestry.engine.records import Target
 from forestry.engine.streams import Purpose, generator, spawn_seeds
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
-from forestry.statistics.folds import deal_folds
-from forestry.statistics.performance import metrics_for, score, uninformed
+from forestry.statistics.performance import Assessment, Score, score
 from forestry.statistics.selection.choice import Criteria, Method
 
-Scores = list[tuple[str, float, float]]
+Scores = list[Score]
 Regrow = Callable[[Recipe, Array], Recipe]  # the recipe of the final forest, given the selected variables
 
 
@@ -27,14 +25,13 @@ class Validation(NamedTuple):
 
 class Procedure(NamedTuple):
     recipe: Recipe
-    truth: Target  # what is scored: the recipe's target, without any class weights
     method: Method
     criteria: Criteria
     regrow: Regrow
 
     def predict(self, training: Recipe, selected: Array, codes: Array) -> Array:
         if not selected.any():
-            return uninformed(training.target, codes.shape[1])
+            return training.response.uninformed(training.weights, codes.shape[1])
         return self.regrow(training, np.flatnonzero(selected)).grow(self.criteria.seed).predict(codes)
 
     def validate(self, trainings: list[Array]) -> Validation:
@@ -48,37 +45,37 @@ class Procedure(NamedTuple):
 
         selections, rows, predictions = zip(*run_refits(run, trainings, self.recipe.threads, "Validating"), strict=True)
         resamples = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-        scores = score(self.truth.take(np.concatenate(rows)), np.vstack(predictions), self.truth, resamples)
+        study, scored = recipe.study, np.concatenate(rows)
+        assessment = Assessment(
+            study.response.take(scored), study.design.take(scored), np.vstack(predictions), resamples
+        )
+        scores = score(assessment, study)
         return Validation(scores, np.mean(selections, axis=0))
 
 
 def cross_validate(procedure: Procedure, selected: Array, resamples: int) -> Validation:
-    folds = deal_folds(procedure.recipe.target, procedure.recipe.clusters, resamples, procedure.criteria.seed)
+    folds = procedure.recipe.study.folds(resamples, procedure.criteria.seed)
     return procedure.validate([folds != fold for fold in range(folds.max() + 1)])
 
 
 def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) -> Validation:
     """Efron and Tibshirani 1997. A resample keeps each drawn row once, lest copies land both in and out of bag."""
     recipe, seed = procedure.recipe, procedure.criteria.seed
-    units = np.arange(len(recipe.target.values)) if recipe.clusters is None else recipe.clusters
-    count = units.max() + 1
-    draws = [
-        generator(own, Purpose.FOLDS).integers(count, size=count)
-        for own in spawn_seeds(seed, Purpose.FOLDS, resamples).tolist()
-    ]
-    left_out = procedure.validate([np.isin(units, drawn) for drawn in draws])
+    truth, design = recipe.study.response, recipe.study.design
+    seeds = spawn_seeds(seed, Purpose.FOLDS, resamples).tolist()
+    left_out = procedure.validate([design.resample(generator(each, Purpose.FOLDS)) for each in seeds])
 
     fitted = procedure.predict(recipe, selected, recipe.predictors.codes)
     rng = generator(seed, Purpose.FOLDS)
-    unpaired = np.concatenate([rng.permutation(len(units)) for _ in range(1 + 20_000 // len(units))])
+    unpaired = np.concatenate([rng.permutation(len(truth)) for _ in range(1 + 20_000 // len(truth))])
     scores = []
-    for (name, held_out, baseline), metric in zip(left_out.scores, metrics_for(recipe.target).values(), strict=True):
-        apparent = metric(procedure.truth, fitted)
-        chance = metric(procedure.truth.take(unpaired), fitted[np.arange(len(unpaired)) % len(units)])
+    for name, held_out, baseline in left_out.scores:
+        metric = truth.metrics[name]
+        apparent = metric(truth, fitted, design.weights)
+        chance = metric(truth.take(unpaired), fitted[np.arange(len(unpaired)) % len(truth)], design.weights[unpaired])
         power = 2 if name == "rmse" else 1  # the weights are for mean losses
-        scores.append(
-            (name, _weigh(*np.array([apparent, held_out, chance, baseline]) ** power) ** (1 / power), baseline)
-        )
+        blend = _weigh(*np.array([apparent, held_out, chance, baseline]) ** power) ** (1 / power)
+        scores.append(Score(name, blend, baseline))
     return left_out._replace(scores=scores, left_out=left_out.scores)
 
 

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.statistics.significance.request import SMALLEST_FITTED_P, Request, Verdict
 
@@ -25,8 +25,7 @@ def altmann_test(request: Request) -> Verdict:
 
 
 def _permute_response(recipe: Recipe, seed: int) -> Recipe:
-    order = generator(seed, Purpose.SIGNIFICANCE).permutation(len(recipe.target.values))
-    return replace(recipe, target=recipe.target.take(order))
+    return replace(recipe, study=recipe.study.with_response_permuted(generator(seed, Purpose.SIGNIFICANCE)))
 
 
 def _fitted_tails(null: Array, observed: Array) -> tuple[Array, Array]:

@@ -9,12 +9,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
-from forestry.engine.records import Predictors, Target
+from forestry.engine.records import Predictors
 from forestry.engine.streams import Purpose, generator, seed_sequence
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
-from forestry.statistics.performance import as_outputs
 from forestry.statistics.significance.rotations import design_effects, new_bases, rotated_statistics
 
 _LANES = 128  # each shuffle is used at this many rotations, which vectorises and spreads its cost
@@ -27,13 +26,13 @@ _TIE = 1e-4  # relative; rounding must not break a tie
 
 def association_test(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, float]:
     """P-values for the null that a variable is independent of the response, and the smallest attainable."""
-    if recipe.clusters is None:
+    if recipe.study.design.clusters is None:
         return _test_rows(recipe, family_wise, seed)
     # One row from each cluster gives independent rows. The median over some draws, scaled up, is a p-value (Rueger).
     rng, results = generator(seed, Purpose.SIGNIFICANCE), []
     for draw_seed in rng.integers(2**63, size=_CLUSTER_DRAWS).tolist():
-        order = rng.permutation(len(recipe.clusters))
-        rows = order[np.unique(recipe.clusters[order], return_index=True)[1]]
+        order = rng.permutation(len(recipe.study.design.clusters))
+        rows = order[np.unique(recipe.study.design.clusters[order], return_index=True)[1]]
         results.append(_test_rows(recipe.on_rows(rows), family_wise, draw_seed))
     factor = _CLUSTER_DRAWS / (_CLUSTER_DRAWS // 2 + 1)
     p_values, floors = zip(*results, strict=True)
@@ -41,7 +40,7 @@ def association_test(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Arra
 
 
 def _test_rows(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, float]:
-    scores, alive = _response_scores(recipe.target), recipe.growth.variables
+    scores, alive = _response_scores(recipe), recipe.growth.variables
     test = _Test(recipe.predictors, scores, recipe.target.weights, recipe.threads)
     tested, affordable = len(alive), _BUDGET / scores.size
     enough = np.clip(affordable / tested / 10, 50, 1000)  # exceedances, for a relative error of 1/sqrt of it
@@ -59,19 +58,10 @@ def _test_rows(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, flo
     return p_values, 1 / (1 + (done if len(alive) else limit))
 
 
-def robust_outputs(target: Target) -> Array:
-    """(rows, outputs). Numbers become normal scores, which heavy tails cannot swamp."""
-    from scipy.special import ndtri
-
-    if target.classes or target.is_survival:
-        return as_outputs(target)
-    _, runs, sizes = np.unique(target.values, return_inverse=True, return_counts=True)
-    return ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())[runs, None]
-
-
-def _response_scores(target: Target) -> Array:
+def _response_scores(recipe: Recipe) -> Array:
     """(outputs, rows): centred, weighted and scaled."""
-    scores = robust_outputs(target).T
+    target = recipe.target
+    scores = recipe.response.robust_outputs(recipe.weights).T
     means = np.average(scores, axis=1, weights=target.weights)[:, None]
     scores = target.weights * (scores - means)
     variances = (scores**2).mean(axis=1, keepdims=True) / (1 if target.outputs == 1 else np.maximum(1 - means, 1e-9))

@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
 from forestry.engine.streams import Purpose, generator
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.tasks import run_refits
 from forestry.statistics.significance.request import Request, Verdict
 
@@ -19,8 +19,8 @@ def column_test(request: Request) -> Verdict:
     def test_one(variable: int) -> tuple[float, int]:
         def permute_column(recipe: Recipe, seed: int) -> Recipe:
             codes = recipe.predictors.codes.copy()
-            generator(seed, Purpose.SIGNIFICANCE).shuffle(codes[variable])
-            return replace(recipe, predictors=recipe.predictors._replace(codes=codes))
+            codes[[variable]] = recipe.study.design.permuted(codes[[variable]], generator(seed, Purpose.SIGNIFICANCE))
+            return replace(recipe, study=recipe.study.with_codes(codes))
 
         exceedances = 0
         for done, seed in enumerate(seeds, start=1):

@@ -7,12 +7,11 @@ is permuted. That would make rows unlike any seen, and with many rows would find
 import numpy as np
 
 from forestry.engine.anatomy import child_sums, visited_paths
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits
 from forestry.engine.streams import Purpose, generator
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
-from forestry.statistics.significance.association import robust_outputs
 
 _MOST_VARIABLES = 200  # the most important ones; the rest get p = 1, which is always valid
 _MOST_CELLS = 2**23  # rows x variables; beyond that, a random sample of rows
@@ -31,8 +30,7 @@ def replication_test(forest: Ensemble, importance: Array) -> Array:
     rows = generator(forest.seed, Purpose.SIGNIFICANCE).permutation(forest.codes.shape[1])
     rows = rows[: min(_MOST_ROWS, _MOST_CELLS // len(tested))]
     agreements = _agreements(forest, tested, rows)
-    if forest.recipe.clusters is not None:
-        agreements = np.array([np.bincount(forest.recipe.clusters[rows], own) for own in agreements])
+    agreements = forest.study.design.take(rows).unit_sums(agreements)
     # Every row helps to predict every other, which can double the variance of the sum, but no more.
     spread = np.sqrt(2 * (agreements**2).sum(axis=1))
     p_values[tested] = ndtr(np.divide(-agreements.sum(axis=1), spread, np.full(len(tested), np.inf), where=spread > 0))
@@ -41,7 +39,7 @@ def replication_test(forest: Ensemble, importance: Array) -> Array:
 
 def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
     """(tested, rows): the sum over splits of in-bag difference x the row's centred side x its residual."""
-    y, weights = robust_outputs(forest.target), forest.target.weights
+    y, weights = forest.response.robust_outputs(forest.weights), forest.weights
     variable_slots, row_slots = np.full(len(forest.codes), -1), np.full(len(weights), -1)
     variable_slots[tested], row_slots[rows] = np.arange(len(tested)), np.arange(len(rows))
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from forestry.engine.ensemble import Ensemble, Recipe
 from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
 from forestry.statistics.importance.measures import Measure

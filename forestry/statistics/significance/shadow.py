@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
+from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.statistics.shadows import with_shadows
 from forestry.statistics.significance.request import Request, Verdict

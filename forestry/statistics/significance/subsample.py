@@ -4,8 +4,7 @@ import math
 
 import numpy as np
 
-from forestry.engine.ensemble import Recipe
-from forestry.statistics.folds import deal_folds
+from forestry.forests.ensemble import Recipe
 from forestry.statistics.significance.request import SMALLEST_FITTED_P, Request, Verdict
 
 _REFITS = 100
@@ -15,11 +14,11 @@ def subsample_test(request: Request) -> Verdict:
     from scipy.special import ndtr, ndtri
 
     recipe = request.forest.recipe
-    units = len(recipe.target.values) if recipe.clusters is None else recipe.clusters.max() + 1
+    units = recipe.study.design.unit_count
     parts = round(math.e * max(1, math.sqrt(units / 1000)))  # a subsample is one of so many
 
     def subsample(own: Recipe, seed: int) -> Recipe:
-        return own.on_rows(np.flatnonzero(deal_folds(own.target, own.clusters, parts, seed) == 0))
+        return own.on_rows(np.flatnonzero(own.study.folds(parts, seed) == 0))
 
     scores = np.array(list(request.refit_each(subsample, request.seeds(_REFITS))))
     errors = np.sqrt(((scores - request.importance) ** 2).mean(axis=0) / (parts - 1))

@@ -3,10 +3,10 @@
 import numpy as np
 
 from forestry.engine.anatomy import unit_uses
-from forestry.engine.ensemble import Ensemble
 from forestry.engine.perturbation import Perturbation
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits
+from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.conditional.cells import bin_rows, shuffle_within_cells
 from forestry.statistics.importance.conditional.relations import find_related

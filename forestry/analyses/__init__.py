@@ -1,0 +1,1 @@
+"""What is worked out from fitted models, as polars frames. The summary stands above them all."""

@@ -1,0 +1,85 @@
+"""Summaries. A forest's has a rule model beside it, and a rule model's a forest."""
+
+import textwrap
+
+import numpy as np
+import polars as pl
+
+from forestry.analyses import rule_tables
+from forestry.analyses.performance import performance
+from forestry.analyses.selection_tables import SelectionTables
+from forestry.models.fitted import FittedModel
+from forestry.models.forest import FittedForest, fit_forest
+from forestry.models.forest_options import ForestOptions
+from forestry.models.rules import FittedRuleFit, RuleOptions, fit_rulefit
+from forestry.report import digits, sections
+from forestry.report.render import Section
+from forestry.report.summary import Summary
+from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.rules.problem import Settings
+from forestry.study.training import Training
+
+_LONGEST_FORMULA = 400  # characters printed
+_SHORT_TABLE = 10  # terms
+
+
+def forest_summary(forest: FittedForest, importance: pl.DataFrame, test: sections.TestFacts) -> Summary:
+    response = forest.training.response
+    scores = performance(forest)
+    settings = Settings(max_terms=max(_SHORT_TABLE, 2 * len(response.labels)))
+    rule_model = fit_rulefit(forest.training, RuleOptions(response.families[0], settings), forest.seed, forest.threads)
+    rules = rule_tables.rules_table(rule_model)
+    parts = [
+        _model_heading("Random forest", forest),
+        sections.performance("Out-of-bag performance", forest=scores),
+        sections.tested_importance(importance, test),
+        sections.rules(response, rules, rule_model.ratio, performance(rule_model), scores),
+    ]
+    return Summary(scores, importance, rules, parts)
+
+
+def rule_summary(model: FittedRuleFit) -> Summary:
+    forest = model.options.source or fit_forest(model.training, ForestOptions(), model.seed, model.threads)
+    scores = performance(model)
+    importance = rule_tables.importance(model)
+    rules = rule_tables.rules_table(model)
+    title = "Performance: the rules cross-validated, a forest out of bag"
+    parts = [
+        _model_heading("RuleFit", model),
+        sections.performance(title, rules=scores, forest=performance(forest)),
+        sections.rule_importance(importance),
+        sections.rules(model.training.response, rules, model.ratio),
+    ]
+    return Summary(scores, importance, rules, parts)
+
+
+def selection_summary(tables: SelectionTables) -> Summary:
+    options = tables.selection.options
+    criteria = options.criteria
+    scores = tables.performance()
+    decisions = tables.decisions().join(tables.frequency(), on="term", maintain_order="left")
+    settings = f"By {options.method}"
+    if "p_adjusted" in decisions.columns:
+        settings += f", adjusted p at most {criteria.alpha} ({ADJUSTMENTS[criteria.adjust].title})"
+    parts = [
+        _heading("Variable selection", tables.selection.training, f"{settings}, seed {criteria.seed}", []),
+        sections.performance("Cross-validated performance, selecting anew in each fold", procedure=scores),
+        sections.selection(decisions),
+    ]
+    return Summary(scores, decisions, pl.DataFrame(), parts)
+
+
+def _model_heading(kind: str, model: FittedModel) -> Section:
+    unscored = int(np.isnan(model.held_out.predictions[:, 0]).sum())
+    notes = [f"Rows never out of bag, so left out of the performance: {unscored:,}."] if unscored else []
+    return _heading(kind, model.training, model.settings, notes)
+
+
+def _heading(kind: str, training: Training, settings: str, notes: list[str]) -> Section:
+    design = training.design
+    rows = digits.count(len(training.response), "weighted row" if design.is_weighted else "row")
+    if design.is_clustered:
+        rows += f" in {design.unit_count:,} clusters"
+    facts = f"{training.response.description()}; {rows}, {digits.count(len(training.names), 'predictor')}"
+    title = f"{kind}: {textwrap.shorten(training.formula, _LONGEST_FORMULA, placeholder=' ...')}"
+    return Section(title, notes=[facts, settings, *training.notes, *notes])

@@ -1,0 +1,28 @@
+"""Arrays as result frames."""
+
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import polars as pl
+
+from forestry.runtime.kernels import Array
+from forestry.statistics.performance import Score
+
+
+def as_table(names: Sequence[str], matrix: Array) -> pl.DataFrame:
+    return pl.DataFrame([pl.Series(*pair, nan_to_null=True) for pair in zip(names, matrix.T, strict=True)])
+
+
+def ranked_table(terms: Sequence[str], columns: dict[str, Any]) -> pl.DataFrame:
+    """A row per term, in falling order of the first of `columns`."""
+    table = pl.DataFrame({"term": terms, **columns}, nan_to_null=True)
+    return table.sort(next(iter(columns)), descending=True, nulls_last=True, maintain_order=True)
+
+
+def score_table(scores: list[Score]) -> pl.DataFrame:
+    return pl.DataFrame(scores, ["metric", "value", "baseline"], orient="row").fill_nan(None)
+
+
+def free_name(name: str, taken: Collection[str]) -> str:
+    """No name is reserved, so ours give way to the user's."""
+    return free_name(name + "_", taken) if name in taken else name

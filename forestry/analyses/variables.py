@@ -1,0 +1,38 @@
+"""A model's variables: how they were read, and finding those that a user names."""
+
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from forestry.errors import ForestryError, suggestion
+from forestry.study.training import Training
+
+
+def variables_table(training: Training) -> pl.DataFrame:
+    predictors = training.predictors
+    incomplete = np.flatnonzero(predictors.incomplete)
+    missing = np.zeros(len(training.names), int)
+    missing[incomplete] = [np.count_nonzero(predictors.codes[j] == 0) for j in incomplete]
+    kinds = np.where(predictors.nominal, "category", "ordered")
+    return pl.DataFrame({"term": training.names, "kind": kinds, "levels": predictors.levels, "missing": missing})
+
+
+def variable_indexes(training: Training, option: str, variables: Any) -> list[int]:
+    names = [variables] if isinstance(variables, str) else variables
+    if not (isinstance(names, Collection) and len(names) and all(isinstance(name, str) for name in names)):
+        raise ForestryError(f"{option} must name one or more of the model's variables, not {variables!r:.80}.")
+    known = training.indexes
+    for name in names:
+        if name not in known:
+            raise ForestryError(f"{option} names {name!r}, which is no variable of the model.{suggestion(name, known)}")
+    return [known[name] for name in dict.fromkeys(names)]
+
+
+def group_indexes(training: Training, groups: Any) -> dict[str, list[int]] | None:
+    if groups is None:
+        return None
+    if not (isinstance(groups, Mapping) and groups):
+        raise ForestryError("groups must map names to lists of variables, as in {'lipids': ['hdl', 'ldl']}.")
+    return {str(name): variable_indexes(training, f"The group {name!r}", members) for name, members in groups.items()}

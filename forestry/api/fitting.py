@@ -1,0 +1,202 @@
+"""`fit`, `rulefit` and `select`."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from forestry import options
+from forestry.api.forest import Forest
+from forestry.api.rulefit import RuleFit
+from forestry.api.selection import Selection
+from forestry.errors import ForestryError
+from forestry.models.forced_terms import forced_terms
+from forestry.models.forest import fit_forest
+from forestry.models.forest_options import ForestOptions, check_options
+from forestry.models.rule_options import rule_settings
+from forestry.models.rules import RuleOptions, fit_rulefit
+from forestry.models.selection import SelectionOptions, fit_selection
+from forestry.responses.losses import FAMILIES
+from forestry.runtime.tasks import on_cluster
+from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.selection.choice import Criteria
+from forestry.statistics.selection.methods import METHODS
+from forestry.study.observations import observe
+from forestry.study.training import Training, encode
+
+
+@options.known_options
+def fit(
+    formula: str,
+    data: Any,
+    *,
+    task: str | None = None,
+    positive: Any = None,
+    weights: Any = None,
+    clusters: Any = None,
+    trees: int | None = None,
+    mtry: int | None = None,
+    min_leaf: int | None = None,
+    max_depth: int | None = None,
+    split: str = "unbiased",
+    sample_share: float | None = None,
+    replace: bool | None = None,
+    votes: bool = False,
+    balance: bool | str | Mapping[Any, float] | None = None,
+    screen: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> Forest:
+    """Grow a forest: by default, of conditional inference trees.
+
+    Args:
+        formula: As in R: "disease ~ .", "log(price) ~ . - id", "Surv(time, status) ~ age + factor(site)".
+        data: A polars frame, or anything that converts to one. Rows without a response are left out.
+        task: "classification" or "regression". By default, labels and two-valued numbers are classes.
+        positive: Which of two classes is the event. By default, the last in order.
+        weights: A column's name, or a value per row. Only their ratios matter.
+        clusters: Likewise, the subject or site that a row belongs to. Clusters are sampled whole.
+        trees: How many trees. This default, and those of the next two, follow from the data's shape.
+        mtry: How many variables compete for each split.
+        min_leaf: The fewest rows in a leaf.
+        max_depth: The most splits from root to leaf. By default, no limit.
+        split: "unbiased" picks the variable by a test, and then the cut. "gini", "entropy",
+            "misclassification", "variance" and "logrank" take the best of all cuts, as CART does.
+        sample_share: The size of each tree's sample, as a share of the rows.
+        replace: Whether samples are bootstrapped. By default they are for CART, and only then.
+        votes: Whether trees vote for a class, in place of giving class shares.
+        balance: "sample" (or True) draws the classes equally, "weights" weighs them equally, and a
+            mapping weighs them by label. Probabilities are then no longer calibrated.
+        screen: "enriched" or "xrf": favour promising variables, for few signals among many.
+        seed: The same seed gives the same result, whatever `threads` is.
+        threads: By default, the cores that the process may use.
+    """
+    seed = options.seed_option(seed)
+    threads = options.threads_option(threads)
+    training, checked = _prepare_forest(
+        formula,
+        data,
+        threads,
+        task=task,
+        positive=positive,
+        weights=weights,
+        clusters=clusters,
+        trees=trees,
+        mtry=mtry,
+        min_leaf=min_leaf,
+        max_depth=max_depth,
+        split=split,
+        sample_share=sample_share,
+        replace=replace,
+        votes=votes,
+        balance=balance,
+        screen=screen,
+    )
+    return Forest(fit_forest(training, checked, seed, threads))
+
+
+@options.known_options
+def rulefit(
+    formula: str,
+    data: Any,
+    *,
+    task: str | None = None,
+    positive: Any = None,
+    weights: Any = None,
+    clusters: Any = None,
+    family: str | None = None,
+    max_terms: int | None = None,
+    terms: str = "both",
+    force: Sequence[str] | str = (),
+    candidates: int | None = None,
+    mean_leaves: float | None = None,
+    max_conditions: int | None = None,
+    sample_share: float | None = None,
+    learning_rate: float | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+) -> RuleFit:
+    """Fit a short list of rules and linear terms (Friedman and Popescu 2008).
+
+    Args not listed are as for `fit`.
+
+    Args:
+        family: "gaussian", "huber", "poisson", "binomial", "multinomial" or "cox". By default, as suits the response.
+        max_terms: The most terms (25). Cross-validation chooses how many.
+        terms: "both", "rules", "linear", or "leaves" for only the rules that end in a leaf.
+        force: Variables, and SQL rules such as "age > 60 AND smoker", that stay in the model without penalty. A rule
+            is restated with > and <=, selecting the same training rows.
+        candidates: About how many rules the boosted trees propose (1,400).
+        mean_leaves: The mean size of those trees (4).
+        max_conditions: Their greatest depth (3).
+        sample_share: The share of the rows that each of them sees; by default half, and less of many rows.
+        learning_rate: How much of each tree the boosting takes (0.03).
+    """
+    settings = rule_settings(
+        max_terms=max_terms,
+        terms=terms,
+        candidates=candidates,
+        learning_rate=learning_rate,
+        mean_leaves=mean_leaves,
+        max_conditions=max_conditions,
+        sample_share=sample_share,
+    )
+    seed = options.seed_option(seed)
+    threads = options.threads_option(threads)
+    force = options.several("force", force)
+    if family is not None:
+        family = options.one_of("family", family, FAMILIES)
+        task = task or FAMILIES[family].task
+    observed = observe(formula, data, task=task, positive=positive, weights=weights, clusters=clusters)
+    family = observed.response.checked_family(family)
+    training = encode(observed, threads)
+    given = RuleOptions(family, settings, forced_terms(training, force, settings.max_terms))
+    return RuleFit(fit_rulefit(training, given, seed, threads))
+
+
+def select(
+    formula: str,
+    data: Any,
+    *,
+    method: str = "significance",
+    alpha: float | None = None,
+    adjust: str | None = None,
+    seed: int = 0,
+    threads: int | None = None,
+    client: Any = None,
+    **forest_options: Any,
+) -> Selection:
+    """Choose the variables that matter. None, and all, are both normal results.
+
+    `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "boruta", "backward",
+    "recursive", "minimal_depth" or "hunting". A Dask `client` takes the hunts of "hunting".
+    Any other option is one of `fit`'s.
+    """
+    known = ["method", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
+    options.check_call("select", forest_options, known)
+    method = options.one_of("method", method, METHODS)
+    if method != "significance" and (alpha is not None or adjust is not None):
+        raise ForestryError(f"alpha and adjust are for method='significance'; {method!r} gives no p-values.")
+    adjust = options.one_of("adjust", "bh" if adjust is None else adjust, ADJUSTMENTS)
+    criteria = Criteria(options.seed_option(seed), options.optional_share("alpha", alpha) or 0.05, adjust)
+    threads = options.threads_option(threads)
+    client = options.client_option(client)
+    training, checked = _prepare_forest(formula, data, threads, **forest_options)
+    with on_cluster(client):
+        return Selection(fit_selection(training, SelectionOptions(method, criteria, checked), threads))
+
+
+def _prepare_forest(
+    formula: str,
+    data: Any,
+    threads: int,
+    *,
+    task: Any = None,
+    positive: Any = None,
+    weights: Any = None,
+    clusters: Any = None,
+    **forest_options: Any,
+) -> tuple[Training, ForestOptions]:
+    """The one path of `fit` and `select`. An option that it does not know is an error, so none can be dropped."""
+    observed = observe(formula, data, task=task, positive=positive, weights=weights, clusters=clusters)
+    checked = check_options(observed, **forest_options)
+    return encode(observed, threads), checked

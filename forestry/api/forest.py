@@ -1,0 +1,146 @@
+"""`Forest`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from forestry import options
+from forestry.analyses.distributions import Distributions
+from forestry.analyses.importance import Comparison, ImportanceTables
+from forestry.analyses.performance import performance_by_trees
+from forestry.analyses.significance import SignificanceTables
+from forestry.analyses.summaries import forest_summary
+from forestry.analyses.variables import group_indexes
+from forestry.api.model import Model
+from forestry.api.rulefit import RuleFit
+from forestry.errors import ForestryError
+from forestry.models.forest import FittedForest
+from forestry.models.rule_options import rule_settings
+from forestry.models.rules import RuleOptions, fit_rulefit
+from forestry.report.summary import Summary
+from forestry.runtime.tasks import on_cluster
+from forestry.saving import schema
+from forestry.saving.archive import Document
+
+
+class Forest(Model):
+    """A fitted forest. Without `data`, predictions and performance are out-of-bag."""
+
+    _model: FittedForest
+
+    def __init__(self, model: FittedForest) -> None:
+        super().__init__(model)
+        self._importance = ImportanceTables(model)
+        self._significance = SignificanceTables(model, self._importance)
+        self._distributions = Distributions(model)
+        recipe = model.ensemble.recipe
+        self.trees = recipe.trees
+        self.mtry = recipe.growth.mtry
+        self.min_leaf = recipe.growth.min_leaf
+        self.split = model.options.split
+        self.screen = model.options.screen
+
+    @options.known_options
+    def importance(
+        self,
+        measure: str = "permutation",
+        *,
+        scaled: bool = False,
+        by: str | None = None,
+        groups: Mapping[str, Sequence[str]] | None = None,
+    ) -> pl.DataFrame:
+        """`term, importance, ...`, most important first.
+
+        "permutation" is the rise in a tree's out-of-bag loss when the variable is permuted: squared error, Brier
+        score or 1 - C. It alone can be `scaled` by its error over the trees, be taken for named `groups` of
+        variables, or be broken down `by` "class" (a further column for each) or "row" (a column per variable).
+        """
+        if not options.flag("scaled", scaled) and by is None and groups is None:
+            return self._importance.table(measure)
+        if measure != "permutation":
+            raise ForestryError(f"scaled, by and groups are for measure='permutation', not {measure!r}.")
+        if by is None:
+            return self._importance.of_groups(group_indexes(self._training, groups), scaled)
+        if scaled or groups is not None:
+            raise ForestryError("by= goes with neither scaled nor groups. Ask for one at a time.")
+        if options.one_of("by", by, ("class", "row")) == "class":
+            return self._importance.by_class()
+        return self._importance.by_row()
+
+    @options.known_options
+    def compare_importance(self, measures: Sequence[str] = ("permutation", "impurity", "minimal_depth")) -> Comparison:
+        """Several measures side by side in `.table`, and Spearman's correlation of each pair in `.agreement`."""
+        return self._importance.compare(measures)
+
+    @options.known_options
+    def significance(
+        self,
+        method: str = "auto",
+        *,
+        measure: str | None = None,
+        adjust: str = "bh",
+        refits: int | None = None,
+        null: str = "empirical",
+        client: Any = None,
+    ) -> pl.DataFrame:
+        """`term, importance, p_value, p_adjusted, smallest_p, ...`, most important first.
+
+        For "auto", the null is that the variable is unrelated to the response and to the other predictors;
+        `summary` states the null of any method. `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
+        `refits` and a Dask `client` are for the methods that grow forests, and null="fitted" for "altmann".
+        """
+        self._model.refuse_if_selected("A test")
+        with on_cluster(options.client_option(client)):
+            return self._significance.test(method, measure, adjust, refits, null)[0].clone()
+
+    @options.known_options
+    def summary(
+        self,
+        method: str = "auto",
+        *,
+        measure: str | None = None,
+        adjust: str = "bh",
+        refits: int | None = None,
+        null: str = "empirical",
+    ) -> Summary:
+        """Performance, importance with p-values, and a short rule table. The options are those of `significance`."""
+        self._model.refuse_if_selected("A summary")
+        importance, test = self._significance.test(method, measure, adjust, refits, null)
+        return forest_summary(self._model, importance.clone(), test)
+
+    @options.known_options
+    def performance_by_trees(self) -> pl.DataFrame:
+        """`trees, metric, value, baseline`: out-of-bag performance of the first so many trees."""
+        return performance_by_trees(self._model)
+
+    @options.known_options
+    def rulefit(self, *, max_terms: int | None = None, terms: str = "both", candidates: int | None = None) -> RuleFit:
+        """RuleFit with its candidates taken from the top of this forest's trees, and not from boosting."""
+        self._model.refuse_if_selected("A cross-validated rule model")
+        settings = rule_settings(max_terms=max_terms, terms=terms, candidates=candidates)
+        given = RuleOptions(self._response.families[0], settings, source=self._model)
+        return RuleFit(fit_rulefit(self._training, given, self.seed, self._threads))
+
+    @options.known_options
+    def predict_survival(self, data: Any = None, *, times: Sequence[float] | float | None = None) -> pl.DataFrame:
+        """The probability of being free of the event, in a column for each time. Null past the last follow-up.
+
+        By default, the times are 0 and the percentiles of those in training.
+        """
+        return self._distributions.survival(data, times)
+
+    @options.known_options
+    def predict_quantiles(
+        self, data: Any = None, *, quantiles: Sequence[float] | float = (0.1, 0.5, 0.9)
+    ) -> pl.DataFrame:
+        """A column for each quantile of the response, given the predictors."""
+        return self._distributions.quantiles(data, quantiles)
+
+    @options.known_options
+    def predict_interval(self, data: Any = None, *, level: float = 0.9) -> pl.DataFrame:
+        """`lower, upper`: central quantiles, moved until they cover `level` of the out-of-bag rows."""
+        return self._distributions.interval(data, options.share("level", level))
+
+    def _document(self, training_rows: bool) -> Document:
+        return schema.write_forest(self._model) if training_rows else schema.write_predictor(self._predictor)

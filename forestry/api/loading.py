@@ -1,0 +1,44 @@
+"""`load`."""
+
+import os
+import zipfile
+import zlib
+from pathlib import Path
+
+import polars as pl
+
+from forestry import options
+from forestry.api.forest import Forest
+from forestry.api.rowless import RowlessModel
+from forestry.api.rulefit import RuleFit
+from forestry.api.selection import Selection
+from forestry.errors import ForestryError
+from forestry.saving import schema
+from forestry.saving.archive import Document, read_archive
+
+_DAMAGE = (ValueError, TypeError, LookupError, AttributeError, EOFError, RuntimeError, zlib.error, zipfile.BadZipFile)
+
+
+@options.known_options
+def load(path: str | os.PathLike, *, threads: int | None = None) -> Forest | RuleFit | Selection | RowlessModel:
+    """A model that `save` wrote. No code from the file is run."""
+    threads = options.threads_option(threads)
+    try:
+        return _restore(read_archive(Path(path)), threads)
+    except ForestryError:
+        raise
+    except OSError as error:
+        raise ForestryError(f"Cannot read {path}: {error.strerror or error}.") from None
+    except (*_DAMAGE, pl.exceptions.PolarsError) as error:
+        raise ForestryError(f"{path} is not a forestry model, or is damaged: {error}. Save the model again.") from None
+
+
+def _restore(document: Document, threads: int) -> Forest | RuleFit | Selection | RowlessModel:
+    match document["kind"]:
+        case "forest":
+            return Forest(schema.read_forest(document, threads))
+        case "rules":
+            return RuleFit(schema.read_rulefit(document, threads))
+        case "selection":
+            return Selection(schema.read_selection(document, threads))
+    return RowlessModel(schema.read_predictor(document), document["table"], threads)

@@ -1,0 +1,71 @@
+"""What forests and rule models have in common."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import polars as pl
+
+from forestry import options
+from forestry.analyses import performance
+from forestry.analyses.dependence import partial_dependence
+from forestry.analyses.variables import variable_indexes, variables_table
+from forestry.api.predictor import Predicting
+from forestry.data.frames import as_frame
+from forestry.models.fitted import FittedModel
+from forestry.runtime.kernels import Array
+from forestry.statistics import curves
+
+
+class Model(Predicting):
+    """Without `data`, each method speaks of the training rows, as predicted by fits that did not see them."""
+
+    def __init__(self, model: FittedModel) -> None:
+        super().__init__(model.predictor, model.threads)
+        self._model = model
+        self._training = model.training
+        self.seed = model.seed
+        self.weighted = model.training.design.is_weighted
+        self.clustered = model.training.design.is_clustered
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} of {self.response}: {self.task}, {self._model.settings}>"
+
+    @property
+    def variables(self) -> pl.DataFrame:
+        """`term, kind, levels, missing`: each predictor as "ordered" bins or a "category", and its missing rows."""
+        return variables_table(self._training)
+
+    @options.known_options
+    def performance(self, data: Any = None) -> pl.DataFrame:
+        """`metric, value, baseline`. The baseline is the metric for a model that ignores the predictors."""
+        return performance.performance(self._model, data)
+
+    @options.known_options
+    def confusion(self, data: Any = None) -> pl.DataFrame:
+        """Counts of rows: the observed class in the first column, then a column for each predicted class."""
+        return performance.confusion(self._model, data)
+
+    @options.known_options
+    def roc(self, data: Any = None) -> pl.DataFrame:
+        """`class, specificity, sensitivity` at every threshold: for the positive class, or with many, for each."""
+        return performance.class_curves(self._model, curves.roc, data)
+
+    @options.known_options
+    def calibration(self, data: Any = None) -> pl.DataFrame:
+        """`class, predicted, observed`: the mean probability and the share of the class, in tenths of the rows."""
+        return performance.class_curves(self._model, curves.calibration, data)
+
+    @options.known_options
+    def partial_dependence(self, variables: str | Sequence[str], *, points: int = 20) -> pl.DataFrame:
+        """The mean `prediction` with one or two variables set to each level, or each of `points` quantiles.
+
+        For classes it is a probability: of the positive class, or with many, of each `class`.
+        """
+        indexes = variable_indexes(self._training, "variables", variables)
+        return partial_dependence(self._model, indexes, options.whole_number("points", points, 2, 1000))
+
+    def _predict_training_rows(self) -> Array:
+        return self._training.on_all_rows(self._model.held_out.predictions)
+
+    def _read(self, data: Any) -> pl.DataFrame:
+        return self._training.encoding.read(as_frame(data))

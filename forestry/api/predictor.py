@@ -1,0 +1,74 @@
+"""What any model can do, even one that was saved without its training rows."""
+
+import os
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+import polars as pl
+
+from forestry import options
+from forestry.analyses.tables import as_table
+from forestry.data.frames import as_frame
+from forestry.errors import ForestryError
+from forestry.models.predictors import Predictor
+from forestry.responses.metrics import class_probabilities
+from forestry.runtime.kernels import Array
+from forestry.saving.archive import Document, write_archive
+
+
+class Savable(ABC):
+    holds_training_rows = True
+
+    @abstractmethod
+    def _document(self, training_rows: bool) -> Document:
+        """What a file holds of the whole model, or of only what prediction needs."""
+
+    @options.known_options
+    def save(self, path: str | os.PathLike, *, training_rows: bool = True) -> None:
+        """Write one file for `forestry.load`.
+
+        By default THE FILE HOLDS THE TRAINING ROWS, which importance and tests need. With training_rows=False
+        it holds none, and the loaded model only predicts.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise ForestryError(f"path must be a file's name, not {path!r:.80}.")
+        document = self._document(options.flag("training_rows", training_rows))
+        try:
+            write_archive(Path(path).resolve(), document)
+        except OSError as error:
+            raise ForestryError(f"Cannot write {path}: {error.strerror or error}.") from None
+
+
+class Predicting(Savable):
+    def __init__(self, predictor: Predictor, threads: int) -> None:
+        self._predictor = predictor
+        self._response = predictor.response
+        self._threads = threads
+        self.formula = predictor.formula
+        self.task = predictor.response.task
+        self.response = predictor.response.name
+        self.labels = predictor.response.labels
+
+    @abstractmethod
+    def _predict_training_rows(self) -> Array:
+        """(rows, outputs), from fits that did not see the row."""
+
+    @property
+    def classes(self) -> list[Any]:
+        """The classes in order, the positive one last; none unless the task is classification."""
+        return self._response.class_values
+
+    @options.known_options
+    def predict(self, data: Any = None) -> pl.Series:
+        """One value, most probable class or risk for each row, in order."""
+        return self._response.as_series(self._predictions(data))
+
+    @options.known_options
+    def predict_proba(self, data: Any = None) -> pl.DataFrame:
+        """One column of probabilities for each class, named by its label."""
+        self._response.require("predict_proba()", "classification")
+        return as_table(self.labels, class_probabilities(self._predictions(data)))
+
+    def _predictions(self, data: Any) -> Array:
+        return self._predict_training_rows() if data is None else self._predictor.predict(as_frame(data), self._threads)

@@ -1,0 +1,115 @@
+"""`RuleFit`."""
+
+from typing import Any
+
+import polars as pl
+
+from forestry import options
+from forestry.analyses import rule_tables
+from forestry.analyses.interactions import interactions
+from forestry.analyses.summaries import rule_summary
+from forestry.api.model import Model
+from forestry.errors import ForestryError
+from forestry.export.model_sql import model_sql
+from forestry.models.rules import FittedRuleFit
+from forestry.report.summary import Summary
+from forestry.saving import schema
+from forestry.saving.archive import Document
+
+
+class RuleFit(Model):
+    """A fitted rule model. Without `data`, predictions and performance are cross-validated."""
+
+    _model: FittedRuleFit
+
+    def __init__(self, model: FittedRuleFit) -> None:
+        super().__init__(model)
+        self.family = model.options.family
+        self.ratio = model.ratio
+
+    @property
+    def rules(self) -> pl.DataFrame:
+        """The terms, most important first. A rule's `term` is SQL: `data.filter(pl.sql_expr(term))` gives its rows."""
+        return rule_tables.rules_table(self._model)
+
+    @property
+    def intercept(self) -> float | dict[str, float]:
+        """On the scale of the coefficients; with many classes, one for each label."""
+        intercepts = self._model.fitted.model.intercepts.tolist()
+        return intercepts[0] if len(intercepts) == 1 else dict(zip(self.labels, intercepts, strict=True))
+
+    @property
+    def path(self) -> pl.DataFrame:
+        """`terms, loss, std_error, chosen`: what each further term buys in cross-validated loss."""
+        return rule_tables.path_table(self._model)
+
+    @options.known_options
+    def importance(self, data: Any = None, *, of: str = "variables", by: str | None = None) -> pl.DataFrame:
+        """`term, importance`, `of` the "variables" or the "terms". A rule's goes in equal parts to its variables.
+
+        With `data`, it is the sum over those rows of how far the term moves each from the mean. With by="row",
+        it is that for each row: a column per term or variable.
+        """
+        of = options.one_of("of", of, ("variables", "terms"))
+        by_row = by is not None and options.one_of("by", by, ["row"]) == "row"
+        return rule_tables.importance(self._model, None if data is None else self._read(data), of, by_row)
+
+    @options.known_options
+    def explain(self, data: Any) -> pl.DataFrame:
+        """`row, term, kind, value, contribution`: the intercept, the rules that fired and the linear terms.
+
+        A row's contributions add up to its prediction on the scale of the coefficients (for each `class`, if many).
+        """
+        return rule_tables.explanation(self._model, self._read(data))
+
+    @options.known_options
+    def significance(self, *, level: float = 0.95) -> pl.DataFrame:
+        """`term, kind, coefficient, std_error, conf_low, conf_high, p_value, p_adjusted`, by sample splitting.
+
+        Half of the rows choose terms anew, so those may differ from `rules`; the other half fit them, with no
+        penalty. The null is that a term adds nothing to the others. Adjusted by Holm; null where no test is possible.
+        """
+        return rule_tables.significance(self._model, options.share("level", level))
+
+    @options.known_options
+    def interactions(self, *, pairs: bool = False, refits: int = 0) -> pl.DataFrame:
+        """Friedman's `h` for each variable with all others, or for `pairs`; `strength` is the root of its numerator.
+
+        With `refits`, the fit is repeated on that many responses simulated from an additive model, which gives
+        `null_mean`, `null_sd` and an approximate `p_value`.
+        """
+        return interactions(
+            self._model, options.flag("pairs", pairs), options.whole_number("refits", refits, 0, 10_000)
+        )
+
+    @options.known_options
+    def to_sql(self, *, probability_of: Any = None) -> str:
+        """One SQL expression over the data's columns that gives what `predict` does, or one class's probability.
+
+        Missing values must be NULL: NaN and empty text are provided for only where training had them.
+        """
+        return self._export(probability_of, nan_safe=False)
+
+    @options.known_options
+    def to_polars(self, *, probability_of: Any = None) -> pl.Expr:
+        """The same as `to_sql`, as a polars expression, which also takes any NaN or empty text as missing."""
+        expression = pl.sql_expr(self._export(probability_of, nan_safe=True))
+        if self.classes and probability_of is None:
+            expression = expression.cast(self._response.class_series.dtype)
+        return expression.alias(self._response.prediction_name)
+
+    @options.known_options
+    def summary(self) -> Summary:
+        """Cross-validated performance beside a forest's, each variable's importance, and the rule table."""
+        return rule_summary(self._model)
+
+    def _export(self, label: Any, nan_safe: bool) -> str:
+        if label is not None and label not in self.classes:
+            raise ForestryError(f"probability_of={label!r} is not one of the model's classes, {self.classes}.")
+        wanted = None if label is None else self.classes.index(label)
+        return model_sql(self._training, self._model.fitted.model, self.family, wanted, nan_safe)
+
+    def _document(self, training_rows: bool) -> Document:
+        return (
+            schema.write_rulefit(self._model) if training_rows else schema.write_predictor(self._predictor, self.rules)
+        )

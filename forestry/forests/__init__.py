@@ -1,0 +1,1 @@
+"""Forests as arrays: how one is grown from a study, and what it predicts."""

@@ -1,0 +1,190 @@
+"""A forest as arrays: grown from a recipe, and put to work, in batches of trees across threads."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeVar
+
+import numpy as np
+
+from forestry.engine.growing.grower import grow_trees
+from forestry.engine.records import Growth, Job, Predictors, Target, Trees, join_trees
+from forestry.engine.routing import Visits, add_leaves, add_predictions, visit
+from forestry.engine.sampling import Sampling, plan_sampling, sampled_rows
+from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.responses.response import Response
+from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import blocks, even_size, run_tasks, stop_if_abandoned
+from forestry.study.study import Study
+
+Result = TypeVar("Result")
+
+_TASK_SIZE = 400_000  # rows x trees x cost of a row: some milliseconds of work
+_CUSTOM_BATCHES = 20
+_FEWEST_ROWS = 128  # predicted in one task
+_MOST_ROWS = 2**16
+
+
+def as_votes(leaves: Array) -> Array:
+    """Each leaf gives its whole vote to its largest class, or shares it among those that tie."""
+    if leaves.shape[1] == 1:
+        return (np.sign(leaves - 0.5) + 1) / 2
+    largest = leaves == leaves.max(axis=1, keepdims=True)
+    return largest / largest.sum(axis=1, keepdims=True)
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """Everything that makes a forest but the seed, so that a refit repeats it all."""
+
+    study: Study
+    growth: Growth
+    mtry_for: Callable[[int], int]  # of the number of variables, for refits on others
+    trees: int
+    share: float
+    replace: bool
+    balanced: bool
+    class_weights: tuple[float, ...] | None
+    votes: bool
+    threads: int
+    # Grows a batch in place of `grow_batch`, to choose anew for each tree or sample which variables are on offer.
+    batch_grower: Callable[["Recipe", Array], Trees] | None = None
+
+    @property
+    def predictors(self) -> Predictors:
+        return self.study.predictors
+
+    @property
+    def response(self) -> Response:
+        """What the trees predict."""
+        return self.study.response
+
+    @cached_property
+    def weights(self) -> Array:
+        """What the trees weigh the rows by."""
+        weights = self.study.design.weights
+        return weights if self.class_weights is None else weights * np.take(self.class_weights, self.response.strata)
+
+    @cached_property
+    def target(self) -> Target:
+        return self.response.target(self.weights)
+
+    @cached_property
+    def sampling(self) -> Sampling:
+        design = self.study.design
+        rows = self.response.growing_order
+        strata = design.unit_strata(self.study.response.strata)
+        return plan_sampling(rows, design.units[rows], strata, self.share, self.replace, self.balanced)
+
+    def on_rows(self, rows: Array) -> "Recipe":
+        return replace(self, study=self.study.take(rows))
+
+    def on_variables(self, variables: Array) -> "Recipe":
+        mtry = min(self.mtry_for(len(variables)), len(variables))
+        return replace(self, growth=self.growth._replace(variables=variables.astype(np.uint32), mtry=mtry))
+
+    def among_all(self, values: Array, fill: float = 0.0) -> Array:
+        """Values for the variables on offer, placed among all variables."""
+        placed = np.full(len(self.predictors.codes), fill, float)
+        placed[self.growth.variables] = values
+        return placed
+
+    def grow_batch(self, seeds: Array, growth: Growth | None = None) -> Trees:
+        stop_if_abandoned()
+        return grow_trees(Job(self.predictors, self.target, growth or self.growth), self.sampling, seeds)
+
+    def grow(self, seed: int) -> "Ensemble":
+        seeds = spawn_seeds(seed, Purpose.TREES, self.trees)
+
+        def grow_batch(batch: slice) -> Trees:
+            trees = self.batch_grower(self, seeds[batch]) if self.batch_grower else self.grow_batch(seeds[batch])
+            return trees._replace(leaves=as_votes(trees.leaves)) if self.votes else trees
+
+        parts = run_tasks(grow_batch, blocks(self.trees, self._batch_size), self.threads, "Growing trees")
+        return Ensemble(self, join_trees(list(parts)), seed)
+
+    @property
+    def _batch_size(self) -> int:
+        """A tree is the same in any batch, so it may follow the threads, unless a grower works on the whole batch."""
+        if self.batch_grower:
+            return math.ceil(self.trees / _CUSTOM_BATCHES)
+        most = 12 * _TASK_SIZE / (self.sampling.largest_sample * (self.growth.mtry + 10))
+        return even_size(self.trees, most, self.threads)
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    recipe: Recipe
+    trees: Trees
+    seed: int
+
+    @property
+    def study(self) -> Study:
+        return self.recipe.study
+
+    @property
+    def codes(self) -> Array:
+        return self.recipe.predictors.codes
+
+    @property
+    def response(self) -> Response:
+        return self.recipe.response
+
+    @property
+    def weights(self) -> Array:
+        return self.recipe.weights
+
+    def with_leaves(self, leaves: Array) -> "Ensemble":
+        """The same trees, predicting something else."""
+        return replace(self, trees=self.trees._replace(leaves=np.ascontiguousarray(leaves, float)))
+
+    def map_trees(self, task: Callable[[Trees], Result], label: str, cost: float = 1) -> Iterator[Result]:
+        """Run `task` on batches of the trees, and yield the results in order."""
+        batches = blocks(len(self.trees.seeds), _TASK_SIZE / (2 * cost * self.codes.shape[1]))
+        return run_tasks(lambda batch: task(self.trees.part(batch)), batches, self.recipe.threads, label)
+
+    def visits(self, trees: Trees, in_bag: bool = False, among: Array | None = None) -> Visits:
+        """Where the rows that these trees left out end up, or those that they were grown on; `among` masks rows."""
+        starts, rows = sampled_rows(self.recipe.sampling, trees.seeds, in_bag)
+        if among is not None:
+            wanted = np.flatnonzero(among.take(rows))
+            starts = np.searchsorted(wanted, starts)
+            rows = rows[wanted]
+        return visit(trees, self.codes, starts, rows)
+
+    def predict(self, codes: Array) -> Array:
+        return mean_leaves(self.trees, codes, self.recipe.threads)
+
+    def out_of_bag_sums(self, trees: Trees) -> Array:
+        """(rows, outputs + 1): each row's leaves summed over those of `trees` that left it out, then their number."""
+        visits = self.visits(trees)
+        sums = np.zeros((self.codes.shape[1], trees.leaves.shape[1]))
+        add_leaves(trees.leaves, visits.leaves, visits.rows, sums)
+        return np.column_stack([sums, np.bincount(visits.rows, minlength=len(sums))])
+
+    @cached_property
+    def _out_of_bag_totals(self) -> Array:
+        return np.asarray(sum(self.map_trees(self.out_of_bag_sums, "Out-of-bag rows", cost=0.25)))
+
+    @property
+    def out_of_bag_counts(self) -> Array:
+        """(rows,): how many trees left each row out."""
+        return self._out_of_bag_totals[:, -1]
+
+    @property
+    def out_of_bag(self) -> Array:
+        """(rows, outputs): the mean leaf over the trees that left the row out; NaN if none did."""
+        with np.errstate(invalid="ignore"):
+            return self._out_of_bag_totals[:, :-1] / self._out_of_bag_totals[:, -1:]
+
+
+def mean_leaves(trees: Trees, codes: Array, threads: int) -> Array:
+    """(rows, outputs): the mean leaf over all trees."""
+    rows = np.arange(codes.shape[1])
+    sums = np.zeros((len(rows), trees.leaves.shape[1]))
+    # Each row adds its trees in the same order, so here the blocks may follow the threads.
+    parts = blocks(len(rows), max(_FEWEST_ROWS, even_size(len(rows), _MOST_ROWS, threads)))
+    for _ in run_tasks(lambda block: add_predictions(trees, codes, rows[block], sums), parts, threads, "Predicting"):
+        pass
+    return sums / len(trees.seeds)

@@ -1,0 +1,36 @@
+"""What every fitted model that holds its training rows provides."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+
+import polars as pl
+
+from forestry.models.predictors import Predictor
+from forestry.runtime.kernels import Array
+from forestry.statistics.performance import Assessment
+from forestry.study.training import Training
+
+
+@dataclass(frozen=True)
+class FittedModel(ABC):
+    training: Training
+    seed: int
+    threads: int
+
+    @property
+    @abstractmethod
+    def predictor(self) -> Predictor: ...
+
+    @property
+    @abstractmethod
+    def held_out(self) -> Assessment:
+        """The training rows, as predicted by fits that did not see them."""
+
+    @property
+    @abstractmethod
+    def settings(self) -> str:
+        """How the model was fitted, in a line."""
+
+    @abstractmethod
+    def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
+        """(points, outputs): the mean over these training rows, with `variables` as in each row of `grid`."""

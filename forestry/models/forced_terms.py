@@ -1,0 +1,88 @@
+"""The terms that a user forces into a rule model."""
+
+import re
+
+import numpy as np
+import polars as pl
+
+from forestry.errors import ForestryError, suggestion
+from forestry.models.predictors import TermColumns
+from forestry.runtime.kernels import Array
+from forestry.statistics.rules.rounding import roundest
+from forestry.statistics.rules.terms import Condition, Levels, Range, Rule, Term, linear_terms
+from forestry.study.training import Training
+
+
+def forced_terms(training: Training, force: list[str], max_terms: int) -> tuple[Term, ...]:
+    terms: dict[Term, None] = {}
+    for text in force:
+        is_variable = text in training.indexes
+        terms |= dict.fromkeys(_variable_terms(training, text, max_terms) if is_variable else [_rule(training, text)])
+    if len(terms) * max(1, len(training.response.labels) - 1) > max_terms:
+        raise ForestryError(f"force alone makes more than max_terms={max_terms} terms. Raise it, or force fewer.")
+    return tuple(terms)
+
+
+def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]:
+    """A number is forced as a linear term, and a category as a rule for each level but its commonest."""
+    variable, encoding = training.indexes[name], training.encoding
+    values, levels = encoding.column(training.values, variable), int(encoding.levels[variable])
+    if levels < 2:
+        raise ForestryError(f"force has {name!r}, which has no two values to compare.")
+    if encoding.nominal[variable]:
+        others = np.delete(np.arange(1, levels + 1), np.bincount(values)[1:].argmax()).tolist()
+        return [Rule((Levels(variable, frozenset([code]), levels, False),)) for code in others]
+    if encoding.measured[variable] and (linear := linear_terms(variable, values)):
+        return [linear[0]]
+    cuts = np.unique(values[~np.isnan(values)])[:-1].tolist()
+    return [Rule((Range(variable, cut, np.inf, False),)) for cut in cuts[: max_terms + 1]]
+
+
+def _rule(training: Training, text: str) -> Rule:
+    """The rule that selects the same training rows as an SQL predicate, found by varying one of those rows."""
+    refusal = ForestryError(
+        f"force has {text!r}, which is neither a variable of the formula nor conditions on single variables joined "
+        f"by AND, such as 'age > 60 AND smoker', that some rows meet and some do not.{suggestion(text, training.names)}"
+    )
+    try:
+        expression = pl.sql_expr(text)
+        names = sorted(set(expression.meta.root_names()), key=training.indexes.__getitem__)
+        frame = training.values[names].fill_nan(None)
+
+        def holds(rows: pl.DataFrame) -> Array:
+            return rows.select(expression.fill_null(False)).to_series().to_numpy()
+
+        members = holds(frame)
+    except (pl.exceptions.PolarsError, KeyError):
+        raise refusal from None
+    if members.dtype != bool or len(members) != len(training.response) or members.all() or not members.any():
+        raise refusal
+    example, columns = (
+        frame[[int(members.argmax())] * (frame.height + 1)],
+        TermColumns(training.encoding, training.values),
+    )
+    numbers = [float(number) for number in re.findall(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?", text)]
+    conditions = []
+    for name in names:
+        admitted = holds(example.with_columns(frame[name].extend_constant(None, 1)))  # each row's value, then null
+        variable = training.indexes[name]
+        conditions.append(_condition(training, variable, columns(variable), admitted, numbers))
+    if not np.array_equal((rule := Rule(tuple(conditions))).values(columns), members):
+        raise refusal
+    return rule
+
+
+def _condition(training: Training, variable: int, values: Array, admitted: Array, numbers: list[float]) -> Condition:
+    inside, or_missing = values[admitted[:-1]], bool(admitted[-1])
+    if training.encoding.nominal[variable]:
+        return Levels(variable, frozenset(inside.tolist()) - {0}, int(training.encoding.levels[variable]), or_missing)
+    if len(inside := inside[~np.isnan(inside)]) == 0:
+        return Range(variable, np.inf, np.inf, or_missing)
+
+    def cut(low: np.floating, high: np.floating) -> float:
+        typed = [number for number in numbers if low <= number < high and training.encoding.measured[variable]]
+        return typed[0] if typed else roundest(low, high)
+
+    below, beyond = values[values < inside.min()], values[values > inside.max()]
+    above = cut(below.max(), inside.min()) if len(below) else -np.inf
+    return Range(variable, above, cut(inside.max(), beyond.min()) if len(beyond) else np.inf, or_missing)

@@ -1,0 +1,65 @@
+"""A fitted forest."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import polars as pl
+
+from forestry.errors import ForestryError
+from forestry.forests.ensemble import Ensemble
+from forestry.models.fitted import FittedModel
+from forestry.models.forest_options import ForestOptions
+from forestry.models.predictors import TreePredictor
+from forestry.runtime.kernels import Array
+from forestry.statistics.dependence import mean_dependence
+from forestry.statistics.performance import Assessment
+from forestry.study.training import Training
+
+
+@dataclass(frozen=True)
+class FittedForest(FittedModel):
+    options: ForestOptions
+    ensemble: Ensemble
+    is_selected: bool  # did the same rows choose its variables?
+
+    @cached_property
+    def predictor(self) -> TreePredictor:
+        training = self.training
+        return TreePredictor(training.formula, training.response.without_rows(), training.encoding, self.ensemble.trees)
+
+    @cached_property
+    def held_out(self) -> Assessment:
+        self.refuse_if_selected("An out-of-bag figure")
+        return Assessment(self.training.response, self.training.design, self.ensemble.out_of_bag)
+
+    @property
+    def settings(self) -> str:
+        given = self.options
+        recipe = self.ensemble.recipe
+        parts = [
+            f"{recipe.trees:,} {given.split} trees",
+            f"mtry {recipe.growth.mtry:,}",
+            f"min_leaf {recipe.growth.min_leaf:,}",
+        ]
+        parts += [f"{name} {value}" for name in ("max_depth", "balance", "screen") if (value := getattr(given, name))]
+        if given.votes:
+            parts.append("votes")
+        return ", ".join([*parts, f"seed {self.seed}"])
+
+    def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
+        points = self.training.encoding.encode(grid, self.threads)
+        return mean_dependence(self.ensemble, rows, self.training.design.weights[rows], points, variables)
+
+    def refuse_if_selected(self, subject: str) -> None:
+        if self.is_selected:
+            raise ForestryError(
+                f"{subject} from this forest would be optimistic, since the same rows chose its variables. "
+                "Use the selection's validate(), or pass new data."
+            )
+
+
+def fit_forest(
+    training: Training, options: ForestOptions, seed: int, threads: int, is_selected: bool = False
+) -> FittedForest:
+    ensemble = options.recipe(training.study, training.varying, threads).grow(seed)
+    return FittedForest(training, seed, threads, options, ensemble, is_selected)

@@ -1,1 +1,0 @@
-"""`fit`, and the forest that it returns."""

@@ -1,0 +1,89 @@
+"""A fitted rule model."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import polars as pl
+
+from forestry.models.fitted import FittedModel
+from forestry.models.forest import FittedForest
+from forestry.models.predictors import RulePredictor, TermColumns
+from forestry.responses.losses import FAMILIES
+from forestry.runtime.kernels import Array
+from forestry.statistics.performance import Assessment
+from forestry.statistics.rules.fitting import FittedRules, fit_rules
+from forestry.statistics.rules.problem import Problem, Settings
+from forestry.statistics.rules.terms import Term, term_reader
+from forestry.study.training import Training
+
+
+@dataclass(frozen=True)
+class RuleOptions:
+    family: str
+    settings: Settings
+    forced: tuple[Term, ...] = ()
+    source: FittedForest | None = None  # proposes the rules, in place of boosting
+
+    def problem(self, training: Training) -> Problem:
+        return Problem(
+            training.study,
+            TermColumns(training.encoding, training.values),
+            training.varying,
+            training.encoding.measured,
+            FAMILIES[self.family],
+            self.settings,
+            self.forced,
+            None if self.source is None else self.source.ensemble,
+        )
+
+
+@dataclass(frozen=True)
+class FittedRuleFit(FittedModel):
+    options: RuleOptions
+    fitted: FittedRules
+
+    @cached_property
+    def problem(self) -> Problem:
+        return self.options.problem(self.training)
+
+    @property
+    def ratio(self) -> str | None:
+        """What exp(coefficient) is, if anything."""
+        return FAMILIES[self.options.family].ratio
+
+    @cached_property
+    def predictor(self) -> RulePredictor:
+        training = self.training
+        response = training.response.without_rows()
+        return RulePredictor(training.formula, response, training.encoding, self.fitted.model, self.options.family)
+
+    @property
+    def held_out(self) -> Assessment:
+        return Assessment(self.training.response, self.training.design, self.fitted.held_out, self.fitted.folds)
+
+    @property
+    def settings(self) -> str:
+        terms = len(self.fitted.model.terms)
+        return (
+            f"{self.options.family} loss, {terms} of at most {self.options.settings.max_terms} terms, seed {self.seed}"
+        )
+
+    def columns(self, values: pl.DataFrame) -> TermColumns:
+        return TermColumns(self.training.encoding, values)
+
+    def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
+        background = self.problem.columns_of(rows)
+        points = self.columns(grid)
+
+        def mean_at(point: int) -> Array:
+            reader = term_reader(lambda j: points(j)[point : point + 1] if j in variables else background(j))
+            predictions = self.problem.family.prediction(self.fitted.model.link(reader, len(rows)))
+            return np.average(predictions, axis=1, weights=self.problem.weights[rows])
+
+        return np.array([mean_at(point) for point in range(grid.height)])
+
+
+def fit_rulefit(training: Training, options: RuleOptions, seed: int, threads: int) -> FittedRuleFit:
+    fitted = fit_rules(options.problem(training), np.arange(len(training.response)), seed, threads)
+    return FittedRuleFit(training, seed, threads, options, fitted)

@@ -1,1 +1,0 @@
-"""`rulefit`, and the rule model that it returns."""

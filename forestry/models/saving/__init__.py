@@ -1,1 +1,0 @@
-"""Models as files: one zip of JSON, arrays and Arrow tables, from which no code is run."""

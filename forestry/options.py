@@ -1,0 +1,108 @@
+"""Checks of the options that users pass."""
+
+import functools
+import inspect
+import os
+from collections.abc import Callable, Collection, Iterable
+from numbers import Real
+from typing import Any, ParamSpec, TypeVar
+
+import numpy as np
+
+from forestry.errors import ForestryError, suggestion
+from forestry.runtime.forks import polars_is_orphaned
+from forestry.runtime.kernels import Array
+
+Parameters = ParamSpec("Parameters")
+Result = TypeVar("Result")
+
+_OTHER_SPELLINGS = {"ntree": "trees", "num_trees": "trees", "n_estimators": "trees", "nodesize": "min_leaf"}
+
+
+def known_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
+    """Turn an unknown keyword into a ForestryError that offers the nearest known one."""
+    known = [name for name in inspect.signature(function).parameters if name != "self"]
+
+    @functools.wraps(function)
+    def checked(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
+        check_call(function.__name__, options, known)
+        return function(*arguments, **options)
+
+    return checked
+
+
+def check_call(function: str, given: Collection[str], known: Collection[str]) -> None:
+    if polars_is_orphaned():
+        raise ForestryError("polars cannot work in a forked process. Use multiprocessing.get_context('spawn').")
+    for name in given:
+        if name not in known:
+            hint = suggestion(_OTHER_SPELLINGS.get(name, name), known)
+            raise ForestryError(f"{function}() has no option {name!r}.{hint} It takes {', '.join(known)}.")
+
+
+def is_number(value: Any) -> bool:
+    return isinstance(value, Real) and not isinstance(value, bool)
+
+
+def whole_number(name: str, value: Any, lowest: int, highest: int) -> int:
+    if not (is_number(value) and lowest <= value <= highest and value == int(value)):
+        raise ForestryError(f"{name} must be a whole number from {lowest} to {highest:,}, not {value!r}.")
+    return int(value)
+
+
+def optional_number(name: str, value: Any, highest: int) -> int | None:
+    return None if value is None else whole_number(name, value, 1, highest)
+
+
+def share(name: str, value: Any, whole_allowed: bool = False) -> float:
+    if not (is_number(value) and (0 < value < 1 or (whole_allowed and value == 1))):
+        raise ForestryError(f"{name} must be above 0 and {'at most' if whole_allowed else 'below'} 1, not {value!r}.")
+    return float(value)
+
+
+def optional_share(name: str, value: Any, whole_allowed: bool = False) -> float | None:
+    return None if value is None else share(name, value, whole_allowed)
+
+
+def numbers(name: str, values: Any, lowest: float, highest: float) -> Array:
+    """One number or several, without repeats."""
+    listed = several(name, [values] if is_number(values) else values, of=Real)
+    if not (listed and all(is_number(value) and lowest <= value <= highest for value in listed)):
+        raise ForestryError(f"{name} must lie from {lowest} to {highest}, unlike {values!r:.80}.")
+    return np.array(list(dict.fromkeys(listed)), float)
+
+
+def several(name: str, values: Any, of: type = str) -> list:
+    listed = list(values) if isinstance(values, Iterable) and not isinstance(values, str) else [values]
+    if not all(isinstance(value, of) for value in listed):
+        raise ForestryError(f"{name} must be {'text' if of is str else 'numeric'}, unlike {values!r:.80}.")
+    return listed
+
+
+def flag(name: str, value: Any) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise ForestryError(f"{name} must be True or False, not {value!r}.")
+    return bool(value)
+
+
+def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+    if not (isinstance(value, str) and value.lower() in choices):
+        known = ", ".join(map(repr, choices))
+        raise ForestryError(f"{name} must be one of {known}, not {value!r}.{suggestion(str(value), choices)}")
+    return value.lower()
+
+
+def seed_option(seed: Any) -> int:
+    return whole_number("seed", seed, 0, 2**64 - 1)
+
+
+def threads_option(threads: Any) -> int:
+    """By default, the cores that this process may use."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return optional_number("threads", threads, 1024) or cores or 1
+
+
+def client_option(client: Any) -> Any:
+    if not (client is None or hasattr(client, "scheduler_info")):
+        raise ForestryError(f"client must be a dask.distributed.Client, not {type(client).__name__}.")
+    return client

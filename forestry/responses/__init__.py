@@ -1,0 +1,1 @@
+"""One object per kind of response: it owns all that depends on the kind. `kinds` says which a formula has."""

@@ -1,0 +1,177 @@
+"""The losses of linear models, each bound to some rows. Links and responses are (outputs, rows)."""
+
+from typing import ClassVar
+
+import numpy as np
+
+from forestry.responses.response import Response
+from forestry.responses.risk_sets import RiskSets
+from forestry.runtime.kernels import Array
+
+_LARGEST_LINK = 300  # so that exp() of it, squared, is a float
+
+
+class Loss:
+    """Squared error. The other losses change what differs."""
+
+    task: ClassVar[str] = "regression"
+    ratio: ClassVar[str | None] = None  # what exp(coefficient) is called
+    glm_family: ClassVar[str] = "normal"  # glum's name for the family that intervals are fitted under
+
+    def __init__(self, response: Response, weights: Array) -> None:
+        self.y = response.as_outputs(weights).T
+        self.weights = weights / weights.mean()
+
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        return link
+
+    def start(self) -> Array:
+        """The best constant link."""
+        return np.average(self.y, axis=1, weights=self.weights)
+
+    def mean(self, link: Array) -> Array:
+        return self.prediction(link)
+
+    def residuals(self, mean: Array) -> Array:
+        """Minus the derivative of the loss by the link."""
+        return self.y - mean
+
+    def curvature(self, mean: Array) -> Array:
+        return np.ones_like(mean)
+
+    def of_rows(self, link: Array) -> Array:
+        return (self.y - link)[0] ** 2 / 2
+
+    def on(self, response: Response, weights: Array) -> "Loss":
+        """The same loss for other rows."""
+        return type(self)(response, weights)
+
+    def adapt(self, link: Array) -> None:
+        """Learn any constant of the loss from the fit so far."""
+
+    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
+        """New values of the response round these means."""
+        return mean[0] + rng.permutation(self.y[0] - mean[0])
+
+
+class Huber(Loss):
+    def __init__(self, response: Response, weights: Array, threshold: float = np.inf) -> None:
+        super().__init__(response, weights)
+        self.threshold = threshold
+
+    def on(self, response: Response, weights: Array) -> Loss:
+        return Huber(response, weights, self.threshold)
+
+    def adapt(self, link: Array) -> None:
+        errors = np.abs(self.y - link)
+        self.threshold = float(np.quantile(errors, 0.9) or errors.max() or 1)
+
+    def start(self) -> Array:
+        return np.median(self.y, axis=1)
+
+    def residuals(self, mean: Array) -> Array:
+        return np.clip(self.y - mean, -self.threshold, self.threshold)
+
+    def curvature(self, mean: Array) -> Array:
+        return np.minimum(1, self.threshold / np.maximum(np.abs(self.y - mean), 1e-300))
+
+    def of_rows(self, link: Array) -> Array:
+        clipped = self.residuals(link)[0]
+        return clipped * ((self.y - link)[0] - clipped / 2)
+
+
+class Binomial(Loss):
+    task = "classification"
+    ratio = "odds ratio"
+    glm_family = "binomial"
+
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        return 1 / (1 + np.exp(-np.maximum(link, -_LARGEST_LINK)))
+
+    def start(self) -> Array:
+        shares = np.clip(super().start(), 1e-6, 1 - 1e-6)  # a fold may lack a rare class
+        return np.log(shares / (1 - shares) if len(shares) == 1 else shares)
+
+    def curvature(self, mean: Array) -> Array:
+        return mean * (1 - mean)
+
+    def of_rows(self, link: Array) -> Array:
+        return (np.maximum(link, 0) + np.log1p(np.exp(-np.abs(link))) - self.y * link)[0]
+
+    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
+        steps = np.cumsum(mean, axis=0)[:-1] if len(mean) > 1 else 1 - mean
+        return (rng.random(mean.shape[1]) > steps).sum(axis=0).astype(float)
+
+
+class Multinomial(Binomial):
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        powers = np.exp(link - link.max(axis=0))
+        return powers / powers.sum(axis=0)
+
+    def of_rows(self, link: Array) -> Array:
+        shifted = link - link.max(axis=0)
+        return np.log(np.exp(shifted).sum(axis=0)) - (self.y * shifted).sum(axis=0)
+
+
+class Poisson(Loss):
+    ratio = "rate ratio"
+    glm_family = "poisson"
+
+    @staticmethod
+    def prediction(link: Array) -> Array:
+        return np.exp(np.clip(link, -_LARGEST_LINK, _LARGEST_LINK))
+
+    def start(self) -> Array:
+        return np.log(np.maximum(super().start(), 1e-9))
+
+    def curvature(self, mean: Array) -> Array:
+        return mean
+
+    def of_rows(self, link: Array) -> Array:
+        """Half the deviance."""
+        return (self.prediction(link) - self.y + self.y * (np.log(self.y + (self.y == 0)) - link))[0]
+
+    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
+        return rng.poisson(mean[0]).astype(float)
+
+
+class Cox(Loss):
+    """The partial likelihood, with Breslow's ties. The prediction is the log hazard ratio."""
+
+    task = "survival"
+    ratio = "hazard ratio"
+
+    def __init__(self, response: Response, weights: Array) -> None:
+        super().__init__(response, weights)
+        target = response.target(weights)
+        self.y = target.events[None]
+        self._risk_sets = RiskSets(target)
+
+    def start(self) -> Array:
+        return np.zeros(1)
+
+    def mean(self, link: Array) -> Array:
+        """Each row's expected events."""
+        exposures = Poisson.prediction(link)
+        return exposures * self._risk_sets.sweep(exposures[0]).hazards
+
+    def curvature(self, mean: Array) -> Array:
+        return mean
+
+    def of_rows(self, link: Array) -> Array:
+        # The last two terms cancel over the rows; they give each row its own part of the loss.
+        at_risk = self._risk_sets.sweep(Poisson.prediction(link)[0]).at_risk
+        return (self.y * (np.log(at_risk) - link) + self.mean(link) - self.y)[0]
+
+
+FAMILIES: dict[str, type[Loss]] = {
+    "gaussian": Loss,
+    "huber": Huber,
+    "binomial": Binomial,
+    "multinomial": Multinomial,
+    "poisson": Poisson,
+    "cox": Cox,
+}

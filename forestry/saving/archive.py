@@ -1,0 +1,93 @@
+"""A document in a zip file. Its arrays and tables are members of their own, and the JSON refers to them."""
+
+import hashlib
+import io
+import json
+import os
+import tempfile
+import zipfile
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from forestry.errors import ForestryError
+from forestry.saving import format_1
+
+Document = dict[str, Any]  # JSON's values, NumPy arrays and polars frames
+
+FORMAT = 2
+_UPGRADES = {1: format_1.upgrade}  # each from its format to the next
+_INDEX = "model.json"
+
+
+def write_archive(path: Path, document: Document) -> None:
+    """A failure leaves whatever was at `path` whole."""
+    members: dict[str, bytes] = {}
+    index = json.dumps({"forestry_format": FORMAT, "model": document}, default=partial(_set_aside, members))
+    members[_INDEX] = index.encode()
+    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
+        with open(draft := Path(folder, "draft"), "wb") as file:
+            with zipfile.ZipFile(file, "w") as archive:
+                for name, content in members.items():
+                    archive.writestr(name, content)
+                archive.comment = _digest(members)
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(path)
+
+
+def read_archive(path: Path) -> Document:
+    """In today's format, whichever the file has."""
+    with zipfile.ZipFile(path) as archive:
+        members = {name: archive.read(name) for name in archive.namelist()}
+        digest = archive.comment
+    if digest != _digest(members):
+        raise ValueError("its checksum does not match")
+    index = json.loads(members[_INDEX], object_hook=partial(_fetch, members))
+    if index["forestry_format"] > FORMAT:
+        raise ForestryError(f"{path} has format {index['forestry_format']}, from a newer forestry. Upgrade to load it.")
+    document = index["model"]
+    for older in range(index["forestry_format"], FORMAT):
+        document = _UPGRADES[older](document)
+    return document
+
+
+def _set_aside(members: dict[str, bytes], value: np.generic | np.ndarray | pl.DataFrame) -> Any:
+    """What stands in the JSON for a value that it cannot hold."""
+    import pyarrow
+
+    if isinstance(value, np.generic):
+        return value.item()
+    buffer = io.BytesIO()
+    if isinstance(value, np.ndarray):
+        kind = "npy"
+        np.save(buffer, value, allow_pickle=False)
+    else:
+        kind = "arrow"
+        value.write_ipc(buffer)
+    name = f"{len(members)}.{kind}.zst"
+    members[name] = pyarrow.compress(buffer.getvalue(), "zstd", asbytes=True)  # several times as fast as zip's own
+    return {kind: name}
+
+
+def _fetch(members: dict[str, bytes], entry: dict) -> Any:
+    match entry:
+        case {"npy": str(name)}:
+            return np.asarray(np.load(expanded(members[name]), allow_pickle=False), order="C")
+        case {"arrow": str(name)}:
+            return pl.read_ipc(expanded(members[name]))
+    return entry
+
+
+def expanded(member: bytes) -> io.BytesIO:
+    import pyarrow
+
+    return io.BytesIO(pyarrow.input_stream(pyarrow.py_buffer(member), compression="zstd").read())
+
+
+def _digest(members: dict[str, bytes]) -> bytes:
+    digests = b"".join(hashlib.sha256(members[name]).digest() for name in sorted(members))
+    return hashlib.sha256(digests).hexdigest().encode()

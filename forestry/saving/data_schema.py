@@ -1,0 +1,144 @@
+"""What a file holds of the training data. Every key and value here is part of the saved format."""
+
+import numpy as np
+import polars as pl
+
+from forestry.data.encoding.bins import Cuts
+from forestry.data.encoding.categories import Categories
+from forestry.data.encoding.numbers import BinnedBlock, Numbers
+from forestry.data.encoding.predictors import Encoding
+from forestry.data.formulas.formula import Variables
+from forestry.data.formulas.transforms import Transform
+from forestry.responses import numbers
+from forestry.responses.classes import Classes, TwoClasses
+from forestry.responses.response import Response
+from forestry.responses.survival import Survival
+from forestry.saving import checks
+from forestry.saving.archive import Document
+from forestry.study.design import Design
+from forestry.study.observations import Observations
+from forestry.study.training import Training, replay
+
+# For each kind of response: its class, and its further fields by their keys.
+_RESPONSES: dict[str, tuple[type[Response], dict[str, str]]] = {
+    "numbers": (numbers.Numbers, {}),
+    "two classes": (TwoClasses, {"classes": "classes"}),
+    "classes": (Classes, {"classes": "classes"}),
+    "survival": (Survival, {"events": "events", "text": "text", "event_status": "event_status"}),
+}
+
+
+def write_training(training: Training) -> Document:
+    return {
+        "formula": training.formula,
+        "encoding": write_encoding(training.encoding),
+        "used": training.used,
+        "values": training.values,
+        "response": write_response(training.response),
+        "weights": training.design.weights,
+        "weights_column": training.weights_column,
+        "clusters": training.design.clusters,
+        "notes": training.notes,
+    }
+
+
+def read_training(saved: Document, threads: int) -> Training:
+    encoding = read_encoding(saved["encoding"])
+    observed = Observations(
+        formula=saved["formula"],
+        variables=encoding.variables,
+        used=saved["used"],
+        values=saved["values"],
+        response=read_response(saved["response"]),
+        design=Design(saved["weights"], saved["clusters"]),
+        weights_column=saved["weights_column"],
+        notes=tuple(saved["notes"]),
+    )
+    checks.check_observations(observed)
+    return replay(observed, encoding, threads)
+
+
+def write_response(response: Response) -> Document:
+    kind = next(name for name, (cls, _) in _RESPONSES.items() if cls is type(response))
+    saved: Document = {"kind": kind, "variable": _write_variables(response.variable), "values": response.values}
+    for key, field in _RESPONSES[kind][1].items():
+        value = getattr(response, field)
+        saved[key] = value.to_frame() if isinstance(value, pl.Series) else value
+    return saved
+
+
+def read_response(saved: Document) -> Response:
+    cls, fields = _RESPONSES[saved["kind"]]
+    further = {
+        field: saved[key].to_series() if isinstance(saved[key], pl.DataFrame) else saved[key]
+        for key, field in fields.items()
+    }
+    return cls(variable=_read_variables(saved["variable"]), values=saved["values"], **further)
+
+
+def write_encoding(encoding: Encoding) -> Document:
+    return {
+        "variables": _write_variables(encoding.variables),
+        "dtypes": _write_dtypes(encoding.dtypes),
+        "bins": [
+            {"variables": block.variables, "cuts": block.cuts.values, "starts": block.cuts.starts}
+            for block in encoding.numbers.blocks
+        ],
+        "rankings": [{"name": name, "values": values.to_frame()} for name, values in encoding.numbers.rankings.items()],
+        "labels": encoding.categories.levels,  # variable, label, code
+        "labelled": encoding.labelled,
+        "levels": encoding.levels,
+        "nominal": encoding.nominal,
+    }
+
+
+def read_encoding(saved: Document) -> Encoding:
+    variables = _read_variables(saved["variables"])
+    blocks = [
+        BinnedBlock(
+            block["variables"],
+            [variables.names[j] for j in block["variables"].tolist()],
+            Cuts(block["cuts"], block["starts"]),
+        )
+        for block in saved["bins"]
+    ]
+    rankings = {ranking["name"]: ranking["values"].to_series() for ranking in saved["rankings"]}
+    encoding = Encoding(
+        variables=variables,
+        dtypes=_read_dtypes(saved["dtypes"]),
+        numbers=Numbers(blocks, rankings),
+        categories=Categories(saved["labels"]),
+        labelled=saved["labelled"],
+        levels=saved["levels"],
+        nominal=saved["nominal"],
+    )
+    checks.check_encoding(encoding)
+    return encoding
+
+
+def _write_variables(variables: Variables) -> Document:
+    transforms = [
+        {"name": each.name, "sql": each.sql, "columns": pl.DataFrame(schema=each.columns), "declared": each.declared}
+        for each in variables.transforms.values()
+    ]
+    return {"names": variables.names, "transforms": transforms}
+
+
+def _read_variables(saved: Document) -> Variables:
+    transforms = {
+        each["name"]: Transform(each["name"], each["sql"], dict(each["columns"].schema), each["declared"])
+        for each in saved["transforms"]
+    }
+    return Variables(saved["names"], transforms)
+
+
+def _write_dtypes(dtypes: list[pl.DataType]) -> Document:
+    """The distinct ones as the columns of an empty table, since there may be very many variables."""
+    distinct: dict[pl.DataType, int] = {}
+    indexes = np.array([distinct.setdefault(dtype, len(distinct)) for dtype in dtypes], int)
+    samples = pl.DataFrame(schema={str(index): dtype for dtype, index in distinct.items()})
+    return {"samples": samples, "indexes": indexes}
+
+
+def _read_dtypes(saved: Document) -> list[pl.DataType]:
+    return list(map(saved["samples"].dtypes.__getitem__, saved["indexes"].tolist()))

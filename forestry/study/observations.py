@@ -1,0 +1,85 @@
+"""A formula applied to a frame, before any predictor is encoded."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import polars as pl
+
+from forestry.data.encoding.categories import learn_categories
+from forestry.data.formulas.formula import Variables, resolve
+from forestry.data.frames import as_frame
+from forestry.data.text import check_labels
+from forestry.errors import ForestryError
+from forestry.responses.kinds import learn_response
+from forestry.responses.response import Response
+from forestry.runtime.kernels import Array
+from forestry.study.design import Design
+from forestry.study.roles import read_clusters, read_weights, relative_weights
+
+_FEWEST_ROWS = 4
+
+
+@dataclass(frozen=True)
+class Observations:
+    formula: str
+    variables: Variables  # the predictors
+    used: Array  # for each row of the user's frame: has it a response, and weight? All below is for those rows.
+    values: pl.DataFrame  # the predictors
+    response: Response
+    design: Design
+    weights_column: str | None
+    notes: tuple[str, ...]
+
+    @property
+    def names(self) -> list[str]:
+        return self.variables.names
+
+    @cached_property
+    def indexes(self) -> dict[str, int]:
+        return {name: index for index, name in enumerate(self.names)}
+
+    def on_all_rows(self, results: Array) -> Array:
+        """Results for the rows used, placed among all rows of the user's frame."""
+        placed = np.full((len(self.used), results.shape[1]), np.nan)
+        placed[self.used] = results
+        return placed
+
+
+def observe(
+    text: str, data: Any, *, task: str | None = None, positive: Any = None, weights: Any = None, clusters: Any = None
+) -> Observations:
+    frame = as_frame(data)
+    formula = resolve(text, frame, [option for option in (weights, clusters) if isinstance(option, str)])
+    response = learn_response(formula, frame, task, positive)
+    notes = list(formula.notes)
+
+    used = ~np.isnan(response.values)
+    if not used.all():
+        notes.append(f"Rows left out for having no {response.name}: {(~used).sum():,}.")
+    row_weights = read_weights(weights, frame, used)
+    if (weightless := used & (row_weights == 0)).any():
+        notes.append(f"Rows left out for a weight of 0: {weightless.sum():,}.")
+        used &= ~weightless
+        if len(np.unique(response.values[used])) < max(2, len(response.labels)):
+            raise ForestryError(f"Weights of 0 leave a value of {response.name!r} without rows. Filter those rows out.")
+    if used.sum() < _FEWEST_ROWS:
+        raise ForestryError(f"Only {used.sum()} rows have a value of {response.name!r}; at least {_FEWEST_ROWS} must.")
+
+    values = formula.predictors.read(frame)
+    if not used.all():
+        _check_dropped_text(values, formula.predictors)
+        values = values.filter(used)
+    design = Design(relative_weights(row_weights[used]), read_clusters(clusters, frame, used))
+    weights_column = weights if isinstance(weights, str) else None
+    return Observations(
+        text, formula.predictors, used, values, response.take(used), design, weights_column, tuple(notes)
+    )
+
+
+def _check_dropped_text(values: pl.DataFrame, variables: Variables) -> None:
+    """An "NA" in a row that is left out has still made text of its whole column."""
+    text = np.array([j for j, dtype in enumerate(values.dtypes) if dtype == pl.String], int)
+    declared = [variables.declared(name) is not None for name in variables.names]
+    check_labels(learn_categories(values, text, []).levels, variables.names, declared)
