@@ -29,7 +29,6 @@ class Survival(Response):
     events: Array  # 1.0, or 0.0 for censored
     text: str  # as typed in the formula
     event_status: int  # the status that marks an event: 1, or as R allows, 2 where the others are 1
-    all_times: Array | None = None  # of the rows that these were taken from
 
     task = "survival"
     metrics: ClassVar = {"c_index": metrics.mean_concordance}
@@ -49,11 +48,10 @@ class Survival(Response):
             raise ForestryError(f"The time {time.name!r} is negative in {(times < 0).sum():,} rows. Check its dates.")
         if not np.isin(events[~np.isnan(events)], (0, 1)).all():
             raise _status_refusal(status)
-        return replace(self, values=np.where(np.isnan(events), np.nan, times), events=events, all_times=None)
+        return replace(self, values=np.where(np.isnan(events), np.nan, times), events=events)
 
     def take(self, rows: Array) -> Self:
-        times = (None if rows.dtype == bool else self.values) if self.all_times is None else self.all_times
-        return replace(self, values=self.values[rows], events=self.events[rows], all_times=times)
+        return replace(self, values=self.values[rows], events=self.events[rows])
 
     @property
     def fold_strata(self) -> Array:
@@ -73,8 +71,7 @@ class Survival(Response):
         return [Ordering(ranks, self.events, weights)]
 
     def target(self, weights: Array) -> Target:
-        times = self.values if self.all_times is None else self.all_times
-        still_followed = 1 - np.searchsorted(np.sort(times), self.values) / len(times)
+        still_followed = 1 - np.searchsorted(np.sort(self.values), self.values) / len(self)
         return Target(still_followed, weights, self.events, 0)
 
     @property
