@@ -1,5 +1,6 @@
 import contextlib
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -49,6 +50,7 @@ ODD_NAMES = [
         ("y ~ a*b - b:a", "a b"),
         ("y ~ (g + h)^2", "g h g:h"),
         ("y ~ a:g", "a g"),
+        ("y ~ a:.", "a a:b g h"),
         ("y ~ . - a + log(a)", "b g h log(a)"),
         ("I(y / a) ~ .", "b g h"),
         ("I(y - a) ~ a + b", "a b"),
@@ -77,6 +79,51 @@ def test_algebra(formula, names):
 )
 def test_transforms(term, expected):
     assert resolve(f"y ~ {term}", FRAME).predictors.read(FRAME).to_series().to_list() == pytest.approx(list(expected))
+
+
+@pytest.mark.parametrize(
+    ("formula", "predictors", "covariates"),
+    [
+        ("y ~ .", "a b g h", ""),
+        ("y ~ . | a + factor(b)", "g h", "a factor(b)"),
+        ("y ~ . - g | log(a) + a:b", "h", "log(a) a:b"),
+        ("y ~ I(a|b) | g", "I(a|b)", "g"),
+        ("I(y - a) ~ . | a", "b g h", "a"),
+    ],
+)
+def test_covariates_follow_a_bar(formula, predictors, covariates):
+    resolved = resolve(formula, FRAME)
+    assert resolved.predictors.names == predictors.split()
+    assert resolved.covariates.names == covariates.split()
+
+
+def test_survival_may_have_an_entry_and_competing_events():
+    assert resolve("Surv(y, a, b) ~ .", FRAME).response.names == ["y", "a", "b"]
+    assert resolve("Surv(y, y + a, b > 1) ~ .", FRAME).response.read(FRAME).row(0) == (1, 101, True)
+    competing = resolve("Surv(y, factor(b)) ~ .", FRAME)
+    assert [competing.response.declared(name) for name in competing.response.names] == [None, "factor"]
+    assert competing.predictors.names == ["a", "g", "h"]
+
+
+@pytest.mark.parametrize(
+    ("formula", "message"),
+    [
+        ("y ~ a + b | a", "'a' is on both sides of |"),
+        ("y ~ log(a) | a:b", "'a' is on both sides of |"),
+        ("y ~ a | .", "'.' cannot stand after |"),
+        ("y ~ a | . - a", "'.' cannot stand after |"),
+        ("y ~ a | b | g", "has one |"),
+        ("y ~ a | 1", "no covariate"),
+        ("y ~ . | log(y)", "'y' is the response"),
+        ("Surv(y, a) ~ . | a", "'a' is the response"),
+        ("I(y - a) ~ y | a", "both sides of ~"),
+        ("Surv(y) ~ .", "Write a survival response"),
+        ("Surv(y, y, a) ~ .", "Write a survival response"),
+    ],
+)
+def test_misplaced_covariates_and_malformed_survival_are_refused(formula, message):
+    with pytest.raises(ForestryError, match=re.escape(message)):
+        resolve(formula, FRAME)
 
 
 R_FRAME = pl.DataFrame(
@@ -144,6 +191,9 @@ def test_twenty_thousand_terms_written_out():
         ("y ~ a-b", "ambiguous"),
         ("y ~ y + a", "both sides"),
         ("y ~ log(y)", "both sides"),
+        ("y ~ a | b", "cannot be fitted"),
+        ("Surv(y, a, b > 1) ~ g", "cannot be fitted"),
+        ("Surv(y, factor(b > 1)) ~ g", "cannot be fitted"),
         ("y ~ 1", "no predictor"),
         ("y + a ~ b", "left of ~"),
         ("y", "must be text like"),

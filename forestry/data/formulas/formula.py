@@ -9,10 +9,10 @@ from functools import reduce
 import polars as pl
 
 from forestry.data.formulas import sql
-from forestry.data.formulas.syntax import DOT, Call, Constant, Expression, columns_in, parse
-from forestry.data.formulas.transforms import Transform, Types, compile_transform, interaction
+from forestry.data.formulas.syntax import DOT, Call, Constant, Expression, columns_in, is_call, parse
+from forestry.data.formulas.transforms import DECLARATIONS, Transform, Types, compile_transform, interaction
 from forestry.data.frames import require_columns
-from forestry.errors import ForestryError
+from forestry.errors import ForestryError, listing
 
 MAX_INTERACTIONS = 20_000
 _ROW_NUMBER_NAMES = ("", "Unnamed: 0", "...1", "__index_level_0__")  # as R, pandas, readr and Arrow leave them
@@ -57,47 +57,95 @@ class Variables:
 @dataclass(frozen=True)
 class Formula:
     text: str
-    response: Variables
+    response: Variables  # one; or for survival the time and the status, after the time of entry if there is one
     predictors: Variables
-    survival: str  # the left side as typed, if it is Surv(time, status)
+    covariates: Variables  # those after |
+    survival: str  # the left side as typed, if it is Surv(...)
     notes: tuple[str, ...]
 
 
 def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> Formula:
-    """Read a formula against a frame. `.` is every column but the response's and those `reserved`."""
+    """Read a formula against a frame. `.` is every column but the response's, the covariates' and those `reserved`."""
     left, right = parse(text)
     columns = frame.columns
     _refuse_ambiguous_names(text, columns)
     named = list(dict.fromkeys(columns_in(left) + columns_in(right)))
-    types = dict(zip(named, require_columns(frame, named).dtypes, strict=True)) if named else {}
+    types: Types = dict(zip(named, require_columns(frame, named).dtypes, strict=True)) if named else {}
     if isinstance(left, Constant) or (isinstance(left, Call) and not left.text):
         raise ForestryError("The left of ~ must be one column, or a function such as log(y) or I(a / b).")
-    survival = left.text if isinstance(left, Call) and left.function == "Surv" else ""
-    response = _variables(_survival_terms(left) if survival else {left: None}, frame, types)  # type: ignore[arg-type]
+    survival = left if isinstance(left, Call) and left.function == "Surv" else None
+    response_terms: Terms = _survival_terms(survival) if survival else {left: None}
+    response = _variables(response_terms, types)
 
+    right, covariate_terms = _split_at_bar(right)
+    covariates = _variables(covariate_terms, types)
     unnamed = [name for name in _ROW_NUMBER_NAMES if name in columns]
-    left_out = {*response.columns, *reserved, *unnamed}
+    left_out = {*response.columns, *covariates.columns, *reserved, *unnamed}
     terms = _expand(right, [name for name in columns if name not in left_out])
     if not terms:
         raise ForestryError("The formula leaves no predictor. Name some columns after ~, or write '.' for all.")
-    # A change from baseline, I(after - before), may have `before` on the right.
+
+    # Only a column that `.` leaves out can be in two places, and there may be very many others.
     reused = {name for term in terms if type(term) is not str or term in left_out for name in _sources(term)}
-    for part in left.arguments if isinstance(left, Call) and survival else [left]:
-        if reused.issuperset(sources := columns_in(part)) and sources:
-            raise ForestryError(
-                f"{sources[0]!r} is on both sides of ~, so it would predict itself. Take it off the right."
-            )
-    notes = [f"The column {name!r} is taken for row names and left out." for name in unnamed if name not in terms]
-    return Formula(text, response, _variables(terms, frame, types), survival, tuple(notes))
+    _refuse_reuse(response_terms, reused, covariates.columns)
+    if frozenset in set(map(type, terms)):  # an interaction with `.` may read any column
+        types = frame.schema
+    notes = [
+        f"The column {name!r} is taken for row names and left out."
+        for name in unnamed
+        if name not in terms and name not in covariate_terms
+    ]
+    return Formula(
+        text, response, _variables(terms, types), covariates, survival.text if survival else "", tuple(notes)
+    )
 
 
 def _survival_terms(call: Call) -> Terms:
-    if len(set(call.arguments)) != 2 or len(call.arguments) != 2:
-        raise ForestryError(f"Write a survival response as Surv(time, status), not {call.text}.")
-    return {
-        part if isinstance(part, str) else Call("I", (part,), f"{role} of {call.text}"): None
-        for role, part in zip(("time", "status"), call.arguments, strict=True)
-    }
+    roles = {2: ("time", "status"), 3: ("entry", "time", "status")}.get(len(call.arguments))
+    if roles is None or len(set(call.arguments)) < len(roles):
+        raise ForestryError(
+            f"Write a survival response as Surv(time, status) or Surv(entry, exit, status), not {call.text}."
+        )
+    terms: Terms = {}
+    for role, part in zip(roles, call.arguments, strict=True):
+        stands_alone = isinstance(part, str) or (role == "status" and is_call(part, *DECLARATIONS))
+        terms[part if stands_alone else Call("I", (part,), f"{role} of {call.text}")] = None
+    return terms
+
+
+def _split_at_bar(right: Expression) -> tuple[Expression, Terms]:
+    """What comes before |, and the terms after it."""
+    if not (isinstance(right, Call) and right.function == "|"):
+        return right, {}
+    if len(right.arguments) > 2:
+        raise ForestryError("A formula has one |. Join the covariates with +, as in y ~ . | age + sex.")
+    before, after = right.arguments
+    if _has_dot(after):
+        raise ForestryError("'.' cannot stand after |. Name each covariate, as in y ~ . | age + sex.")
+    covariates = _expand(after, [])
+    if not covariates:
+        raise ForestryError("The formula has no covariate after |. Name some, or leave the | out.")
+    return before, covariates
+
+
+def _has_dot(expression: Expression) -> bool:
+    return isinstance(expression, Call) and (expression == DOT or any(map(_has_dot, expression.arguments)))
+
+
+def _refuse_reuse(response: Terms, predictors: set[str], covariates: list[str]) -> None:
+    """`predictors` and `covariates` are the columns that those read."""
+    if shared := [name for name in covariates if name in predictors]:
+        raise ForestryError(
+            f"{listing(shared)} is on both sides of |. A column is either tested or adjusted for: keep it on one side."
+        )
+    for sources in filter(None, map(_sources, response)):
+        # A change from baseline, I(after - before), may have `before` on the right.
+        if set(covariates).issuperset(sources):
+            raise ForestryError(f"{sources[0]!r} is the response, so it cannot be a covariate. Take it from after |.")
+        if predictors.union(covariates).issuperset(sources):
+            raise ForestryError(
+                f"{sources[0]!r} is on both sides of ~, so it would predict itself. Take it off the right."
+            )
 
 
 def _sources(term: Expression | frozenset[Expression]) -> list[str]:
@@ -158,11 +206,11 @@ def _cross(left: Terms, right: Terms) -> Terms:
     return terms
 
 
-def _variables(terms: Terms, frame: pl.DataFrame, types: Types) -> Variables:
+def _variables(terms: Terms, types: Types) -> Variables:
     def as_transform(factor: Expression) -> Transform:
         if isinstance(factor, Call):
             return compile_transform(factor, types)
-        return Transform(str(factor), sql.identifier(str(factor)), {str(factor): frame[str(factor)].dtype})
+        return Transform(str(factor), sql.identifier(str(factor)), {str(factor): types[str(factor)]})
 
     def is_categorical(factor: Transform) -> bool:
         dtype = factor.dtype

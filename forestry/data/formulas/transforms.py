@@ -28,7 +28,7 @@ FUNCTIONS = {
     "cos": "COS({})",
     "as.numeric": "{}",
 }
-_DECLARATIONS: dict[str, Literal["factor", "ordered"]] = {
+DECLARATIONS: dict[str, Literal["factor", "ordered"]] = {
     "factor": "factor",
     "as.factor": "factor",
     "C": "factor",
@@ -70,7 +70,7 @@ def compile_transform(call: Call, types: Types) -> Transform:
             f"Cannot use {call.text or call.function!r} there in the formula. Join columns with +, "
             "wrap arithmetic as in I(a / b), and put odd names in backticks."
         )
-    declared = _DECLARATIONS.get(call.function)
+    declared = DECLARATIONS.get(call.function)
     body = _only_argument(call) if declared else call
     return Transform(call.text, _to_sql(body, types), columns, declared)
 
@@ -99,9 +99,9 @@ def _to_sql(expression: Expression, types: Types) -> str:
 def _unknown_function(call: Call) -> ForestryError:
     if call.function == "Surv":
         return ForestryError("Surv(time, status) must be the whole of the formula's left side.")
-    if call.function in _DECLARATIONS or not call.text:
+    if call.function in DECLARATIONS or not call.text:
         return ForestryError(f"{call.function!r} cannot be used inside another function of the formula.")
-    known = ["I", "is.na", *FUNCTIONS, *_DECLARATIONS]
+    known = ["I", "is.na", *FUNCTIONS, *DECLARATIONS]
     return ForestryError(
         f"The formula calls {call.function!r}, which is not one of {', '.join(known)}."
         f"{suggestion(call.function, known)} Compute anything else as a column."
