@@ -21,6 +21,7 @@ RESPONSES = {
     "many": lambda rng, n: [f"class {i}" for i in rng.permutation(n) % 4],
     "number": lambda rng, n: rng.normal(size=n),
 }
+FORMULAS = {"two": "y ~ .", "many": "y ~ .", "number": "y ~ .", "survival": "Surv(time, y) ~ ."}
 
 
 def noise(rng, n, response="two"):
@@ -65,3 +66,11 @@ def slow_leaf(trees, tree, row_codes):
         variable, test, left, right = trees.splits[start + node].tolist()
         node = right if slow_goes_right(trees, tree, test, row_codes[variable]) else left
     return start + tree + ~node
+
+
+def with_signal(rng, response, n=200):
+    frame = noise(rng, n, "two" if response == "survival" else response)
+    if response == "survival":
+        frame = frame.with_columns(time=rng.integers(1, 30, n))
+    ranks = frame["time" if response == "survival" else "y"].rank()
+    return frame.with_columns(signal=ranks / n + rng.normal(0, 0.2, n), constant=1)

@@ -5,7 +5,7 @@ import itertools
 import numpy as np
 import polars as pl
 import pytest
-from helpers import noise, slow_goes_right
+from helpers import noise, slow_goes_right, value
 from scipy import stats
 
 import forestry
@@ -59,3 +59,12 @@ def test_a_predictor_that_is_related_to_no_other_keeps_its_importance(rng):
     frame = noise(rng, 2000, "number").with_columns(y=pl.col("y") + pl.col("binary") + pl.col("continuous"))
     table = forestry.fit("y ~ .", frame, trees=50).compare_importance(["permutation", "conditional"]).table.head(2)
     assert table["conditional"].to_list() == pytest.approx(table["permutation"].to_list(), rel=0.15)
+
+
+@pytest.mark.filterwarnings("ignore:In most of their trees")
+def test_conditional_importance_exposes_a_proxy(rng):
+    age = rng.integers(5, 12, 200)
+    frame = pl.DataFrame({"age": age, "shoe": age + rng.normal(0, 0.7, 200), "native": rng.integers(0, 2, 200)})
+    forest = forestry.fit("y ~ .", frame.with_columns(y=4 * age + 6 * frame["native"] + rng.normal(size=200)))
+    assert value(forest.importance(), "shoe") > 0.5 * value(forest.importance(), "native")
+    assert value(forest.importance("conditional"), "shoe") < 0.2 * value(forest.importance("conditional"), "native")
