@@ -5,6 +5,7 @@ from importlib.resources import files
 import polars as pl
 
 from forestry.errors import ForestryError, suggestion
+from forestry.runtime.forks import refused_after_fork
 
 
 def names() -> list[str]:
@@ -13,6 +14,7 @@ def names() -> list[str]:
     return sorted(path.name.removesuffix(".parquet") for path in paths if path.name.endswith(".parquet"))
 
 
+@refused_after_fork
 def load(name: str) -> pl.DataFrame:
     """An example data set, such as "heart"."""
     if name not in names():

@@ -7,7 +7,6 @@ import os
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
-from pathlib import Path
 
 import polars as pl
 
@@ -17,6 +16,8 @@ from forestry.api.selection import Selection
 from forestry.errors import ForestryError
 from forestry.report import methods
 from forestry.report.render import Section, as_html
+from forestry.runtime.files import replacing
+from forestry.runtime.forks import refused_after_fork
 
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #222 }
@@ -28,6 +29,7 @@ td:first-child { white-space: normal; overflow-wrap: anywhere } img { width: 29e
 """
 
 
+@refused_after_fork
 def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -> None:
     """One HTML file with the summary, plots and a methods paragraph. It holds no row of the data. Needs matplotlib."""
     if not isinstance(model, Forest | RuleFit | Selection):
@@ -38,12 +40,9 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
     head = f'<meta charset="utf-8"><title>{html.escape(summary.sections[0].title)}</title><style>{_STYLE}</style>'
     images = "".join(_image(*figure) for figure in figures.items())
     body = f"{as_html(summary.sections)}\n{'<h4>Plots</h4>' * bool(images)}{images}\n{as_html(closing)}"
-    try:
-        Path(path).write_text(
-            f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n', "utf-8"
-        )
-    except OSError as error:
-        raise ForestryError(f"Cannot write {path}: {error.strerror}.") from None
+    page = f'<!doctype html>\n<html lang="en"><head>{head}</head><body>\n{body}\n</body></html>\n'
+    with replacing(path) as file:
+        file.write(page.encode())
 
 
 def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Callable]]:

@@ -2,7 +2,6 @@
 
 import functools
 import inspect
-import os
 from collections.abc import Callable, Collection, Iterable
 from numbers import Real
 from typing import Any, ParamSpec, TypeVar
@@ -10,8 +9,9 @@ from typing import Any, ParamSpec, TypeVar
 import numpy as np
 
 from forestry.errors import ForestryError, suggestion
-from forestry.runtime.forks import polars_is_orphaned
+from forestry.runtime.forks import refused_after_fork
 from forestry.runtime.kernels import Array
+from forestry.runtime.resources import usable_cores
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
@@ -20,7 +20,7 @@ _OTHER_SPELLINGS = {"ntree": "trees", "num_trees": "trees", "n_estimators": "tre
 
 
 def known_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Turn an unknown keyword into a ForestryError that offers the nearest known one."""
+    """Turn an unknown keyword into a ForestryError that offers the nearest known one; and refuse a forked child."""
     known = [name for name in inspect.signature(function).parameters if name != "self"]
 
     @functools.wraps(function)
@@ -28,12 +28,10 @@ def known_options(function: Callable[Parameters, Result]) -> Callable[Parameters
         check_call(function.__name__, options, known)
         return function(*arguments, **options)
 
-    return checked
+    return refused_after_fork(checked)
 
 
 def check_call(function: str, given: Collection[str], known: Collection[str]) -> None:
-    if polars_is_orphaned():
-        raise ForestryError("polars cannot work in a forked process. Use multiprocessing.get_context('spawn').")
     for name in given:
         if name not in known:
             hint = suggestion(_OTHER_SPELLINGS.get(name, name), known)
@@ -98,8 +96,7 @@ def seed_option(seed: Any) -> int:
 
 def threads_option(threads: Any) -> int:
     """By default, the cores that this process may use."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return optional_number("threads", threads, 1024) or cores or 1
+    return optional_number("threads", threads, 1024) or usable_cores()
 
 
 def client_option(client: Any) -> Any:

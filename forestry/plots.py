@@ -16,8 +16,10 @@ from forestry.api.selection import Selection
 from forestry.errors import ForestryError
 from forestry.report import charts
 from forestry.report.sections import METRIC_TITLES, linear_label
+from forestry.runtime.forks import refused_after_fork
 
 
+@refused_after_fork
 def _axes(ax: Axes | None, model: Any, kind: type) -> Axes:
     if not isinstance(model, kind):
         raise ForestryError(f"This plot is for a {kind.__name__} with its training rows, not a {type(model).__name__}.")

@@ -16,6 +16,7 @@ from forestry.models.rule_options import rule_settings
 from forestry.models.rules import RuleOptions, fit_rulefit
 from forestry.models.selection import SelectionOptions, fit_selection
 from forestry.responses.losses import FAMILIES
+from forestry.runtime.forks import refused_after_fork
 from forestry.runtime.tasks import on_cluster
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.selection.choice import Criteria
@@ -153,6 +154,7 @@ def rulefit(
     return RuleFit(fit_rulefit(training, given, seed, threads))
 
 
+@refused_after_fork
 def select(
     formula: str,
     data: Any,

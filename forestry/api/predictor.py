@@ -2,7 +2,6 @@
 
 import os
 from abc import ABC, abstractmethod
-from pathlib import Path
 from typing import Any
 
 import polars as pl
@@ -10,14 +9,14 @@ import polars as pl
 from forestry import options
 from forestry.analyses.tables import as_table
 from forestry.data.frames import as_frame
-from forestry.errors import ForestryError
 from forestry.models.predictors import Predictor
 from forestry.responses.metrics import class_probabilities
+from forestry.runtime.forks import RefusedAfterFork
 from forestry.runtime.kernels import Array
 from forestry.saving.archive import Document, write_archive
 
 
-class Savable(ABC):
+class Savable(RefusedAfterFork, ABC):
     holds_training_rows = True
 
     @abstractmethod
@@ -31,13 +30,7 @@ class Savable(ABC):
         By default THE FILE HOLDS THE TRAINING ROWS, which importance and tests need. With training_rows=False
         it holds none, and the loaded model only predicts.
         """
-        if not isinstance(path, str | os.PathLike):
-            raise ForestryError(f"path must be a file's name, not {path!r:.80}.")
-        document = self._document(options.flag("training_rows", training_rows))
-        try:
-            write_archive(Path(path).resolve(), document)
-        except OSError as error:
-            raise ForestryError(f"Cannot write {path}: {error.strerror or error}.") from None
+        write_archive(path, self._document(options.flag("training_rows", training_rows)))
 
 
 class Predicting(Savable):

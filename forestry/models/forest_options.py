@@ -6,7 +6,6 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import psutil
 
 from forestry import options
 from forestry.engine.records import UNBIASED, UNLIMITED, Growth
@@ -16,6 +15,7 @@ from forestry.forests.ensemble import Recipe
 from forestry.responses.kinds import KINDS
 from forestry.responses.response import Response, TreeSize
 from forestry.runtime.kernels import Array
+from forestry.runtime.resources import usable_memory
 from forestry.statistics.screens import SCREENS
 from forestry.study.observations import Observations
 from forestry.study.study import Study
@@ -76,11 +76,11 @@ def _refuse_beyond_memory(recipe: Recipe) -> None:
     leaf_rows = max(1.5 * growth.min_leaf, growth.min_split / 2)  # as measured on noise
     leaves = min(recipe.share * len(recipe.study) / leaf_rows, 2 ** min(growth.max_depth, 40))
     needed = recipe.trees * leaves * (_SPLIT_BYTES + 8 * recipe.response.outputs)
-    memory = psutil.virtual_memory().total
+    memory = usable_memory()
     if needed > memory:
         raise ForestryError(
-            f"{recipe.trees:,} such trees would take about {needed / 1e9:,.0f} GB, and the machine has "
-            f"{memory / 1e9:,.0f} GB. Use fewer trees, or a larger min_leaf."
+            f"{recipe.trees:,} such trees would take about {needed / 1e9:,.1f} GB, and this process may use "
+            f"{memory / 1e9:,.1f} GB. Use fewer trees, or a larger min_leaf."
         )
 
 

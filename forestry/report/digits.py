@@ -2,25 +2,37 @@
 
 import math
 
+_SMALLEST_PLAIN = 1e-4  # smaller and larger numbers take an exponent
+_LARGEST_PLAIN = 1e12
+_LARGEST_LOG = 700  # exp overflows soon after
+_STAR_LEVELS = (0.05, 0.01, 0.001)  # as in R
+
 
 def significant(value: float, figures: int = 3) -> str:
-    if value == 0 or not 1e-4 <= abs(value) < 1e12:
+    if not _SMALLEST_PLAIN <= abs(value) < _LARGEST_PLAIN:
         return f"{value:.{figures}g}"
-    return f"{value:,.{max(0, figures - 1 - math.floor(math.log10(abs(value))))}f}"
+    return f"{value:,.{_decimals(value, figures)}f}"
 
 
 def aligned(values: list[float]) -> list[str]:
     """With the same decimals, enough to give the largest three figures."""
     largest = max(map(abs, values), default=0) or 1
-    if not 1e-4 <= largest < 1e12:
+    if not _SMALLEST_PLAIN <= largest < _LARGEST_PLAIN:
         return [f"{value:z.2e}" for value in values]
-    return [f"{value:z,.{max(0, 2 - math.floor(math.log10(largest)))}f}" for value in values]
+    return [f"{value:z,.{_decimals(largest, 3)}f}" for value in values]
 
 
 def limits(lower: float, upper: float) -> list[str]:
     """With figures enough to tell how far apart they are."""
-    figures = 3 + max(0, math.floor(math.log10(max(abs(lower), abs(upper)))) - math.floor(math.log10(upper - lower)))
-    return [f"{float(f'{value:.{figures}g}'):z{',' * (abs(value) >= 1e4)}.15g}" for value in (lower, upper)]
+    shared_figures = _exponent(max(abs(lower), abs(upper))) - _exponent(upper - lower)
+    figures = 3 + max(0, shared_figures)
+
+    def shown(value: float) -> str:
+        rounded = float(f"{value:.{figures}g}")
+        separator = "," if abs(value) >= 10_000 else ""  # a year takes none
+        return f"{rounded:z{separator}.15g}"
+
+    return [shown(lower), shown(upper)]
 
 
 def metric(name: str, value: float | None) -> str:
@@ -31,27 +43,43 @@ def metric(name: str, value: float | None) -> str:
 
 def ratio(log_ratio: float) -> str:
     """With a further figure where three would hide the effect."""
-    return significant(math.exp(min(log_ratio, 700)), 3 if abs(log_ratio) > 0.02 else 4)
+    figures = 3 if abs(log_ratio) > 0.02 else 4
+    return significant(math.exp(min(log_ratio, _LARGEST_LOG)), figures)
 
 
 def percent(share: float) -> str:
     """Never rounded to none or all."""
-    decimals = max(0, -math.floor(math.log10(100 * min(share, 1 - share)))) if 0 < share < 1 else 0
+    decimals = _decimals(100 * min(share, 1 - share), 1) if 0 < share < 1 else 0
     return f"{share:.{decimals}%}"
 
 
 def p_value(p: float, at_limit: bool) -> str:
-    """A bound is rounded up, so that it stays true."""
-    if at_limit:
-        unit = 10.0 ** (math.floor(math.log10(p)) - 1)
-        p = math.ceil(p / unit - 1e-9) * unit
-    shown = f"{p:.1e}" if p < 1e-4 else significant(p, 2) if p < 0.995 else "1.00"
-    return f"≤ {shown}" if at_limit else shown
+    return f"<= {p_bound(p)}" if at_limit else _two_figures(p)
+
+
+def p_bound(p: float) -> str:
+    """Rounded up, so that it stays true."""
+    unit = 10.0 ** (_exponent(p) - 1)
+    return _two_figures(math.ceil(p / unit - 1e-9) * unit)
 
 
 def stars(p: float) -> str:
-    return "*" * sum(p <= level for level in (0.05, 0.01, 0.001))
+    return "*" * sum(p <= level for level in _STAR_LEVELS)
 
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def _two_figures(p: float) -> str:
+    if p < _SMALLEST_PLAIN:
+        return f"{p:.1e}"
+    return significant(p, 2) if p < 0.995 else "1.00"
+
+
+def _decimals(value: float, figures: int) -> int:
+    return max(0, figures - 1 - _exponent(value))
+
+
+def _exponent(value: float) -> int:
+    return math.floor(math.log10(abs(value)))

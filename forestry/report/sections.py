@@ -6,7 +6,7 @@ from typing import NamedTuple
 import polars as pl
 
 from forestry.report import digits
-from forestry.report.render import Section
+from forestry.report.render import BAR, Section
 from forestry.responses.response import Response
 
 _TOP_ROWS = 20
@@ -40,7 +40,7 @@ def performance(title: str, **tables: pl.DataFrame) -> Section:
 
 def _importance_rows(top: pl.DataFrame) -> list[list[str]]:
     values = top["importance"].fill_null(0).to_list()
-    bars = ["█" * round(_BAR_WIDTH * value / values[0]) if value > 0 else "" for value in values]
+    bars = [BAR * round(_BAR_WIDTH * value / values[0]) if value > 0 else "" for value in values]
     return [list(row) for row in zip(top["term"], digits.aligned(values), bars, strict=True)]
 
 
@@ -60,11 +60,11 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
             digits.p_value(adjusted, at_limit and adjusted < 1),
             digits.stars(adjusted),
         ]
-    found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p ≤ 0.05"
+    found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p <= 0.05"
     notes = [f"{digits.count(len(hidden), 'more variable')} in .importance, {found}."] if len(hidden) else []
     notes.append(
         f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001. "
-        f"≤ marks the smallest attainable p, {digits.p_value(table['smallest_p'].to_numpy().min(), True)[2:]}."
+        f"<= marks the smallest attainable p, {digits.p_bound(table['smallest_p'].to_numpy().min())}."
     )
     title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
     return Section(title, ["term", "importance", "", "p", "adjusted p", ""], rows, notes)

@@ -6,7 +6,9 @@ import polars as pl
 
 from forestry.errors import ForestryError
 from forestry.report import digits
-from forestry.report.render import Section, as_html, as_latex, as_markdown, as_text, latex_table, markdown_table
+from forestry.report.latex import as_latex, latex_table
+from forestry.report.render import Section, as_html, as_markdown, as_text, markdown_table
+from forestry.runtime.forks import refused_after_fork
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -25,21 +27,28 @@ class Summary:
         return as_html(self.sections)
 
 
+@refused_after_fork
 def to_markdown(result: Summary | pl.DataFrame) -> str:
     """A summary, or any result table with all its rows, as Markdown."""
-    return as_markdown(result.sections) if isinstance(result, Summary) else markdown_table(*_cells(result))
+    return as_markdown(result.sections) if isinstance(result, Summary) else markdown_table(_as_section(result))
 
 
+@refused_after_fork
 def to_latex(result: Summary | pl.DataFrame) -> str:
-    """A summary, or any result table with all its rows, as LaTeX for the booktabs package."""
-    return as_latex(result.sections) if isinstance(result, Summary) else latex_table(*_cells(result))
+    r"""A summary, or any result table with all its rows, as LaTeX that fits the page.
+
+    The preamble needs \usepackage[T1]{fontenc} and \usepackage{booktabs,longtable}.
+    """
+    return as_latex(result.sections) if isinstance(result, Summary) else latex_table(_as_section(result))
 
 
-def _cells(table: pl.DataFrame) -> tuple[list[str], list[list[str]]]:
+def _as_section(table: pl.DataFrame) -> Section:
     if not isinstance(table, pl.DataFrame):
         raise ForestryError(f"Only a summary or a polars frame can be exported, not a {type(table).__name__}.")
+    return Section("", table.columns, [list(map(_cell, row)) for row in table.iter_rows()])
 
-    def shown(value: object) -> str:
-        return digits.significant(value) if isinstance(value, float) else "" if value is None else str(value)
 
-    return table.columns, [list(map(shown, row)) for row in table.iter_rows()]
+def _cell(value: object) -> str:
+    if value is None:
+        return ""
+    return digits.significant(value) if isinstance(value, float) else str(value)

@@ -30,7 +30,8 @@ def blocks(count: int, size: float) -> list[slice]:
 
 def even_size(count: int, most: float, threads: int) -> int:
     """A size of block that gives each thread the same work. Only for results that do not depend on the blocks."""
-    return math.ceil(count / (threads * max(1, math.ceil(count / most / threads))))
+    blocks_per_thread = max(1, math.ceil(count / most / threads))
+    return math.ceil(count / (threads * blocks_per_thread))
 
 
 def run_tasks(task: Callable[[Item], Result], items: Sequence[Item], threads: int, label: str) -> Iterator[Result]:
@@ -57,7 +58,8 @@ def on_cluster(client: Any) -> Iterator[None]:
 
 def stop_if_abandoned() -> None:
     """Long tasks call this now and then, so that they end soon after Ctrl-C."""
-    if (stop := _stop.get()) and stop.is_set():
+    stop = _stop.get()
+    if stop is not None and stop.is_set():
         raise CancelledError
 
 
@@ -67,7 +69,7 @@ def _is_watched() -> bool:
 
 def _with_progress(results: Iterator[Result], count: int, label: str) -> Iterator[Result]:
     if _is_watched() and _stop.get() is None:  # a task's own tasks stay quiet
-        return iter(tqdm(results, label, count, leave=False, delay=PROGRESS_DELAY, unit="step"))
+        return iter(tqdm(results, label, count, leave=False, delay=PROGRESS_DELAY, unit="step", ascii=True))
     return results
 
 

@@ -4,7 +4,6 @@ import hashlib
 import io
 import json
 import os
-import tempfile
 import zipfile
 from functools import partial
 from pathlib import Path
@@ -14,6 +13,7 @@ import numpy as np
 import polars as pl
 
 from forestry.errors import ForestryError
+from forestry.runtime.files import replacing
 from forestry.saving import format_1
 
 Document = dict[str, Any]  # JSON's values, NumPy arrays and polars frames
@@ -23,20 +23,15 @@ _UPGRADES = {1: format_1.upgrade}  # each from its format to the next
 _INDEX = "model.json"
 
 
-def write_archive(path: Path, document: Document) -> None:
+def write_archive(path: str | os.PathLike, document: Document) -> None:
     """A failure leaves whatever was at `path` whole."""
     members: dict[str, bytes] = {}
     index = json.dumps({"forestry_format": FORMAT, "model": document}, default=partial(_set_aside, members))
     members[_INDEX] = index.encode()
-    with tempfile.TemporaryDirectory(dir=path.parent) as folder:
-        with open(draft := Path(folder, "draft"), "wb") as file:
-            with zipfile.ZipFile(file, "w") as archive:
-                for name, content in members.items():
-                    archive.writestr(name, content)
-                archive.comment = _digest(members)
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
+    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+        archive.comment = _digest(members)
 
 
 def read_archive(path: Path) -> Document:

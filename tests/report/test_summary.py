@@ -33,7 +33,7 @@ def test_names_stay_text_in_html(heart):
 
 
 def test_rounding_never_says_more_than_is_true():
-    assert digits.p_value(1.21e-5, at_limit=True) == "≤ 1.3e-05"
+    assert digits.p_value(1.21e-5, at_limit=True) == "<= 1.3e-05"
     assert [digits.percent(share) for share in (0.0004, 0.5, 0.998, 1)] == ["0.04%", "50%", "99.8%", "100%"]
 
 

@@ -63,7 +63,7 @@ def test_a_forked_child_is_refused_and_does_not_hang(heart, heart_forest):
 
 
 def test_a_forest_that_cannot_fit_in_memory_is_refused_with_the_estimate(rng):
-    with pytest.raises(ForestryError, match=r"about [\d,]+ GB"):
+    with pytest.raises(ForestryError, match=r"about [\d,.]+ GB"):
         forestry.fit("y ~ .", noise(rng, 500_000), trees=1_000_000, min_leaf=1)
 
 

@@ -1,0 +1,22 @@
+from types import SimpleNamespace
+
+import joblib
+import proclimits
+import pytest
+
+import forestry
+from forestry import ForestryError
+from forestry.runtime.resources import usable_memory
+
+
+def test_threads_follow_the_containers_cores(heart, monkeypatch):
+    monkeypatch.setattr(joblib, "cpu_count", lambda: 3)
+    assert forestry.fit("disease ~ .", heart, trees=5)._model.ensemble.recipe.threads == 3
+
+
+def test_a_forest_must_fit_the_containers_memory(heart, monkeypatch, request):
+    monkeypatch.setattr(proclimits, "get_memory_budget", lambda: SimpleNamespace(limit=10**8))
+    usable_memory.cache_clear()
+    request.addfinalizer(usable_memory.cache_clear)
+    with pytest.raises(ForestryError, match=r"may use 0\.1 GB"):
+        forestry.fit("disease ~ .", heart, trees=200_000, min_leaf=1)
