@@ -14,29 +14,33 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 from forestry.api.fitting import fit, rulefit, select
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
+from forestry.runtime.forks import RefusedAfterFork
 from forestry.runtime.kernels import Array
 
 
-class _Estimator(BaseEstimator):
+class _Estimator(RefusedAfterFork, BaseEstimator):
     """After fitting, `model_` is the forestry model. Frames keep their categories; anything else must be numeric."""
 
     _fitter: ClassVar[Callable[..., Any]]
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.target_tags.required = True
+        tags.input_tags.allow_nan = True
+        tags.target_tags.required = True
         return tags
 
     def _frame(self, X: Any, reset: bool) -> pl.DataFrame:
         if hasattr(X, "columns"):
             if len(X.columns) == 0:
                 raise ForestryError("X has no column. If a selector comes before this step, it selected nothing.")
-            frame = as_frame(validate_data(self, X, reset=reset, skip_check_array=True))
+            frame = as_frame(validate_data(self, X, reset=reset, skip_check_array=True)).clone()
         else:
             array = validate_data(self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=2 if reset else 1)
             frame = pl.from_numpy(array, [f"x{j}" for j in range(array.shape[1])], orient="row")
-        frame = frame.clone()
-        frame.columns = frame.columns if reset else self._columns
+        if reset:
+            self._columns = frame.columns
+        else:
+            frame.columns = self._columns
         return frame
 
     def _response(self, X: Any, y: Any) -> Array:
@@ -46,39 +50,79 @@ class _Estimator(BaseEstimator):
         check_consistent_length(X, y)
         return y
 
-    def _fit(self, frame: pl.DataFrame, y: Array, **options: Any) -> Self:
+    def _fit(self, frame: pl.DataFrame, y: pl.Series, weights: Array | None, **options: Any) -> Self:
         response = "y"
         while response in frame.columns:
             response += "_"
-        self._columns, formula = frame.columns, f"{response} ~ ."
-        self.model_ = type(self)._fitter(
-            formula, frame.with_columns(pl.Series(response, y)), **self.get_params(), **options
-        )
+        data = frame.with_columns(y.alias(response))
+        self.model_ = type(self)._fitter(f"{response} ~ .", data, weights=weights, **self.get_params(), **options)
         return self
 
 
-class _Classifier(ClassifierMixin, _Estimator):
-    def fit(self, X: Any, y: Any) -> Self:
+def _weights(sample_weight: Any, rows: int) -> Array | None:
+    if sample_weight is None:
+        return None
+    weights = check_array(sample_weight, ensure_2d=False, dtype=float, input_name="sample_weight")
+    if weights.shape != (rows,):
+        raise ForestryError(f"sample_weight must have one value for each of {rows:,} rows, not shape {weights.shape}.")
+    if not weights.any():
+        raise ForestryError("sample_weight is zero in every row. Give some rows a positive weight.")
+    return weights
+
+
+def _labels(y: Array) -> pl.Series:
+    """To scikit-learn every label is meant as it is, even "NA", which a categorical column says."""
+    labels = pl.Series(y.tolist())
+    return labels.cast(pl.Categorical) if labels.dtype == pl.String else labels
+
+
+class _Predictor(_Estimator):
+    @property
+    def feature_importances_(self) -> Array:
+        """The model's `importance()` in the order of the columns, as shares of their sum.
+
+        A negative importance counts as 0, because `RFE` and `SelectFromModel` rank by size.
+        """
+        check_is_fitted(self)
+        by_name = dict(self.model_.importance()["term", "importance"].fill_null(0).iter_rows())
+        importances = np.array([by_name.get(name, 0.0) for name in self._columns]).clip(min=0)
+        return importances / (importances.sum() or 1)
+
+
+class _Classifier(ClassifierMixin, _Predictor):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)
-        check_classification_targets(y := self._response(frame, y))
-        self.classes_, indexes = np.unique(y, return_inverse=True)
-        if len(self.classes_) == 1:
+        y = self._response(frame, y)
+        check_classification_targets(y)
+        self.classes_ = np.unique(y)
+        weights = _weights(sample_weight, frame.height)
+        if weights is not None:  # boosting and bagging may leave a class no weight
+            frame = frame.filter(weights != 0)
+            y = y[weights != 0]
+            weights = weights[weights != 0]
+        if len(np.unique(y)) == 1:
             raise ForestryError("y has only one class, so there is nothing to predict.")
-        return self._fit(frame, indexes, task="classification")
+        return self._fit(frame, _labels(y), weights, task="classification")
 
     def predict_proba(self, X: Any) -> Array:
+        """In the order of `classes_`, which is sorted, where the model's own order ends with its positive class."""
         check_is_fitted(self)
-        return self.model_.predict_proba(self._frame(X, reset=False)).to_numpy(writable=True)
+        by_model = self.model_.predict_proba(self._frame(X, reset=False)).to_numpy()
+        labels = _labels(self.classes_).to_list()
+        probabilities = np.zeros((len(by_model), len(labels)))  # a class whose rows weigh nothing stays at 0
+        probabilities[:, [labels.index(label) for label in self.model_.classes]] = by_model
+        return probabilities
 
     def predict(self, X: Any) -> Array:
         best = self.predict_proba(X).argmax(axis=1)
         return self.classes_[best]
 
 
-class _Regressor(RegressorMixin, _Estimator):
-    def fit(self, X: Any, y: Any) -> Self:
+class _Regressor(RegressorMixin, _Predictor):
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)
-        return self._fit(frame, self._response(frame, y).astype(float), task="regression")
+        values = pl.Series(self._response(frame, y).astype(float))
+        return self._fit(frame, values, _weights(sample_weight, frame.height), task="regression")
 
     def predict(self, X: Any) -> Array:
         check_is_fitted(self)
@@ -101,8 +145,15 @@ class _ForestOptions(_Estimator):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self.trees, self.mtry, self.min_leaf, self.max_depth = trees, mtry, min_leaf, max_depth
-        self.split, self.balance, self.screen, self.seed, self.threads = split, balance, screen, seed, threads
+        self.trees = trees
+        self.mtry = mtry
+        self.min_leaf = min_leaf
+        self.max_depth = max_depth
+        self.split = split
+        self.balance = balance
+        self.screen = screen
+        self.seed = seed
+        self.threads = threads
 
 
 class _RuleOptions(_Estimator):
@@ -118,8 +169,12 @@ class _RuleOptions(_Estimator):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self.max_terms, self.terms, self.family, self.candidates = max_terms, terms, family, candidates
-        self.seed, self.threads = seed, threads
+        self.max_terms = max_terms
+        self.terms = terms
+        self.family = family
+        self.candidates = candidates
+        self.seed = seed
+        self.threads = threads
 
 
 class ForestClassifier(_Classifier, _ForestOptions):
@@ -153,18 +208,16 @@ class ForestSelector(SelectorMixin, _Estimator):
         seed: int = 0,
         threads: int | None = None,
     ) -> None:
-        self.method, self.alpha, self.task, self.trees, self.seed, self.threads = (
-            method,
-            alpha,
-            task,
-            trees,
-            seed,
-            threads,
-        )
+        self.method = method
+        self.alpha = alpha
+        self.task = task
+        self.trees = trees
+        self.seed = seed
+        self.threads = threads
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)
-        self._fit(frame, np.array(self._response(frame, y).tolist()))
+        self._fit(frame, _labels(self._response(frame, y)), _weights(sample_weight, frame.height))
         self.support_ = np.isin(frame.columns, self.model_.selected)
         return self
 
