@@ -5,6 +5,7 @@ A page is its own source. What follows a block as ```text, and the figure after 
 
 import contextlib
 import io
+import itertools
 import re
 import sys
 import tempfile
@@ -23,14 +24,16 @@ TABLES = {"tbl_hide_dataframe_shape": True, "tbl_hide_column_data_types": True}
 def run_page(page: Path, figures: Path) -> str:
     """The page with fresh output. Its code runs in a scratch folder."""
     namespace: dict = {}
-    numbers = iter(range(1, 100))
+    figure_numbers = itertools.count(1)
 
     def run_block(match: re.Match) -> str:
         with contextlib.redirect_stdout(io.StringIO()) as output:
             exec(compile(match[1], str(page), "exec"), namespace)
-        text = f"```python\n{match[1]}```\n" + (f"\n```text\n{output.getvalue()}```\n" if output.getvalue() else "")
+        text = f"```python\n{match[1]}```\n"
+        if output.getvalue():
+            text += f"\n```text\n{output.getvalue()}```\n"
         if plt.get_fignums():
-            name = f"{page.stem}-{next(numbers)}.png"
+            name = f"{page.stem}-{next(figure_numbers)}.png"
             plt.savefig(figures / name, dpi=90)
             plt.close("all")
             text += f"\n![{match[2] or 'Figure'}](figures/{name})\n"
