@@ -1,7 +1,7 @@
 """Plots, with matplotlib. Each takes a model and, if you like, an `ax`, and returns the Axes that it drew on."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -9,12 +9,15 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from forestry import options
+from forestry.analyses.variables import variable_indexes
+from forestry.analyses.waterfalls import forest_waterfall, rule_waterfall
 from forestry.api.forest import Forest
 from forestry.api.model import Model
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
+from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.report import charts
+from forestry.report import charts, explanation_charts
 from forestry.report.sections import METRIC_TITLES, linear_label
 from forestry.runtime.forks import refused_after_fork
 
@@ -140,12 +143,85 @@ def rule_effects(model: RuleFit, *, level: float = 0.95, ax: Axes | None = None)
     return charts.effects(ax, rows, model.ratio, level)
 
 
-def explanation(model: RuleFit, row: Any, *, ax: Axes | None = None) -> Axes:
-    """What each term adds to one row's prediction. With many classes, for the class predicted."""
-    ax = _axes(ax, model, RuleFit)
-    table = model.explain(row)
-    if table["row"].n_unique() != 1:
+def explanation(
+    model: Forest | RuleFit, row: Any, *, probability_of: Any = None, top: int = 12, ax: Axes | None = None
+) -> Axes:
+    """From the average prediction to one row's, by its `top` variables or terms.
+
+    For classes it is a probability: by default of the positive class or, with many, of the class predicted.
+    """
+    ax = _axes(ax, model, Model)
+    top = options.whole_number("top", top, 1, 200)
+    row = as_frame(row)
+    if row.height != 1:
         raise ForestryError("This plot explains one row. Pass one, as in data[0].")
-    if len(model.classes) > 2:
-        table = table.filter(pl.col("class") == model.predict(row).cast(pl.String).item())
-    return charts.contributions(ax, table, model.ratio)
+    if probability_of is None and model._response.outputs > 1:
+        probability_of = model.predict(row).item()
+    shown = _shown_output(model, probability_of)
+    if isinstance(model, Forest):
+        names, totals = forest_waterfall(model._shapley.explained(row), shown.output, top)
+    else:
+        names, totals = rule_waterfall(model._model, model._read(row), shown.output, top)
+    return explanation_charts.waterfall(ax, names, 1 - totals if shown.is_complement else totals, shown.words)
+
+
+def beeswarm(
+    forest: Forest, data: Any = None, *, probability_of: Any = None, top: int = 15, ax: Axes | None = None
+) -> Axes:
+    """The Shapley values of the `top` variables, with a dot for each of up to 2,000 rows; out of bag without `data`."""
+    ax = _axes(ax, forest, Forest)
+    top = options.whole_number("top", top, 1, 200)
+    values, contributions, about = _shapley_dots(forest, data, probability_of)
+    leading = np.argsort(-np.abs(contributions).mean(axis=0), kind="stable")[:top]
+    values = values[:, leading.tolist()]
+    is_ordered = [_is_ordered(forest, name) for name in values.columns]
+    return explanation_charts.beeswarm(ax, values, contributions[:, leading], is_ordered, about)
+
+
+def shapley_dependence(
+    forest: Forest, variable: str, data: Any = None, *, probability_of: Any = None, ax: Axes | None = None
+) -> Axes:
+    """One variable's Shapley values against its own, for the rows of `beeswarm`. Scatter at a value is interaction."""
+    ax = _axes(ax, forest, Forest)
+    if not isinstance(variable, str):
+        raise ForestryError(f"variable must be one name, not {variable!r:.80}.")
+    variable_indexes(forest._training, "variable", variable)  # refuses an unknown name
+    values, contributions, about = _shapley_dots(forest, data, probability_of)
+    if variable not in values.columns:
+        raise ForestryError(f"No tree splits on {variable!r}, so all of its Shapley values are 0. Plot another.")
+    column = values.get_column_index(variable)
+    is_ordered = _is_ordered(forest, variable)
+    return explanation_charts.dependence(ax, values.to_series(column), contributions[:, column], is_ordered, about)
+
+
+class _Shown(NamedTuple):
+    output: int
+    is_complement: bool  # the first of two classes has no output of its own
+    words: str
+
+
+def _shown_output(model: Model, probability_of: Any) -> _Shown:
+    """By default the last, which for two classes is the positive one."""
+    response = model._response
+    if probability_of is None and not model.classes:
+        return _Shown(0, False, response.prediction_words)
+    if probability_of is not None and probability_of not in model.classes:
+        raise ForestryError(f"probability_of={probability_of!r} is not one of the model's classes, {model.classes}.")
+    label = model.labels[-1 if probability_of is None else model.classes.index(probability_of)]
+    is_complement = label not in response.output_labels
+    return _Shown(0 if is_complement else response.output_labels.index(label), is_complement, f"probability of {label}")
+
+
+def _shapley_dots(forest: Forest, data: Any, probability_of: Any) -> tuple[pl.DataFrame, np.ndarray, str]:
+    """The variables' values, their (rows, variables) contributions, and the title of that axis."""
+    shown = _shown_output(forest, probability_of)
+    explained = forest._shapley.explained(data, sample=True)
+    contributions = explained.contributions[:, :, shown.output]
+    if contributions.size == 0:
+        raise ForestryError("There is no Shapley value to plot: it takes a row, and a tree with a split.")
+    sign = -1 if shown.is_complement else 1
+    return explained.values, sign * contributions, f"Shapley value: change in {shown.words}"
+
+
+def _is_ordered(model: Model, variable: str) -> bool:
+    return not model._training.encoding.nominal[model._training.indexes[variable]]

@@ -63,13 +63,10 @@ def test_selection_and_rule_plots(odd):
     )
     assert drawn(plots.selection_path, backward).lines[1].get_xdata()[0] == len(backward.selected)
     assert names(drawn(plots.boruta, boruta))[-1] == "best shadow"
-    model = forestry.rulefit("disease ~ .", odd)
     ages = forestry.rulefit("max_heart_rate ~ age", odd, terms="linear")
     ax = drawn(plots.rule_effects, ages)
     assert names(ax) == ["age from 35 to 70, per 10"]
     assert ax.lines[0].get_xdata() == pytest.approx(10 * ages.significance()["coefficient"].to_numpy())
-    total = drawn(plots.explanation, model, odd[1]).patches[-1].get_width()
-    assert 1 / (1 + np.exp(-total)) == pytest.approx(model.predict_proba(odd[1])[0, 1])
 
 
 @pytest.mark.parametrize("fitter", [forestry.fit, forestry.rulefit, forestry.select])

@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 
 import imodels
+import shap
 from case import LEAF, Case
 from jobs import THREADS, Call, Job
 from shapes import SIGNALS
@@ -18,6 +19,7 @@ from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.methods import METHODS
 
 REFITS = 10
+EXPLAINED_ROWS = 100
 _SPLITS = {
     "classification": ["unbiased", "gini", "entropy", "misclassification"],
     "regression": ["unbiased", "variance"],
@@ -26,7 +28,7 @@ _SPLITS = {
 
 
 def simulated_jobs(case: Case) -> Iterator[Job]:
-    for group in (fits, predictions, measures, tests, selections, others):
+    for group in (fits, predictions, explanations, measures, tests, selections, others):
         yield from group(case)
 
 
@@ -60,6 +62,20 @@ def predictions(case: Case) -> Iterator[Job]:
         )
         yield Job(Call("predict_quantiles", lambda: case.fresh().predict_quantiles(case.frame)), peer)
         yield Job(Call("predict_interval", lambda: case.fresh().predict_interval(case.frame)))
+
+
+def explanations(case: Case) -> Iterator[Job]:
+    """On one thread, as shap has no more. Each side prepares its trees anew."""
+    if case.is_huge:
+        return
+    model = case.fit(threads=1)._model
+    own = Call("explain", lambda: forestry.Forest(model).explain(case.frame[:EXPLAINED_ROWS]))
+    if case.task == "survival" or not case.suits_slow_peers:
+        yield Job(own)
+        return
+    trees = case.python_fit("scikit-learn").run()
+    rows = case.matrix[:EXPLAINED_ROWS]
+    yield Job(own, Call("shap", lambda: shap.TreeExplainer(trees).shap_values(rows, check_additivity=False)))
 
 
 def measures(case: Case) -> Iterator[Job]:

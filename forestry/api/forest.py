@@ -9,6 +9,7 @@ from forestry import options
 from forestry.analyses.distributions import Distributions
 from forestry.analyses.importance import Comparison, ImportanceTables
 from forestry.analyses.performance import performance_by_trees
+from forestry.analyses.shapley_values import ShapleyValues
 from forestry.analyses.significance import SignificanceTables
 from forestry.analyses.summaries import forest_summary
 from forestry.analyses.variables import group_indexes
@@ -34,6 +35,7 @@ class Forest(Model):
         self._importance = ImportanceTables(model)
         self._significance = SignificanceTables(model, self._importance)
         self._distributions = Distributions(model)
+        self._shapley = ShapleyValues(model)
         recipe = model.ensemble.recipe
         self.trees = recipe.trees
         self.mtry = recipe.growth.mtry
@@ -108,6 +110,15 @@ class Forest(Model):
         self._model.refuse_if_selected("A summary")
         importance, test = self._significance.test(method, measure, adjust, refits, null)
         return forest_summary(self._model, importance.clone(), test)
+
+    @options.known_options
+    def explain(self, data: Any = None) -> pl.DataFrame:
+        """`row, term, kind, variable, value, contribution`: the intercept, then each variable's Shapley value.
+
+        A row's contributions add up to its value, risk or probability (of the positive class or, if there are many,
+        of each `class`). Variables that no tree splits on are left out, and `value` is null unless it is a number.
+        """
+        return self._shapley.table(data)
 
     @options.known_options
     def performance_by_trees(self) -> pl.DataFrame:

@@ -153,6 +153,11 @@ class Ensemble:
             rows = rows[wanted]
         return visit(trees, self.codes, starts, rows)
 
+    def leaf_weights(self, trees: Trees) -> Array:
+        """The weight of the in-bag rows in each leaf of these trees."""
+        in_bag = self.visits(trees, in_bag=True)
+        return np.bincount(in_bag.leaves, self.weights[in_bag.rows], len(trees.leaves))
+
     def predict(self, codes: Array) -> Array:
         return mean_leaves(self.trees, codes, self.recipe.threads)
 

@@ -22,7 +22,7 @@ def plain_text(value: object, width: int = 42) -> str:
     return textwrap.fill("missing" if value is None else str(value), width, break_on_hyphens=False).replace("$", r"\$")
 
 
-def _finish(ax: Axes, x_title: str, y_title: str = "", legend_title: str = "") -> Axes:
+def finish(ax: Axes, x_title: str, y_title: str = "", legend_title: str = "") -> Axes:
     ax.set(xlabel=plain_text(x_title, 70), ylabel=plain_text(y_title, 50))
     ax.spines[["top", "right"]].set_visible(False)
     if 0 < len(ax.get_legend_handles_labels()[0]) <= _MOST_IN_LEGEND:
@@ -31,7 +31,7 @@ def _finish(ax: Axes, x_title: str, y_title: str = "", legend_title: str = "") -
     return ax
 
 
-def _name_rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
+def name_rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
     """A row for each name, from the top down, as tall as its wrapped name."""
     labels = [plain_text(name) for name in names]
     heights = np.array([label.count("\n") + 1.4 for label in labels])
@@ -42,32 +42,32 @@ def _name_rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
 
 
 def importance(ax: Axes, table: pl.DataFrame) -> Axes:
-    places, found = _name_rows(ax, table["term"]), (table["p_adjusted"] <= 0.05).to_numpy()
+    places, found = name_rows(ax, table["term"]), (table["p_adjusted"] <= 0.05).to_numpy()
     if "null_95" in table.columns:
         ax.barh(places, table["null_95"], 0.9, color=GREY, label="95% of permuted refits")
     for rows, face, label in ((found, BLUE, "adjusted p ≤ 0.05"), (~found, "white", "not significant")):
         if rows.any():
             ax.plot(table["importance"].to_numpy()[rows], places[rows], "o", color=BLUE, mfc=face, label=label)
     ax.axvline(0, color="black", linewidth=0.6)
-    return _finish(ax, "permutation importance")
+    return finish(ax, "permutation importance")
 
 
 def ranks(ax: Axes, table: pl.DataFrame) -> Axes:
-    places, measures = _name_rows(ax, table["term"]), table.columns[1:]
+    places, measures = name_rows(ax, table["term"]), table.columns[1:]
     for index, measure in enumerate(measures):
         offset = 0.7 * (index + 0.5) / len(measures) - 0.35
         ax.plot(table[measure], places + offset, "os^Dv"[index % 5], markersize=5, label=measure)
     if np.nanmax(table[measures].to_numpy()) > 50:
         ax.set_xscale("log")
     ax.grid(axis="y", color="#eeeeee")
-    return _finish(ax, "rank (1 is the most important)")
+    return finish(ax, "rank (1 is the most important)")
 
 
 def lines(ax: Axes, curves: Lines, x_title: str, y_title: str, legend_title: str = "", **style: Any) -> Axes:
     for name, (x, y) in curves.items():
         # A leading space keeps a name that starts with an underscore in the legend.
         ax.plot(x, y, label=" " + plain_text(name, 25) if name else None, **style)
-    return _finish(ax, x_title, y_title, legend_title)
+    return finish(ax, x_title, y_title, legend_title)
 
 
 def unit_square(ax: Axes, table: pl.DataFrame, marker: str) -> Axes:
@@ -91,7 +91,7 @@ def dependence(ax: Axes, table: pl.DataFrame, about: str, is_nominal: bool) -> A
         else [""]
     )
     if is_nominal or not (table[first].dtype.is_numeric() or table[first].dtype in (pl.Date, pl.Datetime)):
-        places = _name_rows(ax, parts[0][first])
+        places = name_rows(ax, parts[0][first])
         curves: Lines = {name: (part[:, -1], places) for name, part in zip(names, parts, strict=True)}
         return lines(ax, curves, about, first, group, marker="o", linestyle="")
     curves = {
@@ -111,12 +111,12 @@ def selection_path(ax: Axes, path: pl.DataFrame) -> Axes:
         ax.xaxis.set_major_locator(ticker.MaxNLocator(integer=True))
     ax.set_xlim(left=-0.2)
     ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:,.0f}"))
-    return _finish(ax, "variables", "out-of-bag loss (optimistic)")
+    return finish(ax, "variables", "out-of-bag loss (optimistic)")
 
 
 def boxes(ax: Axes, history: pl.DataFrame, best_shadow: pl.Series) -> Axes:
     parts = history.partition_by("term")
-    places = _name_rows(ax, [*(part["term"][0] for part in parts), "best shadow"])
+    places = name_rows(ax, [*(part["term"][0] for part in parts), "best shadow"])
     values = [*(part["importance"] for part in parts), best_shadow]
     style: dict[str, Any] = {"widths": 0.9, "showfliers": False, "medianprops": {"color": "black"}}
     drawn = ax.boxplot(
@@ -126,12 +126,12 @@ def boxes(ax: Axes, history: pl.DataFrame, best_shadow: pl.Series) -> Axes:
     decisions = [*(part["decision"][0] for part in parts), "shadow"]
     for place, (box, decision) in enumerate(zip(drawn["boxes"], decisions, strict=True)):
         box.set(facecolor=colours[decision], label=decision if decisions.index(decision) == place else None)
-    return _finish(ax, "scaled permutation importance")
+    return finish(ax, "scaled permutation importance")
 
 
 def effects(ax: Axes, rows: list[tuple], ratio: str | None, level: float) -> Axes:
     """Each row is a name, a coefficient and its interval."""
-    places = _name_rows(ax, [row[0] for row in rows])
+    places = name_rows(ax, [row[0] for row in rows])
     middle, low, high = np.array([row[1:] for row in rows]).reshape(-1, 3).T
     if ratio:
         middle, low, high = np.exp(np.clip([middle, low, high], -20, 20))
@@ -144,18 +144,4 @@ def effects(ax: Axes, rows: list[tuple], ratio: str | None, level: float) -> Axe
     ax.hlines(places, low, high, color=BLUE)
     ax.plot(middle, places, "s", color=BLUE)
     ax.axvline(1 if ratio else 0, color="black", linewidth=0.6)
-    return _finish(ax, f"{ratio or 'effect'}, with its {100 * level:g}% interval")
-
-
-def contributions(ax: Axes, table: pl.DataFrame, ratio: str | None) -> Axes:
-    """A waterfall, from the intercept to the prediction."""
-    names = [
-        term if kind in ("rule", "intercept") else f"{variable} (taken as {digits.significant(value)})"
-        for term, kind, variable, value in table["term", "kind", "variable", "value"].iter_rows()
-    ]
-    places, steps = _name_rows(ax, [*names, "total"]), table["contribution"].to_numpy()
-    ax.barh(places[:-1], steps, 0.9, np.cumsum(steps) - steps, color=np.where(steps > 0, ORANGE, BLUE).tolist())
-    ax.barh(places[-1], steps.sum(), 0.9, color=GREY)
-    ax.use_sticky_edges = False
-    ax.axvline(0, color="black", linewidth=0.6)
-    return _finish(ax, f"log {ratio.removesuffix(' ratio')}" if ratio else "prediction")
+    return finish(ax, f"{ratio or 'effect'}, with its {100 * level:g}% interval")

@@ -14,21 +14,26 @@ from forestry.engine.anatomy import child_sums, split_ancestry
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.sampling import sampled_rows
 from forestry.engine.splits import goes_right
+from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 from forestry.runtime.tasks import blocks, even_size, run_tasks, stop_if_abandoned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store
 
+MEAN_ROWS = 2_000  # for a mean size or a plot: the mean is then within about 2%
+
 _WALK_ROWS = 64  # walked together: enough to share a split's own work, few enough for the processor's first cache
+_MANY_OUTPUTS = 64  # beyond which the scratch is kept small
 _BLOCK_CELLS = 2**21  # rows x variables x outputs in one task: 16 MB
 _BLOCK_ROWS = 1_024
-_BATCH_STEPS = 2**24  # rows x splits x outputs between two looks for Ctrl-C
+_BATCH_STEPS = 2**22  # rows x splits x outputs between two looks for Ctrl-C
 _NO_EARLIER = -1
 
 
 class Shapley(NamedTuple):
     """A row's baseline and contributions add up to its mean leaf. Both are NaN if no tree left the row out."""
 
+    rows: Array
     baselines: Array  # (rows, outputs): the mean leaf when no variable is known
     contributions: Array  # (rows, variables in use, outputs)
 
@@ -57,6 +62,11 @@ class _Walk(NamedTuple):
     credits: Array  # (rows,)
 
 
+def some_rows(rows: Array, seed: int, most: int = MEAN_ROWS) -> Array:
+    """Each row walks every node, so with all rows the time would grow as their square."""
+    return np.sort(generator(seed, Purpose.FOLDS).permutation(rows)[:most])
+
+
 class Explainer:
     """Works out once what all rows share. Beside the leaves, only the in-bag rows' weights matter."""
 
@@ -82,7 +92,7 @@ class Explainer:
         self._point_weights = weights / 2
 
     def of_new_rows(self, codes: Array) -> Iterator[Shapley]:
-        """By all trees, in blocks of consecutive rows."""
+        """By all trees, in blocks of consecutive rows. `codes` holds only the variables in use."""
         return self._in_blocks(codes, np.arange(codes.shape[1]), out_of_bag=False)
 
     def out_of_bag(self, rows: Array) -> Iterator[Shapley]:
@@ -91,8 +101,7 @@ class Explainer:
 
     def _in_bag_averages(self, trees: Trees) -> tuple[Array, Array]:
         """Each split's share that goes right, and each tree's mean leaf."""
-        in_bag = self._forest.visits(trees, in_bag=True)
-        weights = np.bincount(in_bag.leaves, self._forest.weights[in_bag.rows], len(trees.leaves))
+        weights = self._forest.leaf_weights(trees)
         left, right = child_sums(trees, weights[:, None])[:, :, 0].T
         first_leaves = trees.split_starts[:-1] + np.arange(len(trees.seeds))
         sums = np.add.reduceat(weights[:, None] * trees.leaves, first_leaves)
@@ -109,14 +118,14 @@ class Explainer:
     def _of_block(self, codes: Array, rows: Array, out_of_bag: bool) -> Shapley:
         trees = self._forest.trees
         tree_count, outputs = self._tree_means.shape
-        block_codes = codes.take(rows, axis=1)
+        block_codes = codes[np.ix_(self.variables, rows)] if out_of_bag else codes.take(rows, axis=1)
         sums = np.zeros((len(self.variables), outputs, len(rows)))
         baseline_sums = np.zeros((len(rows), outputs))
         tree_counts = np.zeros(len(rows))
         walk = self._new_walk()
 
         tree_steps = max(len(rows) * outputs * len(trees.splits) / tree_count, self._forest.codes.shape[1])
-        for batch in blocks(tree_count, _BATCH_STEPS / tree_steps / 4):
+        for batch in blocks(tree_count, _BATCH_STEPS / tree_steps):
             stop_if_abandoned()
             part = trees.part(batch)
             starts, visitors = self._left_out(part, rows) if out_of_bag else _every_row(part, len(rows))
@@ -128,7 +137,7 @@ class Explainer:
 
         with np.errstate(invalid="ignore"):
             sums /= tree_counts
-            return Shapley(baseline_sums / tree_counts[:, None], sums.transpose(2, 0, 1))
+            return Shapley(rows, baseline_sums / tree_counts[:, None], sums.transpose(2, 0, 1))
 
     def _left_out(self, trees: Trees, rows: Array) -> tuple[Array, Array]:
         """Where each tree's list starts, and the lists end to end: the places in `rows` of those that it left out."""
@@ -143,7 +152,7 @@ class Explainer:
         height = self._height
         points = len(self._points)
         outputs = self._tree_means.shape[1]
-        rows = WIDTH * max(1, _WALK_ROWS // WIDTH // outputs)
+        rows = _WALK_ROWS if outputs <= _MANY_OUTPUTS else WIDTH
         return _Walk(
             self._points,
             self._point_weights,
@@ -205,7 +214,8 @@ def _walk_tree(trees: Trees, tree: int, splits: _Splits, codes: Array, rows: Arr
     first = trees.split_starts[tree]
     level_lists = trees.level_lists[trees.list_starts[tree] :]
     vectors = (len(rows) + WIDTH - 1) // WIDTH
-    _fill(walk.reaches[0], vectors * len(walk.points), 1.0)
+    for vector in range(vectors * len(walk.points)):
+        store(walk.reaches[0], vector * WIDTH, spread(1.0))
     depth = signed(0)
     walk.path[0, 0] = first
     walk.path[0, 1] = 0
@@ -213,11 +223,11 @@ def _walk_tree(trees: Trees, tree: int, splits: _Splits, codes: Array, rows: Arr
         split = unsigned(walk.path[depth, 0])
         side = walk.path[depth, 1]
         if side == 2:
-            _credit_split(splits, split, depth, rows, walk, sums)
+            _credit_split(splits, split, trees.splits[split], depth, rows, walk, sums)
             depth -= 1
             continue
         if side == 0:
-            column = codes[unsigned(trees.splits[split, VARIABLE])]
+            column = codes[splits.slots[split]]
             _read_sides(trees.splits[split, TEST], level_lists, column, rows, walk.agrees[2 * depth + 1])
             _enter_split(splits, split, depth, vectors, walk)
         walk.path[depth, 1] = side + 1
@@ -225,18 +235,12 @@ def _walk_tree(trees: Trees, tree: int, splits: _Splits, codes: Array, rows: Arr
         if child < 0:
             leaf = trees.leaves[first + tree + ~child]
             for output in range(len(leaf)):
-                _fill(walk.means[2 * depth + 2 + side, output], vectors * len(walk.points), leaf[output])
+                store(walk.means[2 * depth + 2 + side, output], 0, spread(leaf[output]))
         else:
             _reach_child(splits.right_shares[split], side, depth, vectors, walk)
             depth += 1
             walk.path[depth, 0] = first + child
             walk.path[depth, 1] = 0
-
-
-@step
-def _fill(scratch: Array, vectors: int, value: float) -> None:
-    for vector in range(vectors):
-        store(scratch, vector * WIDTH, spread(value))
 
 
 @step
@@ -278,7 +282,7 @@ def _reach_child(right_share: float, side: int, depth: int, vectors: int, walk: 
 
 
 @step
-def _credit_split(splits: _Splits, split: int, depth: int, rows: Array, walk: _Walk, sums: Array) -> None:
+def _credit_split(splits: _Splits, split: int, node: Array, depth: int, rows: Array, walk: _Walk, sums: Array) -> None:
     """Mix the children's mean leaves, and credit the variable with what knowing it moves between them."""
     right_share = splits.right_shares[split]
     trusts = walk.trusts[depth]
@@ -287,6 +291,8 @@ def _credit_split(splits: _Splits, split: int, depth: int, rows: Array, walk: _W
         ratio = trusts[point] / walk.points[point]
         walk.gains[point] = walk.point_weights[point] * splits.path_shares[split] * ratio * ratio
     side = walk.path[depth - 1, 1] - 1 if depth else 0
+    left_stride = signed(node[LEFT] >= 0)  # a leaf has one vector for all points and rows
+    right_stride = signed(node[RIGHT] >= 0)
     for output in range(sums.shape[1]):
         left_means = walk.means[2 * depth + 2, output]
         right_means = walk.means[2 * depth + 3, output]
@@ -296,8 +302,8 @@ def _credit_split(splits: _Splits, split: int, depth: int, rows: Array, walk: _W
             pull = load(walk.pulls[depth], lane)
             credit = spread(0.0)
             for point in range(len(trusts)):
-                left = load(left_means, place)
-                difference = load(right_means, place) - left
+                left = load(left_means, place * left_stride)
+                difference = load(right_means, place * right_stride) - left
                 store(means, place, left + difference * (pull * trusts[point] + right_share))
                 credit += difference * load(reaches, place) * walk.gains[point]
                 place += WIDTH

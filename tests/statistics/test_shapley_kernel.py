@@ -75,7 +75,7 @@ def test_values_add_up_on_paths_of_many_variables():
     ensemble = forestry.fit("y ~ .", frame, trees=3, mtry=70, min_leaf=1)._model.ensemble
     explainer = shapley.Explainer(ensemble)
     assert len(explainer._points) > 25
-    totals = joined(explainer.of_new_rows(ensemble.codes)).sum(axis=1)
+    totals = joined(explainer.of_new_rows(ensemble.codes[explainer.variables])).sum(axis=1)
     np.testing.assert_allclose(totals, ensemble.predict(ensemble.codes), rtol=1e-10)
 
 

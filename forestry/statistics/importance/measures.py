@@ -15,6 +15,7 @@ from forestry.statistics.importance import (
     minimal_depth,
     permutation,
     random_routing,
+    shapley_size,
     split_counts,
     subspace,
 )
@@ -45,6 +46,7 @@ MEASURES = {
     "depth": Measure(chi_square.depth_importance),
     "chi_square": Measure(chi_square.chi_square_importance),
     "routing": Measure(random_routing.routing_importance, centred=True),
+    "shapley": Measure(shapley_size.shapley_importance),
     "subspace": Measure(subspace.subspace_importance, grows_forests=True),
     "holdout": Measure(holdout.holdout_importance, centred=True, grows_forests=True),
 }

@@ -1,7 +1,5 @@
 """Random routing in place of permutation, which suits missing values (Hapfelmeier et al. 2014)."""
 
-import numpy as np
-
 from forestry.engine.anatomy import child_sums
 from forestry.engine.perturbation import Perturbation, by_coin
 from forestry.engine.records import Trees
@@ -15,9 +13,7 @@ def routing_importance(forest: Ensemble) -> dict[str, Array]:
     """At a split on the variable, a row goes left as often as the in-bag rows did."""
 
     def at_random(trees: Trees, visits: Visits) -> Perturbation:
-        in_bag = forest.visits(trees, in_bag=True)
-        weights = np.bincount(in_bag.leaves, forest.weights[in_bag.rows], len(trees.leaves))
-        left, right = child_sums(trees, weights[:, None])[:, :, 0].T
+        left, right = child_sums(trees, forest.leaf_weights(trees)[:, None])[:, :, 0].T
         return by_coin(trees, visits, left / (left + right))
 
     return {"importance": loss_rises(forest, at_random).mean}

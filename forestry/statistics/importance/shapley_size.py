@@ -1,0 +1,21 @@
+"""The mean size of a variable's out-of-bag Shapley values (Lundberg et al. 2020)."""
+
+import numpy as np
+
+from forestry.forests.ensemble import Ensemble
+from forestry.runtime.kernels import Array
+from forestry.statistics.shapley import Explainer, some_rows
+
+
+def shapley_importance(forest: Ensemble) -> dict[str, Array]:
+    """With many classes, the mean over them too."""
+    explainer = Explainer(forest)
+    sums = np.zeros(len(explainer.variables))
+    total_weight = 0.0
+    for block in explainer.out_of_bag(some_rows(np.flatnonzero(forest.out_of_bag_counts), forest.seed)):
+        for row, contributions in zip(block.rows, block.contributions, strict=True):  # so that blocks change no bit
+            sums += forest.weights[row] * np.abs(contributions).mean(axis=1)
+            total_weight += forest.weights[row]
+    importance = np.zeros(len(forest.codes))
+    importance[explainer.variables] = sums / total_weight if total_weight else np.nan
+    return {"importance": importance}
