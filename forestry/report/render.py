@@ -3,6 +3,7 @@
 import html
 import re
 import textwrap
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from tabulate import tabulate
@@ -77,12 +78,7 @@ def _wrap(text: str, width: int, hang: str = _INDENT) -> list[str]:
 
 
 def as_html(sections: list[Section]) -> str:
-    parts = []
-    for section in sections:
-        parts.append(f"<h4>{html.escape(section.title)}</h4>")
-        if section.rows:
-            parts.append(_html_table(section))
-        parts += [f"<p>{html.escape(note)}</p>" for note in section.notes]
+    parts = _parts(sections, "<h4>{}</h4>", "<p>{}</p>", html.escape, _html_table)
     # The classes keep a notebook from reading $...$ in a name as mathematics.
     return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
 
@@ -97,19 +93,26 @@ def _html_table(section: Section) -> str:
 
 
 def as_markdown(sections: list[Section]) -> str:
-    parts = []
-    for section in sections:
-        parts.append(f"### {_markdown(section.title)}")
-        if section.rows:
-            parts.append(markdown_table(section))
-        parts += map(_markdown, section.notes)
-    return "\n\n".join(parts) + "\n"
+    return "\n\n".join(_parts(sections, "### {}", "{}", _markdown, markdown_table)) + "\n"
 
 
 def markdown_table(section: Section) -> str:
     headers = list(map(_markdown, section.headers))
     rows = [list(map(_markdown, row)) for row in section.rows]
     return Section("", headers).table(rows, "pipe")
+
+
+def _parts(
+    sections: list[Section], title: str, note: str, escape: Callable[[str], str], table: Callable[[Section], str]
+) -> list[str]:
+    """`title` and `note` are formats."""
+    parts = []
+    for section in sections:
+        parts.append(title.format(escape(section.title)))
+        if section.rows:
+            parts.append(table(section))
+        parts += [note.format(escape(text)) for text in section.notes]
+    return parts
 
 
 def _markdown(text: str) -> str:
