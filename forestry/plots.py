@@ -9,6 +9,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from forestry import options
+from forestry.analyses.survival import risk_groups
 from forestry.analyses.variables import variable_indexes
 from forestry.analyses.waterfalls import forest_waterfall, rule_waterfall
 from forestry.api.forest import Forest
@@ -17,7 +18,7 @@ from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.report import charts, explanation_charts
+from forestry.report import charts, explanation_charts, survival_charts
 from forestry.report.sections import METRIC_TITLES, linear_label
 from forestry.runtime.forks import refused_after_fork
 
@@ -88,28 +89,19 @@ def partial_dependence(model: Model, variables: str | Sequence[str], *, ax: Axes
     return charts.dependence(ax, table, about, model.variables.filter(term=names[0])["kind"].item() == "category")
 
 
-def survival(forest: Forest, data: Any = None, *, ax: Axes | None = None) -> Axes:
-    """A curve for each row of `data`; without it, the mean out-of-bag curve of each third of the risks."""
-    ax = _axes(ax, forest, Forest)
-    table = forest.predict_survival(data)
-    times, shares = np.array(table.columns, float), table.to_numpy()
+def survival(model: Model, data: Any = None, *, cause: Any = None, ax: Axes | None = None) -> Axes:
+    """The observed curve of each third of the held-out risks, with the numbers at risk; or each row's predicted one.
+
+    With competing risks, they are curves of the incidence of a `cause`, by default the first.
+    """
+    ax = _axes(ax, model, Model)
+    response = model._response
+    response.require("plots.survival()", "survival")
+    cause = next(iter(response.output_labels), None) if cause is None else cause
+    output = response.cause_index(cause)
     if data is None:
-        risks = forest.predict().to_numpy()
-        thirds = np.array_split(np.argsort(risks)[: (~np.isnan(risks)).sum()], 3)
-        found = {
-            f"{name} risk": shares[rows].mean(axis=0)
-            for name, rows in zip(("low", "middle", "high"), thirds, strict=True)
-        }
-    else:
-        found = {f"row {row}": curve for row, curve in enumerate(shares)}
-    ax.set_ylim(0, 1.02)
-    return charts.lines(
-        ax,
-        {name: (times, curve) for name, curve in found.items()},
-        "time",
-        "share free of the event",
-        drawstyle="steps-post",
-    )
+        return survival_charts.observed(ax, risk_groups(model._model, output), cause)
+    return survival_charts.predicted(ax, model.predict_incidence(data, cause=cause), cause)
 
 
 def selection_path(selection: Selection, *, ax: Axes | None = None) -> Axes:

@@ -37,7 +37,7 @@ def response_of(values, classes=0, events=None):
     """A response on bare arrays."""
     variable, values = Variables(["y"], {}), np.array(values, float)
     if events is not None:
-        return Survival(variable, values, np.array(events, float), "y", 1)
+        return Survival(variable, values, np.array(events, float), None, "y", 1)
     kind = TwoClasses if classes == 2 else Classes
     return kind(variable, values, pl.Series(range(classes))) if classes else Numbers(variable, values)
 

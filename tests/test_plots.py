@@ -43,12 +43,6 @@ def test_forest_plots_show_the_tables_figures(odd):
         plots.boruta(forest)
 
 
-def test_survival_curves_fall_in_order_of_risk():
-    forest = forestry.fit("Surv(time, status) ~ .", forestry.datasets.load("gbsg2"), trees=100)
-    low, middle, high = (line.get_ydata()[60] for line in drawn(plots.survival, forest).lines)
-    assert 1 > low > middle > high > 0
-
-
 def test_dollars_in_a_name_are_not_mathematics(rng, tmp_path):
     x = rng.normal(size=80)
     forestry.write_report(

@@ -1,4 +1,4 @@
-"""What a forest says of a row's whole distribution: survival curves, quantiles and intervals."""
+"""What a forest says of a row's whole distribution: quantiles and intervals."""
 
 from functools import cached_property
 from typing import Any
@@ -7,14 +7,13 @@ import numpy as np
 import polars as pl
 
 from forestry import options
-from forestry.analyses.tables import as_table
+from forestry.analyses.tables import as_table, plain_numbers
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
 from forestry.forests.ensemble import Ensemble
 from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
 from forestry.statistics import quantiles as quantile_forest
-from forestry.statistics.survival_curves import survival_curves
 
 
 class Distributions:
@@ -24,21 +23,11 @@ class Distributions:
         self._forest = forest
         self._response = forest.training.response
 
-    def survival(self, data: Any, times: Any) -> pl.DataFrame:
-        self._response.require("predict_survival()", "survival")
-        followed = self._response.values
-        if times is None:
-            times = [0, *np.quantile(followed, np.linspace(0, 1, 101), method="nearest").tolist()]
-        times = options.numbers("times", times, 0, np.inf)
-        curves = survival_curves(self._forest.ensemble, self._codes(data), times)
-        curves[:, times > followed.max()] = np.nan
-        return self._table(_plain_numbers(times), curves, data)
-
     def quantiles(self, data: Any, quantiles: Any) -> pl.DataFrame:
         self._response.require("predict_quantiles()", "regression")
         levels = options.numbers("quantiles", quantiles, 0, 1)
         return self._table(
-            _plain_numbers(levels), quantile_forest.quantiles(self._drawn, self._codes(data), levels), data
+            plain_numbers(levels), quantile_forest.quantiles(self._drawn, self._codes(data), levels), data
         )
 
     def interval(self, data: Any, level: float) -> pl.DataFrame:
@@ -65,7 +54,3 @@ class Distributions:
 
     def _table(self, names: list[str], results: Array, data: Any) -> pl.DataFrame:
         return as_table(names, self._forest.training.on_all_rows(results) if data is None else results)
-
-
-def _plain_numbers(points: Array) -> list[str]:
-    return [repr(point).removesuffix(".0") for point in points.tolist()]

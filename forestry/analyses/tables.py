@@ -23,6 +23,11 @@ def score_table(scores: list[Score]) -> pl.DataFrame:
     return pl.DataFrame(scores, ["metric", "value", "baseline"], orient="row").fill_nan(None)
 
 
+def plain_numbers(points: Array) -> list[str]:
+    """As names of columns."""
+    return [repr(point).removesuffix(".0") for point in points.tolist()]
+
+
 def free_name(name: str, taken: Collection[str]) -> str:
     """No name is reserved, so ours give way to the user's."""
     return free_name(name + "_", taken) if name in taken else name

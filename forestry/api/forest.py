@@ -134,14 +134,6 @@ class Forest(Model):
         return RuleFit(fit_rulefit(self._training, given, self.seed, self._threads))
 
     @options.known_options
-    def predict_survival(self, data: Any = None, *, times: Sequence[float] | float | None = None) -> pl.DataFrame:
-        """The probability of being free of the event, in a column for each time. Null past the last follow-up.
-
-        By default, the times are 0 and the percentiles of those in training.
-        """
-        return self._distributions.survival(data, times)
-
-    @options.known_options
     def predict_quantiles(
         self, data: Any = None, *, quantiles: Sequence[float] | float = (0.1, 0.5, 0.9)
     ) -> pl.DataFrame:

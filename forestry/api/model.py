@@ -6,7 +6,7 @@ from typing import Any
 import polars as pl
 
 from forestry import options
-from forestry.analyses import performance
+from forestry.analyses import performance, survival
 from forestry.analyses.dependence import partial_dependence
 from forestry.analyses.variables import variable_indexes, variables_table
 from forestry.api.predictor import Predicting
@@ -63,6 +63,21 @@ class Model(Predicting):
         """
         indexes = variable_indexes(self._training, "variables", variables)
         return partial_dependence(self._model, indexes, options.whole_number("points", points, 2, 1000))
+
+    @options.known_options
+    def predict_survival(self, data: Any = None, *, times: Sequence[float] | float | None = None) -> pl.DataFrame:
+        """The probability of being free of any event, in a column for each time. Null past the last follow-up.
+
+        By default, the times are 0 and the percentiles of those in training.
+        """
+        return survival.predict_survival(self._model, data, times)
+
+    @options.known_options
+    def predict_incidence(
+        self, data: Any = None, *, times: Sequence[float] | float | None = None, cause: Any = None
+    ) -> pl.DataFrame:
+        """The probability of having had an event by each time; with competing risks, one of that `cause`."""
+        return survival.predict_incidence(self._model, data, times, cause)
 
     def _predict_training_rows(self) -> Array:
         return self._training.on_all_rows(self._model.held_out.predictions)

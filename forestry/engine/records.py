@@ -28,18 +28,19 @@ class Predictors(NamedTuple):
 
 
 class Target(NamedTuple):
-    """A response as the grower reads it: a number, a class, or the risk of an event."""
+    """A response as the grower reads it: a number, a class, or a time to an event."""
 
-    # (rows,) float64: the number, or the class's index; for survival, the share of rows followed at least as long.
-    values: Array
+    values: Array  # (rows,) float64: the number, the class's index or the time
     weights: Array  # (rows,) float64, positive
-    events: Array  # (rows,) float64, 1 or 0 for censored; empty unless survival
+    events: Array  # (rows,) float64: 0 for censored, or the cause, from 1; empty unless survival
     classes: int  # 0 unless classification
+    entries: Array = np.empty(0)  # (rows,) float64, before the times; empty unless some rows enter late
+    expected: Array = np.empty((0, 1))  # (rows, causes) float64: each row's events at the hazard of all rows
 
     @property
     def outputs(self) -> int:
         """How many numbers a leaf holds. With two classes, the second one's share is enough."""
-        return self.classes if self.classes > 2 else 1
+        return self.classes if self.classes > 2 else self.expected.shape[1]
 
 
 def number_target(values: Array, weights: Array) -> Target:
@@ -74,7 +75,7 @@ class Trees(NamedTuple):
     split_starts: Array  # (trees + 1,) int64; tree t's leaves start at split_starts[t] + t
     list_starts: Array  # (trees + 1,) int64
     splits: Array  # (splits, 4) int32
-    leaves: Array  # (leaves, outputs) float64: means or class shares
+    leaves: Array  # (leaves, outputs) float64: means, class shares or relative hazards
     level_lists: Array  # uint32: see `splits.LEVEL_LIST`
 
     def part(self, block: slice) -> "Trees":

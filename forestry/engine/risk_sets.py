@@ -1,33 +1,73 @@
-"""The one sweep over risk sets, behind log-rank scores, leaves, survival curves and Cox models."""
+"""The risk sets of a node's rows, which are in order of time."""
 
 from forestry.engine.records import Target
+from forestry.engine.streams import random_below
 from forestry.runtime.kernels import Array, step
 
 
 @step
-def sweep_risk_sets(target: Target, rows: Array, exposures: Array, at_risk: Array, hazards: Array) -> None:
-    """For `rows`, which are in order of time: the exposure at risk at each one's time, and the hazard up to then.
+def draw_cause(target: Target, rows: Array, stream: Array) -> int:
+    """The cause that a node is split for: one at random, or the next that has an event among its rows."""
+    causes = target.expected.shape[1]
+    if causes < 2:
+        return 1
+    drawn = random_below(stream, causes)
+    nearest = causes
+    for row in rows:
+        if target.events[row] > 0:
+            nearest = min(nearest, (int(target.events[row]) - 1 + causes - drawn) % causes)
+    return (drawn + nearest) % causes + 1
 
-    With the weights as `exposures`, that cumulative hazard is Nelson and Aalen's; times relative risks, Breslow's.
-    """
-    exposed = 0.0
-    for i in range(len(rows) - 1, -1, -1):
-        exposed += exposures[rows[i]]
-        at_risk[i] = exposed
+
+@step
+def fill_expected_events(target: Target, rows: Array, cause: int, at_risk: Array, expected: Array) -> None:
+    """Nelson and Aalen's hazard of the cause among `rows`, over each one's follow-up. `at_risk` is scratch."""
+    _fill_at_risk(target, rows, at_risk)
     hazard = 0.0
     start = 0
     while start < len(rows):
         end = start
+        events = 0.0
         while end < len(rows) and target.values[rows[end]] == target.values[rows[start]]:
-            at_risk[end] = at_risk[start]
-            hazard += hazard_step(target, rows[end], at_risk[end])
+            events += target.weights[rows[end]] * (target.events[rows[end]] == cause)
             end += 1
+        hazard += events / at_risk[start]
         for i in range(start, end):
-            hazards[i] = hazard
+            expected[i] = hazard
         start = end
+    if len(target.entries):
+        for i in range(len(rows) - 1, -1, -1):
+            missed = _exits_before_entry(target, rows, i)
+            if missed > 0:
+                expected[i] -= expected[missed - 1]
 
 
 @step
-def hazard_step(target: Target, row: int, at_risk: float) -> float:
-    """What the row adds to the cumulative hazard at its time."""
-    return target.weights[row] * target.events[row] / at_risk
+def _fill_at_risk(target: Target, rows: Array, at_risk: Array) -> None:
+    """The weight at risk at each row's time. Among equal times, only the first row's counts them all."""
+    for i in range(len(rows)):
+        at_risk[i] = target.weights[rows[i]]
+    if len(target.entries):
+        for i in range(len(rows)):
+            missed = _exits_before_entry(target, rows, i)
+            if missed > 0:
+                at_risk[missed - 1] -= target.weights[rows[i]]
+    followed = 0.0
+    for i in range(len(rows) - 1, -1, -1):
+        followed += at_risk[i]
+        at_risk[i] = max(followed, target.weights[rows[i]])  # taking off heavy rows may round light ones away
+
+
+@step
+def _exits_before_entry(target: Target, rows: Array, place: int) -> int:
+    """How many rows have left when the one at `place` enters."""
+    entry = target.entries[rows[place]]
+    low = 0
+    high = place
+    while low < high:
+        middle = (low + high) >> 1
+        if target.values[rows[middle]] <= entry:
+            low = middle + 1
+        else:
+            high = middle
+    return low

@@ -34,3 +34,7 @@ class FittedModel(ABC):
     @abstractmethod
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         """(points, outputs): the mean over these training rows, with `variables` as in each row of `grid`."""
+
+    @abstractmethod
+    def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
+        """(rows, causes, times), for survival: of rows with these predictors, or of the held-out training rows."""

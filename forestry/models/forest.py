@@ -13,6 +13,7 @@ from forestry.models.predictors import TreePredictor
 from forestry.runtime.kernels import Array
 from forestry.statistics.dependence import mean_dependence
 from forestry.statistics.performance import Assessment
+from forestry.statistics.survival_curves import forest_incidence
 from forestry.study.training import Training
 
 
@@ -49,6 +50,12 @@ class FittedForest(FittedModel):
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         points = self.training.encoding.encode(grid, self.threads)
         return mean_dependence(self.ensemble, rows, self.training.design.weights[rows], points, variables)
+
+    def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
+        if values is None:
+            self.refuse_if_selected("An out-of-bag prediction")
+            return forest_incidence(self.ensemble, None, times)
+        return forest_incidence(self.ensemble, self.training.encoding.encode(values, self.threads), times)
 
     def refuse_if_selected(self, subject: str) -> None:
         if self.is_selected:

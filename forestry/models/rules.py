@@ -15,6 +15,7 @@ from forestry.statistics.performance import Assessment
 from forestry.statistics.rules.fitting import FittedRules, fit_rules
 from forestry.statistics.rules.problem import Problem, Settings
 from forestry.statistics.rules.terms import Term, term_reader
+from forestry.statistics.survival_curves import cox_incidence
 from forestry.study.training import Training
 
 
@@ -82,6 +83,21 @@ class FittedRuleFit(FittedModel):
             return np.average(predictions, axis=1, weights=self.problem.weights[rows])
 
         return np.array([mean_at(point) for point in range(grid.height)])
+
+    def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
+        study = self.training.study
+        reader = term_reader(self.problem.columns)
+        if values is not None:
+            fitted_links = self.fitted.model.link(reader, len(study)).T
+            links = self.fitted.model.link(term_reader(self.columns(values)), values.height).T
+            return cox_incidence(study.response.target(study.design.weights), fitted_links, links, times)
+        curves = np.empty((len(study), study.response.outputs, len(times)))
+        for fold, model in enumerate(self.fitted.fold_models):
+            links = model.link(reader, len(study)).T
+            seen = self.fitted.folds != fold
+            target = study.response.take(seen).target(study.design.weights[seen])
+            curves[~seen] = cox_incidence(target, links[seen], links[~seen], times)
+        return curves
 
 
 def fit_rulefit(training: Training, options: RuleOptions, seed: int, threads: int) -> FittedRuleFit:

@@ -11,11 +11,12 @@ from forestry.data.text import check_classes, check_labels
 from forestry.errors import ForestryError, warn
 from forestry.responses.classes import Classes, TwoClasses, learn_classes
 from forestry.responses.columns import read_column
+from forestry.responses.competing_risks import CompetingRisks, learn_competing_risks
 from forestry.responses.numbers import Numbers, learn_numbers
 from forestry.responses.response import Response
 from forestry.responses.survival import Survival, learn_survival
 
-KINDS: tuple[type[Response], ...] = (TwoClasses, Classes, Numbers, Survival)
+KINDS: tuple[type[Response], ...] = (TwoClasses, Classes, Numbers, Survival, CompetingRisks)
 TASKS = tuple(dict.fromkeys(kind.task for kind in KINDS))
 
 
@@ -29,6 +30,8 @@ def learn_response(formula: Formula, frame: pl.DataFrame, task: str | None, posi
     if formula.survival:
         if positive is not None:
             raise ForestryError("positive= is for two classes. For survival, write Surv(time, status == ...).")
+        if variable.declared(variable.names[-1]) is not None:
+            return learn_competing_risks(variable, formula.survival, frame)
         return learn_survival(variable, formula.survival, frame)
 
     column = read_column(variable, frame).drop_nulls()

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestry.responses.response import Response
-from forestry.responses.risk_sets import RiskSets
+from forestry.responses.risk_sets import RiskSets, cause_indicators
 from forestry.runtime.kernels import Array
 
 _LARGEST_LINK = 300  # so that exp() of it, squared, is a float
@@ -139,7 +139,7 @@ class Poisson(Loss):
 
 
 class Cox(Loss):
-    """The partial likelihood, with Breslow's ties. The prediction is the log hazard ratio."""
+    """The partial likelihood of each cause, with Breslow's ties. The prediction is the log hazard ratio."""
 
     task = "survival"
     ratio = "hazard ratio"
@@ -147,24 +147,25 @@ class Cox(Loss):
     def __init__(self, response: Response, weights: Array) -> None:
         super().__init__(response, weights)
         target = response.target(weights)
-        self.y = target.events[None]
-        self._risk_sets = RiskSets(target)
+        self.y = cause_indicators(target)
+        self.risk_sets = RiskSets(target)
 
     def start(self) -> Array:
-        return np.zeros(1)
+        return np.zeros(len(self.y))
 
     def mean(self, link: Array) -> Array:
         """Each row's expected events."""
-        exposures = Poisson.prediction(link)
-        return exposures * self._risk_sets.sweep(exposures[0]).hazards
+        causes = zip(self.y, Poisson.prediction(link), strict=True)
+        return np.array([self.risk_sets.expected_events(events, self.weights, ratios) for events, ratios in causes])
 
     def curvature(self, mean: Array) -> Array:
         return mean
 
     def of_rows(self, link: Array) -> Array:
+        exposures = np.array([self.risk_sets.exposure(self.weights * ratios) for ratios in Poisson.prediction(link)])
+        log_shares = link - np.log(exposures[:, self.risk_sets.exits])
         # The last two terms cancel over the rows; they give each row its own part of the loss.
-        at_risk = self._risk_sets.sweep(Poisson.prediction(link)[0]).at_risk
-        return (self.y * (np.log(at_risk) - link) + self.mean(link) - self.y)[0]
+        return (-self.y * log_shares + self.mean(link) - self.y).sum(axis=0)
 
 
 FAMILIES: dict[str, type[Loss]] = {

@@ -157,6 +157,10 @@ class Response(ABC):
         """The class that each output is about, if any."""
         return []
 
+    def cause_index(self, cause: Any) -> int:
+        """The output that is about this cause of an event."""
+        raise ForestryError(f"cause= is for competing risks, but {self.name!r} was fitted as {self.task}.")
+
     @abstractmethod
     def description(self) -> str:
         """The task and its counts, for the head of a summary."""

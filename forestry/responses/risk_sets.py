@@ -1,34 +1,62 @@
 """The risk sets of all rows of a survival response."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from forestry.engine.records import Target
-from forestry.engine.risk_sets import sweep_risk_sets
-from forestry.runtime.kernels import Array, kernel
-
-
-class Sweep(NamedTuple):
-    """At each row's time."""
-
-    at_risk: Array
-    hazards: Array  # cumulative
+from forestry.runtime.kernels import Array
 
 
 class RiskSets:
+    """A row is at risk at the times after its entry, up to and including its exit."""
+
     def __init__(self, target: Target) -> None:
-        self._target = target
-        self._order = np.argsort(-target.values, kind="stable")
+        self.times, self.exits = np.unique(target.values, return_inverse=True)  # `exits` are indexes of `times`
+        self.is_late = len(target.entries) > 0
+        # For each row, how many of the times have passed when it enters.
+        self.missed = np.zeros_like(self.exits)
+        if self.is_late:
+            self.missed = np.searchsorted(self.times, target.entries, side="right")
 
-    def sweep(self, relative_risks: Array | float = 1.0) -> Sweep:
-        in_order = np.empty((2, len(self._order)))
-        _sweep(self._target, self._order, self._target.weights * relative_risks, *in_order)
-        by_row = np.empty_like(in_order)
-        by_row[:, self._order] = in_order
-        return Sweep(*by_row)
+    def leaving(self, by_row: Array) -> Array:
+        """At each time, the sum over the rows that leave then."""
+        return np.bincount(self.exits, by_row, len(self.times))
+
+    def remaining(self, by_row: Array) -> Array:
+        """At each time, the sum over the rows that have not left before it, entered or not."""
+        return _sums_from(self.leaving(by_row))
+
+    def at_risk(self, by_row: Array) -> Array:
+        """At each time, the sum over the rows at risk."""
+        if not self.is_late:
+            return self.remaining(by_row)
+        entering_next = np.bincount(self.missed, by_row, len(self.times) + 1)[1:]
+        return _sums_from(self.leaving(by_row) - entering_next)
+
+    def exposure(self, weights: Array) -> Array:
+        """`at_risk` for positive weights. It is never 0, though taking off heavy rows may round light ones away."""
+        return np.maximum(self.at_risk(weights), self.leaving(weights)) if self.is_late else self.remaining(weights)
+
+    def over_follow_up(self, by_time: Array) -> Array:
+        """For each row, the sum over the times at which it is at risk."""
+        running = np.append(0, np.cumsum(by_time))
+        return running[self.exits + 1] - running[self.missed]
+
+    def expected_events(self, events: Array, weights: Array, relative_hazards: Array | float = 1.0) -> Array:
+        """For each row, by Breslow's hazard; without relative hazards, that is Nelson and Aalen's."""
+        steps = self.leaving(weights * events) / self.exposure(weights * relative_hazards)
+        return relative_hazards * self.over_follow_up(steps)
 
 
-@kernel
-def _sweep(target: Target, rows: Array, exposures: Array, at_risk: Array, hazards: Array) -> None:
-    sweep_risk_sets(target, rows, exposures, at_risk, hazards)
+def cause_indicators(target: Target) -> Array:
+    """(causes, rows): 1.0 where the row had an event of that cause."""
+    return (target.events == np.arange(1, target.outputs + 1)[:, None]).astype(float)
+
+
+def count_at_risk(target: Target, times: Array) -> Array:
+    """How many rows are at risk at any of these times."""
+    entered = np.searchsorted(np.sort(target.entries), times) if len(target.entries) else len(target.values)
+    return entered - np.searchsorted(np.sort(target.values), times)
+
+
+def _sums_from(values: Array) -> Array:
+    return np.cumsum(values[::-1])[::-1]

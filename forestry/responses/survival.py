@@ -1,9 +1,10 @@
-"""A time to an event, perhaps censored: Surv(time, status). Its values are the times."""
+"""A time to an event, perhaps censored: Surv(time, status), or Surv(entry, exit, status). Its values are the times."""
 
 import math
+from abc import abstractmethod
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import polars as pl
@@ -11,12 +12,12 @@ import polars as pl
 from forestry.data.formulas.formula import Variables
 from forestry.engine.records import LOGRANK, Target, Trees
 from forestry.engine.routing import Visits
-from forestry.errors import ForestryError, listing
+from forestry.errors import ForestryError, listing, warn
 from forestry.responses import metrics
 from forestry.responses.columns import as_numbers
 from forestry.responses.concordance import Ordering
 from forestry.responses.response import Estimate, Response, TreeSize
-from forestry.responses.risk_sets import RiskSets
+from forestry.responses.risk_sets import RiskSets, cause_indicators
 from forestry.responses.tree_concordance import concordance_falls
 from forestry.responses.tree_errors import Scorer
 from forestry.runtime.kernels import Array
@@ -25,10 +26,12 @@ _NANOSECONDS_A_DAY = 86_400e9
 
 
 @dataclass(frozen=True)
-class Survival(Response):
-    events: Array  # 1.0, or 0.0 for censored
+class TimeToEvent(Response):
+    """What survival and competing risks share. An output is the relative hazard of one cause."""
+
+    events: Array  # 0.0 for censored, or the cause, from 1.0
+    entries: Array | None  # when each row comes under observation, if not at the start
     text: str  # as typed in the formula
-    event_status: int  # the status that marks an event: 1, or as R allows, 2 where the others are 1
 
     task = "survival"
     metrics: ClassVar = {"c_index": metrics.mean_concordance}
@@ -38,20 +41,33 @@ class Survival(Response):
     families = ("cox",)
     outcome_words = "events per unit of time"
 
+    @abstractmethod
+    def _read_events(self, status: pl.Series) -> Array:
+        """With NaN where the status is missing."""
+
     def read(self, frame: pl.DataFrame) -> Self:
-        time, status = self.variable.read(frame).get_columns()
-        if time.dtype == pl.Duration:
-            time = time.dt.total_nanoseconds() / _NANOSECONDS_A_DAY
-        times = as_numbers(time)
-        events = _statuses(status) - (self.event_status - 1)
+        *entry, time, status = self.variable.read(frame).get_columns()
+        times = _read_times(time)
         if (times < 0).any():
             raise ForestryError(f"The time {time.name!r} is negative in {(times < 0).sum():,} rows. Check its dates.")
-        if not np.isin(events[~np.isnan(events)], (0, 1)).all():
-            raise _status_refusal(status)
-        return replace(self, values=np.where(np.isnan(events), np.nan, times), events=events)
+        events = self._read_events(status)
+        is_known = ~np.isnan(events)
+        entries = _read_times(entry[0]) if entry else None
+        if entries is not None:
+            _check_entries(entries, times, self.text)
+            is_known &= entries < times
+        return replace(self, values=np.where(is_known, times, np.nan), events=events, entries=entries)
+
+    def learn(self, frame: pl.DataFrame) -> Self:
+        """`read`, for training."""
+        response = self.read(frame)
+        if not ((response.events > 0) & (response.values < np.nanmax(response.values, initial=0))).any():
+            raise ForestryError(f"{self.text} has no event before the last time, so there is nothing to predict.")
+        return response
 
     def take(self, rows: Array) -> Self:
-        return replace(self, values=self.values[rows], events=self.events[rows])
+        entries = None if self.entries is None else self.entries[rows]
+        return replace(self, values=self.values[rows], events=self.events[rows], entries=entries)
 
     @property
     def fold_strata(self) -> Array:
@@ -59,20 +75,26 @@ class Survival(Response):
 
     @property
     def follow_up(self) -> Array:
-        return self.values
+        return self.values if self.entries is None else self.values - self.entries
 
     def as_outputs(self, weights: Array) -> Array:
         """Log-rank scores: events less those expected."""
-        return (self.events - RiskSets(self.target(weights)).sweep().hazards)[:, None]
+        target = self.target(weights)
+        return cause_indicators(target).T - target.expected
 
     def orderings(self, weights: Array) -> list[Ordering]:
-        """At equal times, an event comes before a censored row."""
-        ranks = 2 * np.unique(-self.values, return_inverse=True)[1] + self.events
-        return [Ordering(ranks, self.events, weights)]
+        """At equal times, an event comes before a censored row. An event of another cause censors."""
+        latest_first = np.unique(-self.values, return_inverse=True)[1]
+        causes = [(self.events == cause).astype(float) for cause in range(1, self.outputs + 1)]
+        return [Ordering(2 * latest_first + events, events, weights) for events in causes]
 
     def target(self, weights: Array) -> Target:
-        still_followed = 1 - np.searchsorted(np.sort(self.values), self.values) / len(self)
-        return Target(still_followed, weights, self.events, 0)
+        entries = np.empty(0) if self.entries is None else self.entries
+        target = Target(self.values, weights, self.events, 0, entries, np.empty((len(self), self.outputs)))
+        risk_sets = RiskSets(target)
+        for output, events in enumerate(cause_indicators(target)):
+            target.expected[:, output] = risk_sets.expected_events(events, weights)
+        return target
 
     @property
     def growing_order(self) -> Array:
@@ -94,11 +116,37 @@ class Survival(Response):
 
     def error(self, predictions: Array, weights: Array) -> Estimate:
         discordance = 1 - metrics.mean_concordance(self, predictions, weights)
-        return Estimate(discordance, math.sqrt(max(0, discordance * (1 - discordance)) / max(1, self.events.sum())))
+        events = max(1, int((self.events > 0).sum()))
+        return Estimate(discordance, math.sqrt(max(0, discordance * (1 - discordance)) / events))
 
     @property
     def name(self) -> str:
         return self.text
+
+    @property
+    def prediction_words(self) -> str:
+        return "hazard score"
+
+
+@dataclass(frozen=True)
+class Survival(TimeToEvent):
+    """One kind of event."""
+
+    event_status: int  # the status that marks an event: 1, or as R allows, 2 where the others are 1
+
+    def _read_events(self, status: pl.Series) -> Array:
+        events = _statuses(status) - (self.event_status - 1)
+        if not np.isin(events[~np.isnan(events)], (0, 1)).all():
+            raise ForestryError(
+                f"The status {status.name!r} has {listing(_distinct(status))}, but the model was trained with "
+                f"{self.event_status - 1} for censored and {self.event_status} for an event. Recode it as in training."
+            )
+        return events
+
+    def cause_index(self, cause: Any) -> int:
+        if cause is not None:
+            raise ForestryError(f"cause= is for competing risks, but {self.text} has one kind of event.")
+        return 0
 
     def description(self) -> str:
         events = int(self.events.sum())
@@ -108,21 +156,34 @@ class Survival(Response):
         return "hazard of the event"
 
     @property
-    def prediction_words(self) -> str:
-        return "risk"
-
-    @property
     def prediction_name(self) -> str:
         return "risk"
 
 
 def learn_survival(variable: Variables, text: str, frame: pl.DataFrame) -> Survival:
-    status = variable.read(frame).to_series(1)
-    event_status = 2 if (_statuses(status) == 2).any() else 1
-    response = Survival(variable, np.empty(0), np.empty(0), text, event_status).read(frame)
-    if not ((response.events == 1) & (response.values < np.nanmax(response.values, initial=0))).any():
-        raise ForestryError(f"{text} has no event before the last time, so there is nothing to predict.")
-    return response
+    status = variable.read(frame).to_series(-1)
+    statuses = _statuses(status)
+    event_status = 2 if (statuses == 2).any() else 1
+    if not np.isin(statuses[~np.isnan(statuses)], (event_status - 1, event_status)).all():
+        raise _status_refusal(status)
+    return Survival(variable, np.empty(0), np.empty(0), None, text, event_status).learn(frame)
+
+
+def _read_times(column: pl.Series) -> Array:
+    return as_numbers(column.dt.total_nanoseconds() / _NANOSECONDS_A_DAY if column.dtype == pl.Duration else column)
+
+
+def _check_entries(entries: Array, exits: Array, text: str) -> None:
+    if backwards := (entries > exits).sum():
+        raise ForestryError(
+            f"In {backwards:,} rows of {text}, the exit comes before the entry. Both are times since the same "
+            "origin, such as ages: write Surv(entry, entry + duration, status) for a duration."
+        )
+    if instant := (entries == exits).sum():
+        warn(
+            f"In {instant:,} rows of {text}, the exit equals the entry, so they are never at risk and are left out. "
+            "To keep them, move their entry a little earlier."
+        )
 
 
 def _statuses(status: pl.Series) -> Array:
@@ -131,9 +192,19 @@ def _statuses(status: pl.Series) -> Array:
     return as_numbers(status)
 
 
+def _distinct(status: pl.Series) -> list[Any]:
+    return (status.fill_nan(None) if status.dtype.is_float() else status).drop_nulls().unique().sort().to_list()
+
+
 def _status_refusal(status: pl.Series) -> ForestryError:
-    values = status.drop_nulls().unique().sort().to_list()
+    values = _distinct(status)
+    one_event = f"which value is the event, as in Surv(time, {status.name} == {(values or [1])[-1]!r})"
+    advice = f"Say {one_event}."
+    if len(values) > 2:
+        advice = (
+            f"For competing risks, write Surv(time, factor({status.name})), whose first level is censoring. Only if "
+            f"all other values are censoring, say {one_event}: that overstates the risk where they rule the event out."
+        )
     return ForestryError(
-        f"The status {status.name!r} has {listing(values)}, but must be 0 for censored and 1 for an event. "
-        f"Say which value is the event, as in Surv(time, {status.name} == {(values or [1])[-1]!r})."
+        f"The status {status.name!r} has {listing(values)}, but must be 0 for censored and 1 for an event. {advice}"
     )

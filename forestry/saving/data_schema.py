@@ -11,6 +11,7 @@ from forestry.data.formulas.formula import Variables
 from forestry.data.formulas.transforms import Transform
 from forestry.responses import numbers
 from forestry.responses.classes import Classes, TwoClasses
+from forestry.responses.competing_risks import CompetingRisks
 from forestry.responses.response import Response
 from forestry.responses.survival import Survival
 from forestry.saving import checks
@@ -19,12 +20,14 @@ from forestry.study.design import Design
 from forestry.study.observations import Observations
 from forestry.study.training import Training, replay
 
+_TIME_TO_EVENT = {"events": "events", "entries": "entries", "text": "text"}
 # For each kind of response: its class, and its further fields by their keys.
 _RESPONSES: dict[str, tuple[type[Response], dict[str, str]]] = {
     "numbers": (numbers.Numbers, {}),
     "two classes": (TwoClasses, {"classes": "classes"}),
     "classes": (Classes, {"classes": "classes"}),
-    "survival": (Survival, {"events": "events", "text": "text", "event_status": "event_status"}),
+    "survival": (Survival, _TIME_TO_EVENT | {"event_status": "event_status"}),
+    "competing risks": (CompetingRisks, _TIME_TO_EVENT | {"statuses": "statuses"}),
 }
 
 

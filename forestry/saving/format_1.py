@@ -75,7 +75,8 @@ def _training(old: _Fields) -> _Fields:
 def _response(old: _Fields, values: np.ndarray, events: np.ndarray | None) -> _Fields:
     response = {"variable": _variables(old["variable"]), "values": values}
     if "event" in old:
-        return response | {"kind": "survival", "events": events, "text": old["text"], "event_status": old["event"]}
+        survival = {"kind": "survival", "events": events, "entries": None}
+        return response | survival | {"text": old["text"], "event_status": old["event"]}
     if old["classes"] is None:
         return response | {"kind": "numbers"}
     return response | {"kind": "two classes" if len(old["classes"]) == 2 else "classes", "classes": old["classes"]}

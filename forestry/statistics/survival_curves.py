@@ -1,64 +1,76 @@
-"""A forest's survival curves."""
+"""A model's curves of cumulative incidence. Survival is one less their sum over the causes."""
 
 import numpy as np
 
 from forestry.engine.records import Target, Trees
-from forestry.engine.risk_sets import hazard_step, sweep_risk_sets
-from forestry.engine.routing import Visits, add_predictions
+from forestry.engine.routing import add_leaves, add_predictions
 from forestry.forests.ensemble import Ensemble
-from forestry.runtime.kernels import Array, kernel
+from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
+from forestry.statistics.incidence import Baseline, ratio
 
-_TABLE_CELLS = 2**22  # leaves x times held at once
+_BLOCK_ROWS = 4_096  # whose curves are worked out at once
+_LEAST_EXPOSURE = 0.1  # in a period, as a share of what all rows have there
 
 
-def survival_curves(forest: Ensemble, codes: Array | None, times: Array) -> Array:
-    """(rows, times): exp of minus the trees' mean cumulative hazard. Without `codes`, out-of-bag.
+def forest_incidence(forest: Ensemble, codes: Array | None, times: Array) -> Array:
+    """(rows, causes, times). Without `codes`, out-of-bag, and NaN for a row that never was.
 
-    Leaves store no curves. They are rebuilt from the in-bag rows, a batch of trees at a time.
+    A row's curve is that of its neighbours: the in-bag rows of its leaves, pooled over the trees (Hothorn et al. 2004).
+    A mean of the leaves' own curves would not do, as each goes flat where its leaf's follow-up ends.
     """
-    order = np.argsort(times)
-    columns = np.searchsorted(
-        times[order], forest.response.values
-    )  # the first wanted time that a row's event counts for
+    baseline = Baseline(forest.recipe.target)
+    overall = baseline.total(forest.weights)
+    neighbours = _neighbours(forest, baseline, codes).reshape(-1, *overall.shape)
+    curves = np.empty((len(neighbours), forest.response.outputs, len(times)))
+    for block in blocks(len(curves), _BLOCK_ROWS):
+        curves[block] = baseline.incidence(_relative_hazards(neighbours[block], overall), times)
+    if codes is None:
+        curves[forest.out_of_bag_counts == 0] = np.nan
+    return curves
+
+
+def _neighbours(forest: Ensemble, baseline: Baseline, codes: Array | None) -> Array:
+    """For each row, the tallies of its leaves summed over the trees, as a flat row. Leaves store no tally."""
     rows = np.arange((forest.codes if codes is None else codes).shape[1], dtype=np.uint32)
 
     def sum_batch(trees: Trees) -> Array:
-        leaves, in_bag, steps = _hazard_steps(forest, trees)
-        sums = []
-        for part in blocks(len(times), _TABLE_CELLS / len(trees.leaves)):
-            width = part.stop - part.start
-            cells = leaves * (width + 1) + np.clip(columns[in_bag] - part.start, 0, width)
-            table = np.bincount(cells, steps, len(trees.leaves) * (width + 1)).reshape(-1, width + 1)
-            curves = trees._replace(leaves=np.cumsum(table[:, :width], axis=1))
-            if codes is None:
-                sums.append(forest.out_of_bag_sums(curves)[:, :-1])
-            else:
-                sums.append(np.zeros((len(rows), width)))
-                add_predictions(curves, codes, rows, sums[-1])
-        return np.hstack(sums)
+        in_bag = forest.visits(trees, in_bag=True)
+        # Per row, and not per unit of weight, which would favour the leaves that happen to hold only light rows.
+        weights = forest.weights[in_bag.rows] / np.bincount(in_bag.leaves)[in_bag.leaves]
+        tallies = baseline.tally(in_bag.rows, in_bag.leaves, len(trees.leaves), weights).reshape(len(trees.leaves), -1)
+        sums = np.zeros((len(rows), tallies.shape[1]))
+        if codes is None:
+            left_out = forest.visits(trees)
+            add_leaves(tallies, left_out.leaves, left_out.rows, sums)
+        else:
+            add_predictions(trees._replace(leaves=tallies), codes, rows, sums)
+        return sums
 
-    totals = np.asarray(sum(forest.map_trees(sum_batch, "Survival curves")))
-    counts = forest.out_of_bag_counts[:, None] if codes is None else len(forest.trees.seeds)
-    with np.errstate(invalid="ignore"):
-        return np.exp(-totals / counts)[:, np.argsort(order)]
+    # Each batch fills a table for all rows, so batches are as large as their leaves' tallies allow.
+    leaves_a_row = len(forest.trees.leaves) / len(forest.trees.seeds) / len(forest.weights)
+    cost = max(0.1, 2 * leaves_a_row * (1 + forest.response.outputs))
+    return np.asarray(sum(forest.map_trees(sum_batch, "Survival curves", cost)))
 
 
-def _hazard_steps(forest: Ensemble, trees: Trees) -> tuple[Array, Array, Array]:
-    """For each in-bag visit: its leaf, its row, and what it adds to the leaf's hazard at the row's time."""
-    visits = forest.visits(trees, in_bag=True)
-    steps, hazards = np.empty((2, len(visits.rows)))
-    _fill_steps(forest.recipe.target, visits, steps, hazards)
-    return visits.leaves.astype(np.intp), visits.rows, steps
+def _relative_hazards(tallies: Array, overall: Array) -> Array:
+    """(rows, causes, periods). Where few neighbours are at risk, their hazard over all periods fills in."""
+    exposure = tallies[:, :1]
+    rates = ratio(overall[1:], overall[:1])
+    observed = tallies[:, 1:]
+    throughout = ratio(observed.sum(axis=2, keepdims=True), (rates * exposure).sum(axis=2, keepdims=True))
+    usual = overall[0] * ratio(exposure.sum(axis=2, keepdims=True), overall[0].sum())
+    shortfall = np.maximum(_LEAST_EXPOSURE * usual - exposure, 0)
+    return ratio(observed + throughout * rates * shortfall, rates * (exposure + shortfall))
 
 
-@kernel
-def _fill_steps(target: Target, visits: Visits, steps: Array, hazards: Array) -> None:
-    """A leaf's visits are side by side, and in order of time as in the sample."""
-    start = 0
-    for end in range(1, len(steps) + 1):
-        if end == len(steps) or visits.leaves[end] != visits.leaves[start]:
-            sweep_risk_sets(target, visits.rows[start:end], target.weights, steps[start:end], hazards)
-            for i in range(start, end):
-                steps[i] = hazard_step(target, visits.rows[i], steps[i])
-            start = end
+def cox_incidence(target: Target, fitted_links: Array, links: Array, times: Array) -> Array:
+    """(rows, causes, times) for `links`, by Breslow's hazard among the rows of `target`. Links are (rows, causes)."""
+    baseline = Baseline(target)
+    centre = fitted_links.max(axis=0)
+    exposures = [baseline.total(target.weights * ratios)[0] for ratios in np.exp(fitted_links - centre).T]
+    scales = ratio(baseline.total(target.weights)[0], np.array(exposures))
+    curves = np.empty((*links.shape, len(times)))
+    for block in blocks(len(curves), _BLOCK_ROWS):
+        curves[block] = baseline.incidence(np.exp(links[block] - centre)[:, :, None] * scales, times)
+    return curves

@@ -52,9 +52,8 @@ def observe(
 ) -> Observations:
     frame = as_frame(data)
     formula = resolve(text, frame, [option for option in (weights, clusters) if isinstance(option, str)])
-    is_factor = formula.response.declared(formula.response.names[-1]) is not None
-    if formula.covariates.names or len(formula.response.names) > 2 or (formula.survival and is_factor):
-        raise ForestryError("Covariates after |, late entry and competing risks cannot be fitted. Leave them out.")
+    if formula.covariates.names:
+        raise ForestryError("Covariates after | cannot be fitted. Leave them out.")
     response = learn_response(formula, frame, task, positive)
     notes = list(formula.notes)
 

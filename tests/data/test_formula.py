@@ -192,8 +192,6 @@ def test_twenty_thousand_terms_written_out():
         ("y ~ y + a", "both sides"),
         ("y ~ log(y)", "both sides"),
         ("y ~ a | b", "cannot be fitted"),
-        ("Surv(y, a, b > 1) ~ g", "cannot be fitted"),
-        ("Surv(y, factor(b > 1)) ~ g", "cannot be fitted"),
         ("y ~ 1", "no predictor"),
         ("y + a ~ b", "left of ~"),
         ("y", "must be text like"),

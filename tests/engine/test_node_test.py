@@ -25,7 +25,7 @@ COIN = json.loads((Path(__file__).parents[1] / "r" / "coin.json").read_text())
 
 @numba.njit(_nrt=False, error_model="numpy")
 def _statistic(codes, nominal, target, rows, scores, tally, tests):
-    node = score_node(target, rows, scores, False)
+    node = score_node(target, rows, scores, 1, False)
     if not nominal:
         basis = association.Basis(tests.ordered, spread(len(rows)) >= QUADRATIC_ROWS, True)
         statistics, dfs = association.ordered_statistics(codes, basis, node, tests.sums)

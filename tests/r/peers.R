@@ -33,6 +33,5 @@ paths <- list(lambda = lambda, multinomial = aperm(path(factor(responses$many), 
               cox = t(glmnet(as.matrix(x), Surv(responses$time, responses$status), "cox", cox.ties = "breslow", lambda = lambda, standardize = FALSE, thresh = 1e-14)$beta))
 paths$cox <- as.matrix(paths$cox)
 c_index <- concordance(Surv(responses$time, responses$status) ~ round(signal), reverse = TRUE)$concordance
-curve <- summary(survfit(Surv(responses$time, responses$status) ~ 1, stype = 2, ctype = 1), times = c(1, 5, 20))$surv
 jsonlite::write_json(list(data = c(x, responses), ranger = ranger_scores, party = party_scores, glmnet = paths,
-                          c_index = c_index, curve = curve), "peers.json", auto_unbox = TRUE, digits = 6)
+                          c_index = c_index), "peers.json", auto_unbox = TRUE, digits = 6)

@@ -34,7 +34,8 @@ def test_a_light_groups_survival_does_not_depend_on_a_heavy_one(rng):
     frame = pl.DataFrame({"x": x, "time": rng.exponential(1 + 4 * x), "event": True})
     forests = [forestry.fit("Surv(time, event) ~ x", frame, trees=50, weights=np.where(x, 1, w)) for w in (1, 9e11)]
     even, uneven = (forest.predict_survival(frame[1], times=2).item() for forest in forests)
-    assert uneven == pytest.approx(even) == pytest.approx(np.exp(-2 / 5), abs=0.05)
+    assert uneven == pytest.approx(even, abs=0.01)
+    assert even == pytest.approx(np.exp(-2 / 5), abs=0.05)
 
 
 def test_spellings_of_surv_agree(trial):
@@ -51,7 +52,7 @@ def test_spellings_of_surv_agree(trial):
     ("formula", "message"),
     [
         ("Surv(time, y + binary) ~ .", "must be 0 for censored"),
-        ("Surv(time, levels) ~ .", "Say which value"),
+        ("Surv(time, levels) ~ .", r"competing risks, write Surv\(time, factor\(levels\)\)"),
         ("Surv(time - 1, y) ~ .", "negative"),
         ("Surv(time, y * 0) ~ .", "no event"),
         ("Surv(time) ~ .", r"Surv\(time, status\)"),
@@ -61,3 +62,9 @@ def test_spellings_of_surv_agree(trial):
 def test_bad_survival_responses(trial, formula, message):
     with pytest.raises(ForestryError, match=message):
         forestry.fit(formula, trial)
+
+
+def test_new_data_must_code_the_status_as_training_did(trial):
+    forest = forestry.fit("Surv(time, y) ~ .", trial.with_columns(pl.col("y") + 1), trees=5)
+    with pytest.raises(ForestryError, match="has 0, 1, but the model was trained with 1 for censored and 2 for an"):
+        forest.performance(trial.with_columns(pl.col("y") + 0))

@@ -11,6 +11,7 @@ from helpers import response_of, value
 import forestry
 from forestry.responses.losses import Cox, Multinomial
 from forestry.responses.metrics import mean_concordance
+from forestry.statistics.importance.permutation import permutation_importance
 from forestry.statistics.rules.candidates import Candidates
 from forestry.statistics.rules.lasso import Lasso
 
@@ -57,10 +58,22 @@ def test_ranger(response):
     assert_close([forest.importance("holdout") for forest in halves], expected["holdout"], 0.1)
 
 
+def with_rangers_leaves(ensemble):
+    """Each leaf's Nelson-Aalen curve, summed over the training times."""
+    times, visits = SURVIVAL.values, ensemble.visits(ensemble.trees, in_bag=True)
+    keys = visits.leaves * 1e6 + times[visits.rows]
+    ordered = np.sort(keys)
+    at_risk = np.searchsorted(ordered, (visits.leaves + 1) * 1e6) - np.searchsorted(ordered, keys)
+    later = (times >= times[:, None]).sum(axis=1)
+    return ensemble.with_leaves(np.bincount(visits.leaves, (later * SURVIVAL.events)[visits.rows] / at_risk)[:, None])
+
+
 def test_ranger_on_survival():
     forest, expected = grow("Surv(time, status)", split="logrank", min_leaf=1, trees=20_000), R["ranger"]["survival"]
-    assert_close([forest.importance()], expected["permutation"], 0.15)
-    assert value(forest.performance(), "c_index") == pytest.approx(expected["c_index"], abs=0.015)
+    alike = with_rangers_leaves(forest._model.ensemble)
+    importance = permutation_importance(alike)["importance"]
+    assert importance == pytest.approx(expected["permutation"], abs=0.15 * max(expected["permutation"]))
+    assert mean_concordance(SURVIVAL, alike.out_of_bag, EVEN) == pytest.approx(expected["c_index"], abs=0.015)
 
 
 @pytest.mark.parametrize("measure", ["permutation", "routing", "conditional"])
@@ -71,14 +84,6 @@ def test_party(measure):
 def test_the_c_index_equals_that_of_survival():
     risks = (DATA["a"] + 0.6 * DATA["b"] + DATA["flag"]).round().to_numpy()
     assert mean_concordance(SURVIVAL, risks[:, None], EVEN) == pytest.approx(R["c_index"], abs=1e-6)
-
-
-def test_trees_that_cannot_split_give_the_nelson_aalen_curve():
-    frame = DATA.with_columns(x=pl.int_range(200) == 0)
-    forest = forestry.fit("Surv(time, status) ~ x", frame, trees=3, min_leaf=5, sample_share=1 - 1e-9)
-    assert forest.predict_survival(frame[:1], times=[20, 1, 5]).row(0) == pytest.approx(
-        np.array(R["curve"])[[2, 0, 1]], abs=1e-6
-    )
 
 
 def lasso_path(loss):

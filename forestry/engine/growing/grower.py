@@ -101,7 +101,7 @@ def _grow_one(job: Job, size: int, work: _Workspace, tree: _Tree) -> int:
             _open(frontier[waiting + 1], start, middle, depth + 1, child, LEFT)
             waiting += 2
         else:
-            summarise_leaf(job.target, rows, work.search.scores, tree.leaves[leaf_count])
+            summarise_leaf(job.target, rows, work.search.scores.weighted, tree.leaves[leaf_count])
             child, leaf_count = ~leaf_count, leaf_count + 1
         if parent >= 0:
             tree.splits[parent, side] = child

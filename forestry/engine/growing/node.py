@@ -2,7 +2,7 @@
 
 A node's rows fall in groups: one per class present if there are many classes, and otherwise just
 one. A row's score is its weight in the first case, and its weighted, centred value in the second.
-For survival it is the weighted log-rank score, and a node's rows are in order of time.
+For survival it is the weighted log-rank score for one cause, and a node's rows are in order of time.
 """
 
 import math
@@ -11,11 +11,12 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.records import Target
-from forestry.engine.risk_sets import hazard_step, sweep_risk_sets
+from forestry.engine.risk_sets import fill_expected_events
 from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, total
 
 _LEAST_EXPOSURE = 1e-6  # so that a row censored before the first event still has some weight
+_PRIOR_EVENTS = 0.5  # added to those observed and expected in a leaf; it gave the best C-index on real data
 
 
 class Scores(NamedTuple):
@@ -37,49 +38,71 @@ class Node(NamedTuple):
 
 
 def new_scores(rows: int, outputs: int, weighted: bool) -> Scores:
-    (values, weights), (totals, precisions, loadings) = padded_zeros(2, rows), np.zeros((3, outputs))
+    values, weights = padded_zeros(2, rows)
+    totals, precisions, loadings = np.zeros((3, outputs))
     return Scores(values, weights, np.zeros(outputs, np.int64), totals, precisions, loadings, weighted)
 
 
 @step
-def score_node(target: Target, rows: Array, scores: Scores, by_exposure: bool) -> Node:
-    values, weights = scores.values, scores.weights
-    store(values, len(rows), 0)
-    store(weights, len(rows), 0)
+def score_node(target: Target, rows: Array, scores: Scores, cause: int, by_exposure: bool) -> Node:
+    """`cause` and `by_exposure` are for survival."""
+    store(scores.values, len(rows), 0)
+    store(scores.weights, len(rows), 0)
     scores.group_ends[0] = len(rows)
     if len(target.events):
-        squares, weight = _log_rank_scores(target, rows, values, weights, by_exposure)
-        scores.group_precisions[0] = 1 / squares
-        return Node(rows, scores, int(squares > 1e-20), weight, 0.0)
-    origin, distance, weighted_sum, weight = target.values[rows[0]], 0.0, 0.0, 0.0
+        return _score_times(target, rows, scores, cause, by_exposure)
+    origin = target.values[rows[0]]
+    distance = weighted_sum = weight = 0.0
     for i in range(len(rows)):
-        value, own_weight = target.values[rows[i]] - origin, target.weights[rows[i]] if scores.weighted else 1.0
-        values[i], weights[i] = value, own_weight
-        distance, weighted_sum, weight = distance + abs(value), weighted_sum + own_weight * value, weight + own_weight
-    groups, mean = int(distance > 0), weighted_sum / weight
+        value = target.values[rows[i]] - origin
+        row_weight = target.weights[rows[i]] if scores.weighted else 1.0
+        scores.values[i] = value
+        scores.weights[i] = row_weight
+        distance += abs(value)
+        weighted_sum += row_weight * value
+        weight += row_weight
+    mean = weighted_sum / weight
+    groups = int(distance > 0)
     if groups and target.classes > 2:
         groups = _score_classes(len(rows), scores)
     elif groups:
-        square_sums = spread(0)
-        for start in range(0, len(rows), WIDTH):
-            centred = load(weights, start) * (load(values, start) - mean)
-            store(values, start, centred)
-            square_sums += centred * centred
-        scores.group_precisions[0] = 1 / total(square_sums)
+        _score_numbers(len(rows), mean, scores)
     return Node(rows, scores, groups, weight, origin + mean)
+
+
+@step
+def _score_numbers(size: int, mean: float, scores: Scores) -> None:
+    square_sums = spread(0)
+    for start in range(0, size, WIDTH):
+        centred = load(scores.weights, start) * (load(scores.values, start) - mean)
+        store(scores.values, start, centred)
+        square_sums += centred * centred
+    scores.group_precisions[0] = 1 / total(square_sums)
 
 
 @step
 def _score_classes(size: int, scores: Scores) -> int:
     """Turn `scores.values` from classes into weights, and return how many classes there are."""
-    values, totals, precisions = scores.values, scores.group_totals, scores.group_precisions
-    group, weight, squares = unsigned(0), 0.0, 0.0
+    values = scores.values
+    totals = scores.group_totals
+    precisions = scores.group_precisions
+    group = unsigned(0)
+    weight = squares = 0.0
     for i in range(size):  # the zeros after the last row stand for the first class, and so end its group
-        is_last, own = values[i + 1] != values[i], scores.weights[i]
-        values[i], weight, squares = own, weight + own, squares + own * own
-        scores.group_ends[group], totals[group], precisions[group] = i + 1, weight, squares
-        group, weight, squares = group + unsigned(is_last), weight * (not is_last), squares * (not is_last)
-    groups, norm = signed(group), 0.0
+        is_last = values[i + 1] != values[i]
+        row_weight = scores.weights[i]
+        values[i] = row_weight
+        weight += row_weight
+        squares += row_weight * row_weight
+        scores.group_ends[group] = i + 1
+        totals[group] = weight
+        precisions[group] = squares
+        # On to the next group, without a branch.
+        group += unsigned(is_last)
+        weight *= not is_last
+        squares *= not is_last
+    groups = signed(group)
+    norm = 0.0
     for k in range(groups):
         precisions[k] = 1 / precisions[k]
         norm += totals[k] * totals[k] * precisions[k]
@@ -89,52 +112,51 @@ def _score_classes(size: int, scores: Scores) -> int:
 
 
 @step
-def _log_rank_scores(
-    target: Target, rows: Array, values: Array, weights: Array, by_exposure: bool
-) -> tuple[float, float]:
-    """Events less expected events; returns their sum of squares, and the sum of weights.
-
-    Weighing rows by the expected events turns a cut's gain into (O - E)^2 / E.
-    """
-    sweep_risk_sets(target, rows, target.weights, values, weights)
-    squares = 0.0
-    all_weight = 0.0
+def _score_times(target: Target, rows: Array, scores: Scores, cause: int, by_exposure: bool) -> Node:
+    """Events less expected events. Weighing rows by the latter turns a cut's gain into (O - E)^2 / E."""
+    fill_expected_events(target, rows, cause, scores.values, scores.weights)
+    squares = weight = 0.0
     for i in range(len(rows)):
-        hazard = weights[i]
-        weight = target.weights[rows[i]]
-        values[i] = weight * (target.events[rows[i]] - hazard)
-        weights[i] = weight * (hazard + _LEAST_EXPOSURE) if by_exposure else weight
-        squares += values[i] * values[i]
-        all_weight += weights[i]
-    return squares, all_weight
+        expected = scores.weights[i]
+        row_weight = target.weights[rows[i]]
+        scores.values[i] = row_weight * ((target.events[rows[i]] == cause) - expected)
+        scores.weights[i] = row_weight * (expected + _LEAST_EXPOSURE) if by_exposure else row_weight
+        squares += scores.values[i] * scores.values[i]
+        weight += scores.weights[i]
+    scores.group_precisions[0] = 1 / squares
+    return Node(rows, scores, int(squares > 1e-20), weight, 0.0)
 
 
 @step
-def _mean_cumulative_hazard(target: Target, rows: Array, scratch: Scores) -> float:
-    """The rows' Nelson-Aalen curve, averaged over the training times."""
-    at_risk = scratch.values
-    sweep_risk_sets(target, rows, target.weights, at_risk, scratch.weights)
-    risk = 0.0
-    for i in range(len(rows) - 1, -1, -1):
-        risk += target.values[rows[i]] * hazard_step(target, rows[i], at_risk[i])
-    return risk
-
-
-@step
-def summarise_leaf(target: Target, rows: Array, scratch: Scores, leaf: Array) -> None:
-    """Write the rows' weighted mean, their class shares, or their risk."""
+def summarise_leaf(target: Target, rows: Array, weighted: bool, leaf: Array) -> None:
+    """Write the rows' weighted mean, their class shares, or their relative hazard of each cause."""
     if len(target.events):
-        leaf[0] = _mean_cumulative_hazard(target, rows, scratch)
+        for output in range(len(leaf)):
+            leaf[output] = _relative_hazard(target, rows, output + 1)
         return
     for output in range(len(leaf)):
         leaf[output] = 0.0
     weight = weighted_sum = 0.0
     for i in range(len(rows)):
-        value, own_weight = target.values[rows[i]], target.weights[rows[i]] if scratch.weighted else 1.0
-        weight, weighted_sum = weight + own_weight, weighted_sum + own_weight * value
+        value = target.values[rows[i]]
+        row_weight = target.weights[rows[i]] if weighted else 1.0
+        weight += row_weight
+        weighted_sum += row_weight * value
         if target.classes > 2:
-            leaf[int(value)] += own_weight
+            leaf[int(value)] += row_weight
     if target.classes <= 2:
         leaf[0] = weighted_sum
     for output in range(len(leaf)):
         leaf[output] /= weight
+
+
+@step
+def _relative_hazard(target: Target, rows: Array, cause: int) -> float:
+    """Observed over expected events (LeBlanc and Crowley 1992), which does not grow with the length of follow-up."""
+    observed = expected = weight = 0.0
+    for row in rows:
+        observed += target.weights[row] * (target.events[row] == cause)
+        expected += target.weights[row] * target.expected[row, cause - 1]
+        weight += target.weights[row]
+    prior = _PRIOR_EVENTS * weight / len(rows)
+    return (observed + prior) / (expected + prior)

@@ -10,14 +10,21 @@ from forestry.runtime.kernels import Array, kernel
 
 
 def root_tests(predictors: Predictors, target: Target, growth: Growth, rows: Array) -> Array:
-    """(variables on offer, 2): statistic and degrees of freedom on `rows`, which are in a sample's order."""
-    search = new_search(Job(predictors, target, growth._replace(mtry=len(growth.variables))), len(rows))
-    _test_all(predictors, target, growth.variables, rows.astype(np.uint32), search)
-    return search.tests.results.astype(float)
+    """(variables on offer, 2): statistic and degrees of freedom on `rows`, which are in a sample's order.
+
+    The scores of competing causes are uncorrelated, so their tests add up.
+    """
+    job = Job(predictors, target, growth._replace(mtry=len(growth.variables)))
+    results = np.zeros((len(growth.variables), 2))
+    for cause in range(1, target.expected.shape[1] + 1):
+        search = new_search(job, len(rows))
+        _test_all(job, rows.astype(np.uint32), cause, search)
+        results += search.tests.results
+    return results
 
 
 @kernel
-def _test_all(predictors: Predictors, target: Target, variables: Array, rows: Array, search: Search) -> None:
-    node = score_node(target, rows, search.scores, False)
+def _test_all(job: Job, rows: Array, cause: int, search: Search) -> None:
+    node = score_node(job.target, rows, search.scores, cause, False)
     if node.groups:
-        test_candidates(predictors, variables, node, search.tally, search.tests)
+        test_candidates(job.predictors, job.growth.variables, node, search.tally, search.tests)

@@ -18,6 +18,7 @@ from forestry.engine.growing.node import Node, Scores, new_scores, score_node
 from forestry.engine.growing.prefetch import prefetch_cells
 from forestry.engine.growing.tally import Tally, clear_tally, fill_tally, new_tally
 from forestry.engine.records import LOGRANK, UNBIASED, Job
+from forestry.engine.risk_sets import draw_cause
 from forestry.runtime.kernels import Array, outer_step, signed
 
 # A node gives up after this many draws of mtry candidates, and tries this many of each for a legal cut.
@@ -55,7 +56,8 @@ def new_search(job: Job, rows: int) -> Search:
 def find_split(job: Job, rows: Array, search: Search, level_lists: Array) -> tuple[float, int, int]:
     """Gain, variable and test of the node's split. The gain is NO_GAIN if there is none."""
     growth = job.growth
-    node = score_node(job.target, rows, search.scores, growth.criterion == LOGRANK)
+    cause = draw_cause(job.target, rows, search.stream)
+    node = score_node(job.target, rows, search.scores, cause, growth.criterion == LOGRANK)
     drawn = signed(0)
     while node.groups and drawn < min(len(search.pool), _DRAWS * growth.mtry):
         start = draw_candidates(growth, drawn, search.pool, search.stream)

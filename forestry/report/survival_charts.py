@@ -1,0 +1,57 @@
+"""Curves over time. Without a cause they show survival, and with one its incidence."""
+
+from typing import Any
+
+import numpy as np
+import polars as pl
+from matplotlib.axes import Axes
+
+from forestry.report.charts import Lines, lines
+
+_LINE_HEIGHT = 12  # points
+_TABLE_TOP = -44  # points from the axis: under its title
+
+
+def predicted(ax: Axes, incidence: pl.DataFrame, cause: Any) -> Axes:
+    """A curve for each row. The columns' names are the times."""
+    times = np.array(incidence.columns, float)
+    curves: Lines = {f"row {row}": (times, curve) for row, curve in enumerate(incidence.to_numpy())}
+    return _draw(ax, curves, "predicted", cause)
+
+
+def observed(ax: Axes, table: pl.DataFrame, cause: Any) -> Axes:
+    """A curve for each `group`, and under the axis its number `at_risk` at each tick."""
+    groups = table.partition_by("group")
+    curves: Lines = {part["group"][0]: (part["time"], part["incidence"].to_numpy()) for part in groups}
+    _draw(ax, curves, "observed", cause, legend_title="held-out risk")
+    start, end = np.quantile(table["time"], [0, 1])
+    ticks = np.array([tick for tick in ax.get_xticks() if start <= tick <= end])
+    ax.set_xticks(ticks)
+    _write_beside(ax, "number at risk", 0, "black")
+    for line, (part, curve) in enumerate(zip(groups, ax.lines[-len(groups) :], strict=True), start=1):
+        _write_beside(ax, part["group"][0], line, curve.get_color())
+        counts = np.append(part["at_risk"], 0)[np.searchsorted(part["time"], ticks)]
+        for tick, count in zip(ticks, counts, strict=True):
+            place = {"xycoords": ("data", "axes fraction"), "xytext": (0, _TABLE_TOP - line * _LINE_HEIGHT)}
+            _write(ax, f"{count:,}", (tick, 0), ha="center", color=curve.get_color(), **place)
+    return ax
+
+
+def _draw(ax: Axes, incidence: Lines, source: str, cause: Any, legend_title: str = "") -> Axes:
+    if cause is None:
+        curves = {name: (times, 1 - shares) for name, (times, shares) in incidence.items()}
+        lines(ax, curves, "time", f"{source} share free of the event", legend_title, drawstyle="steps-post")
+        ax.set_ylim(0, 1.02)
+    else:
+        lines(ax, incidence, "time", f"{source} incidence of cause {cause}", legend_title, drawstyle="steps-post")
+        ax.set_ylim(bottom=0)
+    return ax
+
+
+def _write_beside(ax: Axes, text: str, line: int, colour: Any) -> None:
+    place = {"xycoords": "axes fraction", "xytext": (-52, _TABLE_TOP - line * _LINE_HEIGHT)}
+    _write(ax, text, (0, 0), color=colour, **place)
+
+
+def _write(ax: Axes, text: str, anchor: tuple[float, float], **style: Any) -> None:
+    ax.annotate(text, anchor, textcoords="offset points", fontsize="small", annotation_clip=False, **style)
