@@ -49,7 +49,7 @@ class Distributions:
         if data is None:
             self._forest.refuse_if_selected("An out-of-bag prediction")
             return None
-        encoding = self._forest.training.encoding
+        encoding = self._forest.predictor.used_encoding
         return encoding.encode(encoding.read(as_frame(data)), self._forest.threads)
 
     def _table(self, names: list[str], results: Array, data: Any) -> pl.DataFrame:

@@ -83,4 +83,4 @@ class Model(Predicting):
         return self._training.on_all_rows(self._model.held_out.predictions)
 
     def _read(self, data: Any) -> pl.DataFrame:
-        return self._training.encoding.read(as_frame(data))
+        return self._predictor.read(as_frame(data))

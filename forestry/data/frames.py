@@ -86,12 +86,7 @@ def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     try:
         return frame[:, names]
     except pl.exceptions.ColumnNotFoundError:
-        check_columns(frame, names)
-        raise
-
-
-def check_columns(frame: pl.DataFrame, names: list[str]) -> None:
-    if not (present := set(frame.columns)).issuperset(names):
+        present = set(frame.columns)
         absent = [name for name in names if name not in present]
         raise ForestryError(f"The data has no column {listing(absent)}.{_likely_cause(frame, absent[0])}") from None
 

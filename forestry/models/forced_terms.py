@@ -30,7 +30,8 @@ def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]
     if levels < 2:
         raise ForestryError(f"force has {name!r}, which has no two values to compare.")
     if encoding.nominal[variable]:
-        others = np.delete(np.arange(1, levels + 1), np.bincount(values)[1:].argmax()).tolist()
+        codes = encoding.categories.codes(variable)
+        others = codes[np.sort(np.argsort(-np.bincount(values)[codes], kind="stable")[1:])].tolist()
         return [Rule((Levels(variable, frozenset([code]), levels, False),)) for code in others]
     if encoding.measured[variable] and (linear := linear_terms(variable, values)):
         return [linear[0]]
@@ -59,7 +60,7 @@ def _rule(training: Training, text: str) -> Rule:
         raise refusal
     example, columns = (
         frame[[int(members.argmax())] * (frame.height + 1)],
-        TermColumns(training.encoding, training.values),
+        TermColumns(training.encoding.as_grown, training.values),
     )
     numbers = [float(number) for number in re.findall(r"-?\d*\.?\d+(?:[eE][-+]?\d+)?", text)]
     conditions = []
@@ -69,6 +70,8 @@ def _rule(training: Training, text: str) -> Rule:
         conditions.append(_condition(training, variable, columns(variable), admitted, numbers))
     if not np.array_equal((rule := Rule(tuple(conditions))).values(columns), members):
         raise refusal
+    if not rule.values(TermColumns(training.encoding, training.values)).any():
+        raise ForestryError(f"force has {text!r}, but a level of one row cannot be in a rule. Merge it with another.")
     return rule
 
 

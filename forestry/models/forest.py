@@ -48,8 +48,11 @@ class FittedForest(FittedModel):
         return ", ".join([*parts, f"seed {self.seed}"])
 
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
-        points = self.training.encoding.encode(grid, self.threads)
-        return mean_dependence(self.ensemble, rows, self.training.design.weights[rows], points, variables)
+        encoding = self.training.encoding
+        points = encoding.encode(grid, self.threads)
+        codes = self.ensemble.codes.take(rows, axis=1).astype(points.dtype)
+        encoding.encode_labels(self.training.values[rows], codes)  # as in prediction, for levels of one row
+        return mean_dependence(self.ensemble, codes, self.training.design.weights[rows], points, variables)
 
     def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
         if values is None:

@@ -8,15 +8,13 @@ import numpy as np
 import polars as pl
 
 from forestry.data.encoding.predictors import Encoding
-from forestry.data.frames import check_columns
-from forestry.engine.records import VARIABLE, Trees
+from forestry.engine.records import TEST, VARIABLE, Trees
+from forestry.engine.splits import named_codes
 from forestry.forests.ensemble import mean_leaves
 from forestry.responses.losses import FAMILIES
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.terms import RuleModel, term_reader
-
-_FEW_VARIABLES = 1_000
+from forestry.statistics.rules.terms import Condition, Levels, Range, Rule, RuleModel, term_reader
 
 
 @dataclass(frozen=True)
@@ -29,27 +27,68 @@ class Predictor(ABC):
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
         """(rows, outputs)."""
 
+    @property
+    @abstractmethod
+    def used(self) -> Array:
+        """The variables that some split or term names, ascending."""
+
+    @abstractmethod
+    def named_levels(self, variable: int) -> set[int]:
+        """The codes of a category that are treated otherwise than a new level."""
+
+    @abstractmethod
+    def cuts(self, variable: int) -> Array:
+        """The values at which an ordered variable is cut."""
+
+    @cached_property
+    def used_encoding(self) -> Encoding:
+        return self.encoding.only(self.used)
+
+    def read(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """The variables in use, checked against training."""
+        values = self.used_encoding.read(frame)
+        self.used_encoding.check_ranges(values)
+        return values
+
 
 @dataclass(frozen=True)
 class TreePredictor(Predictor):
     trees: Trees
 
     @cached_property
-    def _in_use(self) -> tuple[Encoding, Trees, list[str]]:
-        """Of a wide frame, only the variables that some tree splits on; and the columns of the others."""
-        is_used = np.bincount(self.trees.splits[:, VARIABLE], minlength=len(self.encoding.levels)) > 0
-        if not (len(is_used) > _FEW_VARIABLES and 0 < is_used.mean() < 0.75):
-            return self.encoding, self.trees, []
+    def used(self) -> Array:
+        return np.flatnonzero(np.bincount(self.trees.splits[:, VARIABLE]))
+
+    @cached_property
+    def _compact(self) -> tuple[Encoding, Trees]:
+        """With the variables in use numbered anew, so that a wide frame's others take no room."""
+        if len(self.used) == len(self.encoding.levels):
+            return self.encoding, self.trees
         splits = self.trees.splits.copy()
-        splits[:, VARIABLE] = np.cumsum(is_used)[splits[:, VARIABLE]] - 1
-        unread = self.encoding.variables.of(np.flatnonzero(~is_used).tolist()).columns
-        return self.encoding.of(np.flatnonzero(is_used)), self.trees._replace(splits=splits), unread
+        splits[:, VARIABLE] = np.searchsorted(self.used, splits[:, VARIABLE])
+        return self.encoding.of(self.used), self.trees._replace(splits=splits)
 
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
-        encoding, trees, unread = self._in_use
-        if unread:  # they cannot change the result, but a frame without them is not the one meant
-            check_columns(frame, unread)
+        encoding, trees = self._compact
         return mean_leaves(trees, encoding.encode(encoding.read(frame), threads), threads)
+
+    def named_levels(self, variable: int) -> set[int]:
+        trees = self.trees
+        levels = int(self.encoding.levels[variable])
+        splits = np.flatnonzero(trees.splits[:, VARIABLE] == variable)
+        list_starts = trees.list_starts[np.searchsorted(trees.split_starts, splits, "right") - 1]
+        named: set[int] = set()
+        for test, start in zip(trees.splits[splits, TEST].tolist(), list_starts.tolist(), strict=True):
+            named.update(named_codes(test, levels, trees.level_lists[start:]).tolist())
+            if len(named) > levels - (0 not in named):  # all of them
+                break
+        return named
+
+    def cuts(self, variable: int) -> Array:
+        tests = self.trees.splits[self.trees.splits[:, VARIABLE] == variable, TEST]
+        last_left = np.unique((tests >> 2) + (tests & 3))  # as `ordered_test` packs it
+        every_cut = self.encoding.numbers.cuts(variable)
+        return every_cut[last_left[(last_left > 0) & (last_left <= len(every_cut))] - 1]
 
 
 @dataclass(frozen=True)
@@ -58,8 +97,28 @@ class RulePredictor(Predictor):
     family: str
 
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
-        columns = TermColumns(self.encoding, self.encoding.read(frame))
+        columns = TermColumns(self.encoding, self.read(frame))
         return FAMILIES[self.family].prediction(self.model.link(term_reader(columns), frame.height)).T
+
+    @property
+    def used(self) -> Array:
+        return np.unique(np.array([variable for term in self.model.terms for variable in term.variables], int))
+
+    def named_levels(self, variable: int) -> set[int]:
+        named: set[int] = set()
+        for condition in self._conditions(variable):
+            if isinstance(condition, Levels):
+                every_code = set(range(1, condition.levels + 1))
+                named |= every_code - condition.codes if condition.by_exclusion else condition.codes
+        return named
+
+    def cuts(self, variable: int) -> Array:
+        ranges = [condition for condition in self._conditions(variable) if isinstance(condition, Range)]
+        return np.array([bound for condition in ranges for bound in (condition.above, condition.up_to)], float)
+
+    def _conditions(self, variable: int) -> list[Condition]:
+        rules = [term for term in self.model.terms if isinstance(term, Rule)]
+        return [condition for rule in rules for condition in rule.conditions if condition.variable == variable]
 
 
 class TermColumns:

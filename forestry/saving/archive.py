@@ -62,7 +62,8 @@ def _set_aside(members: dict[str, bytes], value: np.generic | np.ndarray | pl.Da
         np.save(buffer, value, allow_pickle=False)
     else:
         kind = "arrow"
-        value.write_ipc(buffer)
+        # The newest layout of text keeps the bytes of rows that were filtered out.
+        value.write_ipc(buffer, compat_level=pl.CompatLevel.oldest())
     name = f"{len(members)}.{kind}.zst"
     members[name] = pyarrow.compress(buffer.getvalue(), "zstd", asbytes=True)  # several times as fast as zip's own
     return {kind: name}

@@ -36,7 +36,9 @@ def check_encoding(encoding: Encoding) -> None:
     require(levels.shape == encoding.nominal.shape == (count,) == (len(encoding.dtypes),), "levels")
     require(_within(levels, 0, np.where(encoding.nominal, len(table), MAX_BINS) + 1), "levels")
     require(_within(encoding.labelled, 0, count) and _within(table["variable"].to_numpy(), 0, count), "categories")
-    require(_within(table["code"].to_numpy(), 1, levels[table["variable"].to_numpy()] + 1), "categories")
+    require(_within(table["code"].to_numpy(), 0, levels[table["variable"].to_numpy()] + 1), "categories")
+    require(table["variable"].is_sorted(), "categories")
+    require(np.bincount(table["variable"].to_numpy(), minlength=count) <= levels, "categories")
     for block in encoding.numbers.blocks:
         require(_within(block.variables, 0, count) and block.variables.shape == (len(block.names),), "bins")
         values, starts = block.cuts

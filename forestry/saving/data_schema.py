@@ -16,6 +16,7 @@ from forestry.responses.response import Response
 from forestry.responses.survival import Survival
 from forestry.saving import checks
 from forestry.saving.archive import Document
+from forestry.saving.stripping import without_other_rows
 from forestry.study.design import Design
 from forestry.study.observations import Observations
 from forestry.study.training import Training, replay
@@ -32,6 +33,7 @@ _RESPONSES: dict[str, tuple[type[Response], dict[str, str]]] = {
 
 
 def write_training(training: Training) -> Document:
+    training = without_other_rows(training)
     return {
         "formula": training.formula,
         "encoding": write_encoding(training.encoding),

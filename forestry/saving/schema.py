@@ -17,6 +17,7 @@ from forestry.models.rules import FittedRuleFit, RuleOptions
 from forestry.models.selection import FittedSelection, SelectionOptions
 from forestry.saving import checks, data_schema, rule_schema
 from forestry.saving.archive import Document
+from forestry.saving.stripping import bare_predictor
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.study.training import Training
 
@@ -93,6 +94,7 @@ def read_selection(saved: Document, threads: int) -> FittedSelection:
 
 def write_predictor(predictor: Predictor, table: pl.DataFrame | None = None) -> Document:
     """It holds no training row. `table` is a rule model's."""
+    predictor = bare_predictor(predictor)
     saved = {
         "kind": "predictor",
         "formula": predictor.formula,

@@ -23,9 +23,9 @@ class _Crowd(NamedTuple):
 
 
 def mean_dependence(forest: Ensemble, rows: Array, weights: Array, points: Array, variables: list[int]) -> Array:
-    """(points, outputs). `points` holds codes, of which only those of `variables` are read."""
+    """(points, outputs). `rows` and `points` hold codes; of the points, only those of `variables` are read."""
     is_set, shares = np.isin(np.arange(len(points)), variables), weights / weights.sum()
-    codes = forest.codes.take(rows, axis=1), points
+    codes = rows, points
 
     def sum_batch(trees: Trees) -> Array:
         crowds = tuple(_Crowd(own, *np.tile(np.arange(own.shape[1], dtype=np.uint32), (2, 1))) for own in codes)
@@ -34,7 +34,7 @@ def mean_dependence(forest: Ensemble, rows: Array, weights: Array, points: Array
         _add_dependence(trees, is_set, crowds, shares, waiting, sums)
         return sums
 
-    cost = (len(rows) * points.shape[1] ** 0.5 + points.shape[1]) / forest.codes.shape[1] / 4
+    cost = (rows.shape[1] * points.shape[1] ** 0.5 + points.shape[1]) / forest.codes.shape[1] / 4
     return np.asarray(sum(forest.map_trees(sum_batch, "Partial dependence", cost))) / len(forest.trees.seeds)
 
 

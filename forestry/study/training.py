@@ -45,7 +45,7 @@ def encode(observed: Observations, threads: int) -> Training:
 
 
 def replay(observed: Observations, encoding: Encoding, threads: int) -> Training:
-    return _with_codes(observed, encoding, encoding.encode(observed.values, threads))
+    return _with_codes(observed, encoding, encoding.as_grown.encode(observed.values, threads))
 
 
 def with_variables(training: Training, variables: Array, threads: int) -> Training:

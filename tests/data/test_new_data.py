@@ -72,6 +72,24 @@ def test_a_boolean_may_arrive_as_0_and_1_but_not_as_1_and_2(model):
         model.predict(frame.with_columns(coded + 1))
 
 
+@pytest.mark.parametrize("fitter", [forestry.fit, forestry.rulefit])
+def test_columns_that_the_model_does_not_use_may_be_absent(fitter):
+    frame = patients(1).with_columns(constant=1, id=pl.format("p{}", pl.int_range(300)))
+    model = fitter("y ~ . + log(constant)", frame)
+    needed = frame.drop("constant", "id")
+    assert model.predict(needed).equals(model.predict(frame))
+    further = model.explain if fitter is forestry.rulefit else model.predict_interval
+    assert further(needed).equals(further(frame))
+    with pytest.raises(ForestryError, match="no column 'age'"):
+        model.predict(needed.drop("age"))
+
+
+@pytest.mark.parametrize("fitter", [functools.partial(forestry.fit, min_leaf=10), forestry.rulefit])
+def test_a_model_that_uses_no_column_needs_none(fitter):
+    model = fitter("y ~ x", {"x": [0] * 35 + [1] * 5, "y": [0.0, 0.0, 1.0, 1.0, 3.0] * 8})
+    assert model.predict({"other": [1, 2, 3]}).to_list() == pytest.approx([1] * 3, abs=0.1)
+
+
 POPULATIONS = {
     "normal": lambda rng, size: rng.normal(size=size),
     "lognormal": lambda rng, size: rng.lognormal(0, 2, size),
@@ -87,8 +105,8 @@ POPULATIONS = {
 def test_skewed_columns_raise_no_false_alarm(rng, draw, rows):
     trained, new = pl.DataFrame(draw(rng, (rows, 100))), pl.DataFrame(draw(rng, (2000, 100)))
     numbers = learn_numbers(trained, np.arange(100), [], np.zeros((100, rows), np.uint8), 1)
-    assert numbers.far_outside(trained)[0] == []
-    assert len(numbers.far_outside(new)[0]) <= (rows == 100)
+    assert numbers.scan(trained)[0] == []
+    assert len(numbers.scan(new)[0]) <= (rows == 100)
 
 
 @pytest.mark.parametrize("trained", [[1.0, 2.0], [1, 2], ["1.0", "2.0"]])

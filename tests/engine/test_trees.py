@@ -126,12 +126,12 @@ def test_a_wide_forest_reads_only_its_variables_and_predicts_the_same(rng):
     )
     forest = forestry.fit("column_1 ~ . + abs(column_2)", frame, trees=20)
     used = set(forest.importance("splits").filter(pl.col("importance") > 0)["term"])
-    assert set(forest._predictor._in_use[0].variables.names) == used
+    assert set(forest._predictor._compact[0].variables.names) == used
     assert np.array_equal(
         forest.predict(frame), forest._model.ensemble.predict(forest._training.predictors.codes)[:, 0]
     )
-    with pytest.raises(forestry.ForestryError, match="has no column"):
-        forest.predict(frame.drop(min(set(forest.variables["term"]) - used - {"abs(column_2)"})))
+    unused = set(forest.variables["term"]) - used - {"column_2", "abs(column_2)"}
+    assert forest.predict(frame.drop(unused)).equals(forest.predict(frame))
 
 
 @pytest.mark.parametrize("response", RESPONSES)

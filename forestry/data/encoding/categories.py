@@ -1,5 +1,6 @@
 """Categorical variables as codes. Levels are matched by label, many columns at a time."""
 
+import hashlib
 import math
 from dataclasses import dataclass
 
@@ -12,11 +13,29 @@ from forestry.runtime.tasks import blocks
 
 _BLOCK_CELLS = 2**20
 _MISSING = pl.Series([""])
+WITHHELD = "\0"  # stands for a label that was left out of a file
 
 
 @dataclass(frozen=True)
 class Categories:
-    levels: pl.DataFrame  # variable, label, code (from 1), sorted by variable and code
+    """A level's code is its place among its variable's, from 1.
+
+    A level that stands for one training row has the code 0 instead. Trees are grown with it, but it is then treated
+    like a level never met, so that no prediction needs its label. A file without rows has null for that label. It
+    also gives the code 0 to the levels that the model does not name, and has `WITHHELD` or a `digest` for theirs.
+    """
+
+    levels: pl.DataFrame  # variable, label, code, sorted by variable
+
+    @property
+    def as_grown(self) -> "Categories":
+        """With a code for every level."""
+        places = _places_within(self.levels["variable"].to_numpy())
+        return Categories(self.levels.with_columns(code=places))
+
+    def codes(self, variable: int) -> Array:
+        """Those of the levels that are told apart from new ones."""
+        return self.levels.filter(pl.col("variable") == variable, pl.col("code") > 0)["code"].to_numpy()
 
     def labels(self, variable: int) -> pl.Series:
         return self.levels.filter(pl.col("variable") == variable)["label"]
@@ -40,6 +59,7 @@ class Categories:
         widest = math.sqrt(_BLOCK_CELLS / (ends - firsts).max(initial=1))  # a block's table has a column per label
         for block in blocks(len(variables), min(widest, _BLOCK_CELLS / max(1, columns.height))):
             known = self.levels[firsts[block.start] : ends[block.stop - 1]]
+            known = _with_unseen_codes(known, unseen)
             cells = _cells(columns[:, names[block]])
             found = _look_up(cells, known, variables[block])
             if found.min(initial=0) < 0:  # perhaps only spelt otherwise, as 1.0 is for 1
@@ -48,10 +68,41 @@ class Categories:
             for place in np.flatnonzero(found.min(axis=1, initial=0) < 0).tolist():
                 variable = int(variables[block][place])
                 is_new = found[place] < 0
-                new_cells[variable] = cells.slice(place * columns.height, columns.height).filter(is_new)
                 found[place, is_new] = unseen[variable]
+                column = cells.slice(place * columns.height, columns.height)
+                labels = self.levels["label"][int(firsts[block][place]) : int(ends[block][place])]
+                if len(unfamiliar := _unfamiliar(column.filter(is_new), labels, columns.height)):
+                    new_cells[variable] = unfamiliar
             codes[block] = found
         return new_cells
+
+
+def digest(label: str) -> str:
+    """Enough to know a label again, without holding it."""
+    return WITHHELD + hashlib.sha256(label.encode()).hexdigest()[:8]
+
+
+def _unfamiliar(cells: pl.Series, labels: pl.Series, rows: int) -> pl.Series:
+    """Of `cells` that match none of a variable's `labels`, those that were not just left out of its file."""
+    stand_ins = set(labels.filter(labels.str.starts_with(WITHHELD)))
+    if WITHHELD in stand_ins:
+        return cells.clear()
+    if stand_ins:
+        distinct = cells.unique()
+        pairs = zip(distinct, plain_spelling(distinct), strict=True)
+        cells = cells.filter(cells.is_in([label for label, plain in pairs if digest(plain) not in stand_ins]))
+    may_be_lone = labels.has_nulls() and 2 * len(cells) <= rows
+    return cells.clear() if may_be_lone else cells
+
+
+def _with_unseen_codes(levels: pl.DataFrame, unseen: Array) -> pl.DataFrame:
+    codes = levels["code"].to_numpy()
+    codes = np.where(codes > 0, codes, unseen[levels["variable"].to_numpy()])
+    return levels.with_columns(code=codes).drop_nulls("label")
+
+
+def _places_within(variables: Array) -> Array:
+    return (np.arange(len(variables)) - np.searchsorted(variables, variables) + 1).astype(np.uint32)
 
 
 def _look_up(cells: pl.Series, known: pl.DataFrame, variables: Array) -> Array:
@@ -65,22 +116,26 @@ def _look_up(cells: pl.Series, known: pl.DataFrame, variables: Array) -> Array:
 
 def learn_categories(values: pl.DataFrame, variables: Array, ordered: list[int]) -> Categories:
     """Levels in order of label, or for `ordered` variables in their Enum's order."""
-    parts, unordered = [(np.empty(0, np.int64), _MISSING.clear())], np.setdiff1d(variables, ordered)
+    unordered = np.setdiff1d(variables, ordered)
     names = values.columns if len(unordered) else []
+    parts = [pl.DataFrame(schema={"variable": pl.Int64, "label": pl.String, "is_lone": pl.Boolean})]
     for block in blocks(len(unordered), _BLOCK_CELLS / max(1, values.height)):
-        cells = _cells(values[:, [names[j] for j in unordered[block]]])
-        labels = _distinct(cells)
-        met = np.sort(_table_places(cells, labels, len(unordered[block])), axis=None)
-        columns, places = np.divmod(met[np.diff(met, prepend=-1) > 0], len(labels) + 1)
-        parts.append((unordered[block][columns[places > 0]], labels.gather(places[places > 0])))
+        parts.append(_levels_met(values[:, [names[j] for j in unordered[block]]], unordered[block]))
     for variable in ordered:
         labels = values.to_series(variable).dtype.categories  # type: ignore[attr-defined]
-        parts.append((np.full(len(labels), variable), labels))
-    owners = np.concatenate([own for own, _ in parts], dtype=np.int64)
-    order = np.argsort(owners, kind="stable")
-    owners, labels = owners[order], pl.concat(own for _, own in parts).gather(order)
-    codes = np.arange(len(owners)) - np.searchsorted(owners, owners) + 1
-    return Categories(pl.DataFrame({"variable": owners, "label": labels, "code": codes.astype(np.uint32)}))
+        parts.append(pl.DataFrame({"variable": variable, "label": labels, "is_lone": False}))
+    levels = pl.concat(parts, how="vertical_relaxed").sort("variable", maintain_order=True)
+    codes = _places_within(levels["variable"].to_numpy()) * ~levels["is_lone"].to_numpy()
+    return Categories(levels.select("variable", "label", code=codes))
+
+
+def _levels_met(columns: pl.DataFrame, variables: Array) -> pl.DataFrame:
+    cells = _cells(columns)
+    labels = _distinct(cells)
+    met, counts = np.unique(_table_places(cells, labels, len(variables)), return_counts=True)
+    owners, places = np.divmod(met, len(labels) + 1)
+    levels = pl.DataFrame({"variable": variables[owners], "label": labels.gather(places), "is_lone": counts == 1})
+    return levels.filter(places > 0)  # the first place is for missing
 
 
 def _cells(columns: pl.DataFrame) -> pl.Series:

@@ -8,10 +8,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
-from forestry.data.dtypes import conformed
 from forestry.data.encoding.bins import Cuts, assign_codes, bin_marks, learn_cuts
 from forestry.data.encoding.ranges import Ranges, far_cells, ranges_of
-from forestry.errors import ForestryError
+from forestry.data.encoding.rankings import Rankings, learn_ranking, ranks
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
@@ -20,9 +19,6 @@ _THREADED_CELLS = 2**21
 _EXACT_INTEGERS = 2**53
 _BEYOND_NUMPY = {pl.Int128, pl.UInt128, pl.Decimal, pl.Boolean, pl.Null}
 
-# Dates, times and huge integers do not fit a float, so they stand in by their rank among these sorted values.
-Rankings = dict[str, pl.Series]
-
 
 class BinnedBlock(NamedTuple):
     variables: Array
@@ -30,7 +26,8 @@ class BinnedBlock(NamedTuple):
     cuts: Cuts
 
     def of(self, variables: Array) -> "BinnedBlock":
-        kept, sizes = np.isin(self.variables, variables), np.diff(self.cuts.starts)
+        kept = np.isin(self.variables, variables)
+        sizes = np.diff(self.cuts.starts)
         cuts = Cuts(self.cuts.values[kept.repeat(sizes)], np.append(0, np.cumsum(sizes[kept])))
         return BinnedBlock(np.searchsorted(variables, self.variables[kept]), list(compress(self.names, kept)), cuts)
 
@@ -43,26 +40,32 @@ class Numbers:
     def of(self, variables: Array) -> "Numbers":
         """Those of some variables, which are ascending, and are numbered anew."""
         parts = [block.of(variables) for block in self.blocks]
-        return Numbers([part for part in parts if part.names], self.rankings)
+        names = {name for part in parts for name in part.names}
+        rankings = {name: ranking for name, ranking in self.rankings.items() if name in names}
+        return Numbers([part for part in parts if part.names], rankings)
 
-    def encode(self, values: pl.DataFrame, codes: Array, threads: int) -> None:
-        def encode_block(block: BinnedBlock) -> None:
-            floats = as_floats(values[:, block.names], self.rankings)
-            assign_codes(floats, block.cuts, block.variables, codes)
+    def cuts(self, variable: int) -> Array:
+        block = next(block for block in self.blocks if variable in block.variables)
+        return block.of(np.array([variable])).cuts.values
 
-        for _ in run_tasks(encode_block, self.blocks, threads if codes.size > _THREADED_CELLS else 1, "Encoding"):
-            pass
-
-    def far_outside(self, values: pl.DataFrame) -> tuple[list[str], Array]:
-        """The variables that have values far outside training, and which rows hold any."""
-        names: list[str] = []
-        rows = np.zeros(values.height, bool)
+    def scan(self, values: pl.DataFrame, codes: Array | None = None, threads: int = 1) -> tuple[list[str], Array]:
+        """The variables that have values far outside training, and which rows hold any. Fills `codes` on the way."""
         compared = sum(len(block.names) for block in self.blocks)
-        for block, ranges in zip(self.blocks, self._ranges, strict=True):
-            variables, far_rows = far_cells(as_floats(values[:, block.names], self.rankings), ranges, compared)
-            names += [block.names[j] for j in np.unique(variables).tolist()]
-            rows[far_rows] = True
-        return names, rows
+        ranges = self._ranges
+        is_far = np.zeros(values.height, bool)
+
+        def scan_block(place: int) -> list[str]:
+            block = self.blocks[place]
+            floats = as_floats(values[:, block.names], self.rankings)
+            if codes is not None:
+                assign_codes(floats, block.cuts, block.variables, codes)
+            variables, rows = far_cells(floats, ranges[place], compared)
+            is_far[rows] = True
+            return [block.names[j] for j in np.unique(variables).tolist()]
+
+        threads = threads if compared * values.height > _THREADED_CELLS else 1
+        found = run_tasks(scan_block, range(len(self.blocks)), threads, "Encoding")
+        return [name for names in found for name in names], is_far
 
     @cached_property
     def _ranges(self) -> list[Ranges]:
@@ -76,8 +79,10 @@ class Numbers:
 
 def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:
     """Learn the bins, and fill `codes[variables]` on the way."""
-    rankings = {name: values[name].alias("values").drop_nulls().unique().sort() for name in ranked}
-    marks, all_names, huge = bin_marks(values.height), values.columns, list[str]()
+    rankings = {name: learn_ranking(values[name]) for name in ranked}
+    marks = bin_marks(values.height)
+    all_names = values.columns
+    huge: list[str] = []
 
     def learn_block(part: slice) -> BinnedBlock:
         names = [all_names[j] for j in variables[part].tolist()]
@@ -97,16 +102,8 @@ def as_floats(columns: pl.DataFrame, rankings: Rankings) -> Array:
     """(columns, rows) float64, with NaN for missing."""
     if rankings:
         columns = columns.with_columns(
-            _ranks(columns[name], rankings[name]) for name in columns.columns if name in rankings
+            ranks(columns[name], rankings[name]) for name in columns.columns if name in rankings
         )
     if not _BEYOND_NUMPY.isdisjoint(map(type, columns.dtypes)):
         columns = columns.cast(pl.Float64)
     return np.require(columns.to_numpy().T, np.float64, ["C", "W"])
-
-
-def _ranks(column: pl.Series, ranking: pl.Series) -> pl.Series:
-    values = conformed(column, ranking.dtype).alias("values")
-    if values.dtype != ranking.dtype:
-        raise ForestryError(f"Column {column.name!r} has values that its training type, {ranking.dtype}, cannot hold.")
-    ranks = ranking.search_sorted(values, side="left").cast(pl.Float64)
-    return ranks.set(values.is_null(), None).alias(column.name)

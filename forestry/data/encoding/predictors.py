@@ -1,12 +1,13 @@
 """The predictors' encoding: learned once from the training frame, and replayed on any other."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
-from forestry.data.dtypes import CATEGORY, OTHER, TEMPORAL, TEXT, conformed, kinds_of
+from forestry.data.dtypes import CATEGORY, OTHER, TEMPORAL, TEXT, as_labels, conformed, kinds_of
 from forestry.data.encoding.bins import MAX_BINS
 from forestry.data.encoding.categories import Categories, learn_categories
 from forestry.data.encoding.numbers import Numbers, as_floats, learn_numbers
@@ -15,6 +16,10 @@ from forestry.data.formulas.formula import Variables
 from forestry.data.text import check_labels
 from forestry.errors import ForestryError, listing, warn
 from forestry.runtime.kernels import Array
+
+# A category is an identifier if this share of its rows have a label to themselves, which leaves little to learn from.
+_NEARLY_ALL = 0.8
+_FEWEST_IDENTIFIED = 3
 
 
 @dataclass(frozen=True)
@@ -46,30 +51,57 @@ class Encoding:
             self.nominal[variables],
         )
 
-    @cached_property
-    def _kinds(self) -> Array:
-        return kinds_of(self.dtypes)
+    def only(self, variables: Array) -> "Encoding":
+        """With the same numbering, but knowing nothing of the other variables, which new data may then lack."""
+        kept = self.of(variables)
+        is_kept = np.isin(np.arange(len(self.levels)), variables)
+        nothing = pl.Null()
+        blocks = [block._replace(variables=variables[block.variables]) for block in kept.numbers.blocks]
+        levels = kept.categories.levels
+        return Encoding(
+            self.variables,
+            [dtype if keep else nothing for dtype, keep in zip(self.dtypes, is_kept.tolist(), strict=True)],
+            Numbers(blocks, kept.numbers.rankings),
+            Categories(levels.with_columns(variable=variables[levels["variable"].to_numpy()])),
+            variables[kept.labelled],
+            self.levels * is_kept,
+            self.nominal & is_kept,
+        )
 
     @cached_property
-    def _need_their_type(self) -> Array:
-        """Those for which another type of the same kind will not do."""
-        return (self._kinds == TEMPORAL) | np.array([type(dtype) is pl.Boolean for dtype in self.dtypes], bool)
+    def _needed(self) -> "_Needed":
+        places = np.sort(np.concatenate([self.labelled, *(block.variables for block in self.numbers.blocks)])).tolist()
+        dtypes = [self.dtypes[j] for j in places]
+        kinds = kinds_of(dtypes)
+        is_boolean = np.array([type(dtype) is pl.Boolean for dtype in dtypes], bool)
+        return _Needed(self.variables.of(places), dtypes, kinds, (kinds == TEMPORAL) | is_boolean)
 
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """The variables of new data, checked against the kinds that they had in training."""
-        values = self.variables.read(frame)
-        for j in np.flatnonzero((self._kinds != kinds_of(values.dtypes)) | self._need_their_type).tolist():
-            values.replace_column(j, conformed(values.to_series(j), self.dtypes[j]))
+        """Those variables of new data that can matter, checked against what they were in training."""
+        needed = self._needed
+        if not needed.dtypes:
+            return pl.DataFrame(height=frame.height)
+        values = needed.variables.read(frame)
+        for j in np.flatnonzero((needed.kinds != kinds_of(values.dtypes)) | needed.is_strict).tolist():
+            values.replace_column(j, conformed(values.to_series(j), needed.dtypes[j]))
         warn_if_empty(values)
-        warn_if_far_outside(*self.numbers.far_outside(values))
         return values
+
+    def check_ranges(self, values: pl.DataFrame) -> None:
+        """For a model that does not `encode`, which checks them as it goes."""
+        warn_if_far_outside(*self.numbers.scan(values))
 
     def encode(self, values: pl.DataFrame, threads: int) -> Array:
         """(variables, rows): codes for what `read` returned."""
         codes = _new_codes(self.levels * self.nominal, values.height)
-        self.numbers.encode(values, codes, threads)
+        warn_if_far_outside(*self.numbers.scan(values, codes, threads))
         self.encode_labels(values, codes)
         return codes
+
+    @property
+    def as_grown(self) -> "Encoding":
+        """For the training rows, where even a level of one row has its own code."""
+        return replace(self, categories=self.categories.as_grown)
 
     def encode_labels(self, values: pl.DataFrame, codes: Array) -> None:
         if len(in_use := self.labelled[self.levels[self.labelled] > 0]):
@@ -87,7 +119,7 @@ class Encoding:
     def column(self, values: pl.DataFrame, variable: int) -> Array:
         """One variable, unbinned: a category's codes, and otherwise floats with NaN for missing."""
         if variable not in self.labelled:
-            column = values.to_series(variable)
+            column = values.get_column(self.variables.names[variable])
             floats = as_floats(column.to_frame(), self.numbers.rankings)[0]
             # polars compares a Float32 with a number in single precision, and so must a rule.
             with np.errstate(over="ignore"):
@@ -96,33 +128,62 @@ class Encoding:
         return codes if self.nominal[variable] else np.where(codes == 0, np.nan, codes)
 
 
+class _Needed(NamedTuple):
+    variables: Variables
+    dtypes: list[pl.DataType]
+    kinds: Array
+    is_strict: Array  # where another type of the same kind will not do
+
+
 def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> tuple[Encoding, Array, list[str]]:
     """The encoding, the training codes, and notes for the summary."""
-    names, dtypes = variables.names, values.dtypes
+    names = variables.names
+    dtypes = values.dtypes
     kinds, ordered = _declared_kinds(variables, dtypes)
-    labelled = np.flatnonzero((kinds == TEXT) | (kinds == CATEGORY))
+    has_labels = (kinds == TEXT) | (kinds == CATEGORY)
+    labelled = np.flatnonzero(has_labels)
     categories = learn_categories(values, labelled, ordered)
     notes = check_labels(categories.levels, names, (kinds == CATEGORY).tolist()) if len(labelled) else []
     for note in notes:
         warn(note)
 
+    categories, identifier_notes = _without_identifiers(categories, values)
     levels = np.bincount(categories.levels["variable"].to_numpy(), minlength=len(names)).astype(np.int32)
-    nominal = (kinds == TEXT) | (kinds == CATEGORY)
+    nominal = has_labels.copy()
     nominal[ordered] = False
-    identifiers = np.flatnonzero(nominal & (levels == values.height) & (levels > 2))
-    if len(identifiers):
-        levels[identifiers] = 0
-        categories = Categories(categories.levels.filter(~pl.col("variable").is_in(identifiers.tolist())))
-        notes.append(f"Never used, having a different label in every row: {listing([names[j] for j in identifiers])}.")
 
     codes = _new_codes(levels, values.height)
     ranked = [names[j] for j in np.flatnonzero(kinds == TEMPORAL)]
-    numbers = learn_numbers(values, np.flatnonzero((kinds != TEXT) & (kinds != CATEGORY)), ranked, codes, threads)
+    numbers = learn_numbers(values, np.flatnonzero(~has_labels), ranked, codes, threads)
     for block in numbers.blocks:
         levels[block.variables] = np.diff(block.cuts.starts) + 1
     encoding = Encoding(variables, dtypes, numbers, categories, labelled, levels, nominal)
-    encoding.encode_labels(values, codes)
-    return encoding, codes, notes
+    encoding.as_grown.encode_labels(values, codes)
+    return encoding, codes, notes + identifier_notes
+
+
+def _without_identifiers(categories: Categories, values: pl.DataFrame) -> tuple[Categories, list[str]]:
+    """An identifier loses its levels. One that is often missing keeps only that, since it may carry signal."""
+    levels = categories.levels
+    lone_rows = np.bincount(levels.filter(code=0)["variable"].to_numpy(), minlength=values.width)
+    identifiers: dict[str, list[str]] = {"every": [], "nearly every": []}
+    dropped = []
+    anonymous = []
+    for variable in np.flatnonzero(lone_rows >= _FEWEST_IDENTIFIED).tolist():
+        column = values.to_series(variable)
+        if lone_rows[variable] >= _NEARLY_ALL * values.height:
+            dropped.append(variable)
+            identifiers["every" if lone_rows[variable] == values.height else "nearly every"].append(column.name)
+        elif lone_rows[variable] >= _NEARLY_ALL * int((as_labels(column) != "").sum()):
+            anonymous.append(variable)
+    levels = levels.filter(~pl.col("variable").is_in(dropped))
+    levels = levels.with_columns(pl.col("code") * ~pl.col("variable").is_in(anonymous))
+    notes = [
+        f"Never used, having a different label in {extent} row: {listing(names)}."
+        for extent, names in identifiers.items()
+        if names
+    ]
+    return Categories(levels), notes
 
 
 def _new_codes(label_counts: Array, rows: int) -> Array:
@@ -131,7 +192,8 @@ def _new_codes(label_counts: Array, rows: int) -> Array:
 
 
 def _declared_kinds(variables: Variables, dtypes: list[pl.DataType]) -> tuple[Array, list[int]]:
-    kinds, ordered = kinds_of(dtypes), []
+    kinds = kinds_of(dtypes)
+    ordered = []
     if len(others := np.flatnonzero(kinds == OTHER)):
         name, dtype = variables.names[others[0]], dtypes[others[0]]
         raise ForestryError(f"Column {name!r} is {dtype}, which cannot be a predictor. Unnest it, or leave it out.")

@@ -11,6 +11,7 @@ from forestry.runtime.kernels import Array
 _LEAST_STRETCH = 10
 _FEW_CUTS = 30
 _FALSE_ALARMS = 1e-4  # the chance that any column of a frame from the training population seems to have moved
+_FEWEST_MOVED = 3  # rows; one or two just outside are never a sign
 _TWO_VALUE_CUTS = (0.5, 1.5)  # of 0/1 and 1/2; a lone cut elsewhere tells nothing of how far apart its values are
 _MISSING_CODES = (-99, -999, -9999, -99999, -999999)
 
@@ -61,12 +62,15 @@ def far_cells(values: Array, ranges: Ranges, compared: int) -> tuple[Array, Arra
     is_wild = (outside < ranges.fences[0][variables]) | (outside > ranges.fences[1][variables])
     is_code = np.isin(outside, _MISSING_CODES) & (outside < _LEAST_STRETCH * lower[variables])
 
-    sides = (outside > upper[variables]).astype(int)
-    counts = np.bincount(2 * variables + sides, minlength=2 * len(values)).reshape(-1, 2)
-    present = values.shape[1] - np.isnan(values).sum(axis=1)
-    chances = _log_chance_outside(counts, present[:, None], ranges.bins[:, None])
-    has_moved = chances < np.log(_FALSE_ALARMS / (2 * compared))
-    is_far = is_wild | is_code | has_moved[variables, sides]
+    sides = 2 * variables + (outside > upper[variables])
+    counts = np.bincount(sides)[sides]  # on the same side of the same variable
+    is_far = is_wild | is_code
+    if counts.max() >= _FEWEST_MOVED:
+        many = np.flatnonzero(counts >= _FEWEST_MOVED)
+        suspects, places = np.unique(variables[many], return_inverse=True)
+        present = np.count_nonzero(~np.isnan(values[suspects]), axis=1)[places]
+        chances = _log_chance_outside(counts[many], present, ranges.bins[variables[many]])
+        is_far[many] |= chances < np.log(_FALSE_ALARMS / (2 * compared))
     is_far &= outside < np.inf  # the cuts do not show whether training had one
     return variables[is_far], rows[is_far]
 

@@ -1,0 +1,104 @@
+"""Keeping people's names, dates and record numbers out of files that have no need of them."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+
+from forestry.data.dtypes import plain_spelling
+from forestry.data.encoding.categories import WITHHELD, Categories, digest
+from forestry.data.encoding.numbers import Numbers
+from forestry.data.formulas.formula import Variables
+from forestry.models.predictors import Predictor
+from forestry.responses.response import Response
+from forestry.study.training import Training
+
+# So few levels, each of several rows, are groups and not people. A digest of each lets a misspelt one be noticed.
+_FEW_LEVELS = 20
+_ORDER_OF_TEXT = re.compile(r"[<>]=? '|' [<>]")
+
+
+def without_other_rows(training: Training) -> Training:
+    """An Enum lists its labels even when their rows have been filtered out. Only an ordered one needs them."""
+    encoding = training.encoding
+    values = training.values.clone()
+    dtypes = list(encoding.dtypes)
+    for variable in encoding.labelled[encoding.nominal[encoding.labelled]].tolist():
+        if isinstance(dtype := dtypes[variable], pl.Enum):
+            labels = values.to_series(variable).cast(pl.String)
+            dtypes[variable] = pl.Enum(dtype.categories.filter(dtype.categories.is_in(labels.unique().implode())))
+            values.replace_column(variable, labels.cast(dtypes[variable]))
+    variables = _without_enums(encoding.variables)
+    encoding = replace(encoding, variables=variables, dtypes=dtypes)
+    response = _bare_response(training.response)
+    return replace(training, variables=variables, values=values, encoding=encoding, response=response)
+
+
+def bare_predictor(predictor: Predictor) -> Predictor:
+    """One that predicts the same, from only the variables, labels and thresholds that its splits or rules name."""
+    encoding = predictor.used_encoding
+    encoding = replace(
+        encoding,
+        variables=_without_enums(encoding.variables),
+        dtypes=[_without_labels(dtype) for dtype in encoding.dtypes],
+        numbers=_bare_numbers(predictor),
+        categories=_bare_categories(predictor),
+    )
+    return replace(predictor, encoding=encoding, response=_bare_response(predictor.response))
+
+
+def _without_labels(dtype: pl.DataType) -> pl.DataType:
+    return pl.String() if isinstance(dtype, pl.Enum) else dtype
+
+
+def _without_enums(variables: Variables) -> Variables:
+    transforms = {}
+    for name, transform in variables.transforms.items():
+        columns = {column: _without_labels(dtype) for column, dtype in transform.columns.items()}
+        # One from a file of format 1 may compare levels, which takes the Enum's order.
+        transforms[name] = transform if _ORDER_OF_TEXT.search(transform.sql) else replace(transform, columns=columns)
+    return Variables(variables.names, transforms)
+
+
+def _bare_response(response: Response) -> Response:
+    response = replace(response, variable=_without_enums(response.variable))
+    classes = response.class_series
+    if isinstance(classes.dtype, pl.Enum) and len(classes) < len(classes.dtype.categories):
+        # As text, since predictions in a narrower Enum could not be compared with the user's column.
+        return replace(response, classes=classes.cast(pl.String))  # type: ignore[call-arg]
+    return response
+
+
+def _bare_categories(predictor: Predictor) -> Categories:
+    encoding = predictor.used_encoding
+    levels = encoding.categories.levels
+    parts = [levels.clear()]
+    for (variable,), part in levels.group_by("variable", maintain_order=True):
+        parts.append(_bare_levels(part, predictor.named_levels(variable)) if encoding.nominal[variable] else part)
+    return Categories(pl.concat(parts))
+
+
+def _bare_levels(levels: pl.DataFrame, named: set[int]) -> pl.DataFrame:
+    are_groups = (levels["code"] > 0).sum() <= _FEW_LEVELS
+    rows = []
+    for (variable, label, code), plain in zip(levels.iter_rows(), plain_spelling(levels["label"]), strict=True):
+        if code > 0 and code in named:
+            rows.append((variable, label, code))
+        elif code > 0:
+            rows.append((variable, digest(plain) if are_groups else WITHHELD, 0))
+        else:
+            is_stripped = label is not None and label.startswith(WITHHELD)  # the model came from such a file
+            rows.append((variable, label if is_stripped else None, 0))
+    return pl.DataFrame(rows, levels.schema, orient="row")
+
+
+def _bare_numbers(predictor: Predictor) -> Numbers:
+    """Each threshold that nothing is cut at becomes the next that something is, which moves no value across a cut."""
+    encoding = predictor.used_encoding
+    rankings = {}
+    for name, ranking in encoding.numbers.rankings.items():
+        cuts = predictor.cuts(encoding.variables.names.index(name))
+        places = np.unique(cuts[(cuts >= 0) & (cuts < len(ranking))].astype(int))
+        rankings[name] = ranking.gather(places.repeat(np.diff(places, prepend=-1)))
+    return Numbers(encoding.numbers.blocks, rankings)
