@@ -10,7 +10,7 @@ from forestry.analyses.interactions import interactions
 from forestry.analyses.summaries import rule_summary
 from forestry.api.model import Model
 from forestry.errors import ForestryError
-from forestry.export.model_sql import model_sql
+from forestry.export.model_sql import DIALECTS, model_sql
 from forestry.models.rules import FittedRuleFit
 from forestry.report.summary import Summary
 from forestry.saving import schema
@@ -83,17 +83,18 @@ class RuleFit(Model):
         )
 
     @options.known_options
-    def to_sql(self, *, probability_of: Any = None) -> str:
+    def to_sql(self, *, probability_of: Any = None, dialect: str | None = None) -> str:
         """One SQL expression over the data's columns that gives what `predict` does, or one class's probability.
 
-        Missing values must be NULL: NaN and empty text are provided for only where training had them.
+        `dialect` is "polars", "duckdb", "postgres" or "sqlite". Without it the text is for all four, and fails to run
+        on any where it would be wrong.
         """
-        return self._export(probability_of, nan_safe=False)
+        return self._export(probability_of, None if dialect is None else options.one_of("dialect", dialect, DIALECTS))
 
     @options.known_options
     def to_polars(self, *, probability_of: Any = None) -> pl.Expr:
-        """The same as `to_sql`, as a polars expression, which also takes any NaN or empty text as missing."""
-        expression = pl.sql_expr(self._export(probability_of, nan_safe=True))
+        """The same as `to_sql`, as a polars expression."""
+        expression = pl.sql_expr(self._export(probability_of, "polars"))
         if self.classes and probability_of is None:
             expression = expression.cast(self._response.class_series.dtype)
         return expression.alias(self._response.prediction_name)
@@ -103,11 +104,11 @@ class RuleFit(Model):
         """Cross-validated performance beside a forest's, each variable's importance, and the rule table."""
         return rule_summary(self._model)
 
-    def _export(self, label: Any, nan_safe: bool) -> str:
+    def _export(self, label: Any, dialect: str | None) -> str:
         if label is not None and label not in self.classes:
             raise ForestryError(f"probability_of={label!r} is not one of the model's classes, {self.classes}.")
         wanted = None if label is None else self.classes.index(label)
-        return model_sql(self._training, self._model.fitted.model, self.family, wanted, nan_safe)
+        return model_sql(self._training, self._model.fitted.model, self.family, wanted, dialect)
 
     def _document(self, training_rows: bool) -> Document:
         return (

@@ -1,40 +1,88 @@
 """A whole rule model as one SQL expression."""
 
+import numpy as np
 import polars as pl
 
 from forestry.data.formulas import sql
-from forestry.export.term_sql import term_sql
+from forestry.export.term_sql import TermWriter
 from forestry.statistics.rules.terms import Rule, RuleModel
 from forestry.study.training import Training
 
+DIALECTS = ("polars", "duckdb", "postgres", "sqlite")
+_SAFE_EXPONENT = 600  # PostgreSQL refuses to overflow or underflow, which EXP does from about 709
+_FEW_CLASSES = 6  # so few are compared in pairs, which needs no GREATEST and so runs on SQLite too
 
-def model_sql(training: Training, model: RuleModel, family: str, probability_of: int | None, nan_safe: bool) -> str:
-    links = [_link_sql(training, model, output, nan_safe) for output in range(len(model.intercepts))]
+
+def model_sql(
+    training: Training, model: RuleModel, family: str, probability_of: int | None, dialect: str | None
+) -> str:
+    """It is written for polars, and then respelt for any other dialect. No dialect means as many as can be."""
+    text = _prediction(training, model, family, probability_of)
+    if dialect == "polars":
+        return text
+    from forestry.export.databases import in_dialect  # sqlglot is slow to import
+
+    used = sorted({variable for term in model.terms for variable in term.variables}) or [0]
+    types: dict[str, pl.DataType] = {}
+    for variable in used:
+        name = training.names[variable]
+        transform = training.variables.transforms.get(name)
+        types |= transform.columns if transform else {name: training.encoding.dtypes[variable]}
+    return in_dialect(text, dialect, types, training.variables.columns + training.response.variable.columns)
+
+
+def _links(training: Training, model: RuleModel) -> list[str]:
+    writer = TermWriter(training, for_any_data=True)
+    summands = [[f"CAST({sql.double(intercept)} AS DOUBLE)"] for intercept in model.intercepts]
+    for term, output, coefficient in zip(model.terms, model.outputs, map(sql.double, model.coefficients), strict=True):
+        text = writer.term(term)
+        is_rule = isinstance(term, Rule)
+        summands[output].append(
+            f"CASE WHEN {text} THEN {coefficient} ELSE 0e0 END" if is_rule else f"{coefficient} * {text}"
+        )
+    if not model.terms:  # it must still mention a column, to give a value for each row
+        summands[0].append(f"CASE WHEN {writer.variable(0)} IS NULL THEN 0e0 ELSE 0e0 END")
+    return [sql.joined("+", parts) for parts in summands]
+
+
+def _prediction(training: Training, model: RuleModel, family: str, probability_of: int | None) -> str:
+    links = _links(training, model)
     classes = training.response.class_series
     if classes.is_empty():
         return f"EXP({links[0]})" if family == "poisson" else links[0]
     links = ["0e0", *links] if len(links) == 1 else links
     if probability_of is not None:
-        rivals = [f"EXP({link} - {links[probability_of]})" for k, link in enumerate(links) if k != probability_of]
-        return f"1e0 / (1e0 + {' + '.join(rivals)})"
+        return _probability(links, probability_of, _widest_gap(model))
     is_text = classes.dtype in (pl.String, pl.Categorical, pl.Enum)
-    labels = [sql.text(label) if is_text else label for label in training.response.labels]
-    # The first of the largest, as in predict.
-    wins = [" AND ".join(f"{link} >= {later}" for later in links[k + 1 :]) for k, link in enumerate(links[:-1])]
-    cases = " ".join(f"WHEN {won} THEN {label}" for won, label in zip(wins, labels[:-1], strict=True))
-    return f"CASE {cases} ELSE {labels[-1]} END"
+    return _likeliest(links, [sql.text(label) if is_text else label for label in training.response.labels])
 
 
-def _link_sql(training: Training, model: RuleModel, output: int, nan_safe: bool) -> str:
-    # Even an empty model must mention a column, to give a value for each row.
-    anchor = training.variables.sql(training.names[0])
-    parts = [sql.double(model.intercepts[output])]
-    for term, own, coefficient in zip(model.terms, model.outputs, map(sql.double, model.coefficients), strict=True):
-        if own == output:
-            text = term_sql(training, term, nan_safe)
-            parts.append(
-                f"CASE WHEN {text} THEN {coefficient} ELSE 0e0 END"
-                if isinstance(term, Rule)
-                else f"{coefficient} * {text}"
-            )
-    return f"({' + '.join(parts if model.terms else [*parts, f'CASE WHEN {anchor} IS NULL THEN 0e0 ELSE 0e0 END'])})"
+def _probability(links: list[str], wanted: int, widest_gap: float) -> str:
+    gaps = [f"({link} - {links[wanted]})" for k, link in enumerate(links) if k != wanted]
+    if widest_gap > _SAFE_EXPONENT:
+        most = sql.double(_SAFE_EXPONENT)
+        gaps = [
+            f"CASE WHEN {gap} > {most} THEN {most} WHEN {gap} < -{most} THEN -{most} ELSE {gap} END" for gap in gaps
+        ]
+    return f"1e0 / {sql.joined('+', ['1e0', *(f'EXP({gap})' for gap in gaps)])}"
+
+
+def _widest_gap(model: RuleModel) -> float:
+    """No two classes' links can be further apart."""
+    extremes = np.tile(model.intercepts[:, None], 2)
+    for term, output, coefficient in zip(model.terms, model.outputs, model.coefficients, strict=True):
+        limits = (0.0, 1.0) if isinstance(term, Rule) else (term.lower, term.upper)
+        extremes[output] += np.sort(np.multiply(coefficient, limits))
+    return float(extremes.max(initial=0) - extremes.min(initial=0))
+
+
+def _likeliest(links: list[str], labels: list[str]) -> str:
+    """The first of the largest, as in `predict`."""
+    if len(links) <= _FEW_CLASSES:
+        subject = ""
+        tests = [" AND ".join(f"{link} >= {later}" for later in links[k + 1 :]) for k, link in enumerate(links[:-1])]
+    else:
+        subject = f" GREATEST({', '.join(links)})"
+        tests = links[:-1]
+    cases = " ".join(f"WHEN {test} THEN {label}" for test, label in zip(tests, labels[:-1], strict=True))
+    return f"CASE{subject} {cases} ELSE {labels[-1]} END"

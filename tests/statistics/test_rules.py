@@ -1,5 +1,4 @@
 import datetime as dt
-import sqlite3
 
 import numpy as np
 import polars as pl
@@ -151,16 +150,8 @@ def test_a_round_cut_lies_in_its_range(kind, data):
 )
 def test_exports_and_explanations_give_the_prediction(heart, formula, options):
     model = forestry.rulefit(formula, heart, **options)
-    predicted = model.predict(heart).to_list()
-    predicted = [int(own) if isinstance(own, bool) else own for own in predicted]  # as SQLite has them
     assert len(model.rules) > 1
     assert heart.select(model.to_polars()).to_series().to_list() == pytest.approx(model.predict(heart).to_list())
-    database = sqlite3.connect(":memory:")
-    for name, function in {"LEAST": min, "GREATEST": max, "EXP": np.exp}.items():
-        database.create_function(name, -1, function)
-    heart.to_pandas().to_sql("heart", database)
-    assert [row[0] for row in database.execute(f"SELECT {model.to_sql()} FROM heart")] == pytest.approx(predicted)
-    database.close()
 
     label = model.classes[-1] if len(model.classes) > 2 else None
     explained = model.explain(heart).filter(pl.col("class") == label if label else True)

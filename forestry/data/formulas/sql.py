@@ -5,17 +5,29 @@ import re
 import polars as pl
 
 _LONGEST_RUN = 16
+_OWN_WORDS = {"AND", "AS", "DOUBLE", "FALSE", "IN", "IS", "NOT", "NULL", "OR", "REAL", "TRUE", "VARCHAR"}
+_WORD = re.compile(r"""'[^']*'|"[^"]*"|\b([A-Za-z_]\w*)\b(?!\()""")  # its group is a bare word that is no function
 
 
 def identifier(name: str) -> str:
     """The bare name where SQL takes it for that column, and otherwise the name in quotes."""
-    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name):
+    if re.fullmatch(r"[A-Za-z_][A-Za-z0-9_]*", name) and name not in _OWN_WORDS:
         try:
             if pl.sql_expr(f"{name} IS NULL OR {name} > 0 AND NOT {name}").meta.root_names() == [name] * 3:
                 return name
         except pl.exceptions.PolarsError:  # a keyword
             pass
+    return _quoted(name)
+
+
+def _quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def with_quoted_names(sql: str, columns: list[str]) -> str:
+    """Databases fold the case of a bare name, and reserve more words than polars does."""
+    names = set(columns) - _OWN_WORDS
+    return _WORD.sub(lambda word: _quoted(word[0]) if word[0] in names and word[1] else word[0], sql)
 
 
 def text(value: str) -> str:
@@ -64,17 +76,17 @@ def labelled(sql: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list
     return sql if is_text else f"CAST({sql} AS VARCHAR)", [text(label) for label in labels]
 
 
-def comparable(sql: str, ranking: pl.Series, rank: int) -> tuple[str, str]:
-    """An expression and a literal that compare as `sql` does with one of its dates, times or large integers."""
-    value, dtype = ranking.slice(rank, 1), ranking.dtype
+def comparable(sql: str, column: pl.Series, threshold: pl.Series) -> tuple[str, str]:
+    """An expression and a literal that compare as `sql` does with a date, time or huge integer."""
+    dtype = threshold.dtype
     if not dtype.is_temporal():
-        return sql, str(value.item())
+        return sql, str(threshold.item())
     is_plain = isinstance(dtype, pl.Date | pl.Datetime) and getattr(dtype, "time_zone", None) is None
     # A literal has four digits for the year, and is compared to the microsecond.
-    if (
-        is_plain
-        and 1000 <= value.dt.year().item() <= 9999
-        and ranking.cast(pl.Datetime("us")).cast(dtype).equals(ranking)
-    ):
-        return sql, f"{'DATE' if dtype == pl.Date else 'TIMESTAMP'} '{value.item()}'"
-    return f"CAST({sql} AS BIGINT)", str(value.to_physical().item())
+    if is_plain and 1000 <= threshold.dt.year().item() <= 9999 and all(map(_in_microseconds, (column, threshold))):
+        return sql, f"{'DATE' if dtype == pl.Date else 'TIMESTAMP'} '{threshold.item()}'"
+    return f"CAST({sql} AS BIGINT)", str(threshold.to_physical().item())
+
+
+def _in_microseconds(times: pl.Series) -> bool:
+    return times.cast(pl.Datetime("us")).cast(times.dtype).equals(times)
