@@ -138,6 +138,7 @@ class _ForestOptions(_Estimator):
         trees: int | None = None,
         mtry: int | None = None,
         min_leaf: int | None = None,
+        stretch: float | None = None,
         max_depth: int | None = None,
         split: str = "unbiased",
         balance: str | None = None,
@@ -148,6 +149,7 @@ class _ForestOptions(_Estimator):
         self.trees = trees
         self.mtry = mtry
         self.min_leaf = min_leaf
+        self.stretch = stretch
         self.max_depth = max_depth
         self.split = split
         self.balance = balance

@@ -37,6 +37,7 @@ def fit(
     trees: int | None = None,
     mtry: int | None = None,
     min_leaf: int | None = None,
+    stretch: float | None = None,
     max_depth: int | None = None,
     split: str = "unbiased",
     sample_share: float | None = None,
@@ -56,9 +57,11 @@ def fit(
         positive: Which of two classes is the event. By default, the last in order.
         weights: A column's name, or a value per row. Only their ratios matter.
         clusters: Likewise, the subject or site that a row belongs to. Clusters are sampled whole.
-        trees: How many trees. This default, and those of the next two, follow from the data's shape.
+        trees: How many trees. This default, and that of `mtry`, follow from the data's shape.
         mtry: How many variables compete for each split.
-        min_leaf: The fewest rows in a leaf.
+        min_leaf: The fewest rows in a leaf. By default it is chosen out of bag.
+        stretch: The factor by which leaves are moved away from the mean response, to calibrate the forest. By default
+            it is chosen out of bag; 1 gives the plain mean of the trees.
         max_depth: The most splits from root to leaf. By default, no limit.
         split: "unbiased" picks the variable by a test, and then the cut. "gini", "entropy",
             "misclassification", "variance" and "logrank" take the best of all cuts, as CART does.
@@ -84,6 +87,7 @@ def fit(
         trees=trees,
         mtry=mtry,
         min_leaf=min_leaf,
+        stretch=stretch,
         max_depth=max_depth,
         split=split,
         sample_share=sample_share,

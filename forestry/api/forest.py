@@ -40,6 +40,7 @@ class Forest(Model):
         self.trees = recipe.trees
         self.mtry = recipe.growth.mtry
         self.min_leaf = recipe.growth.min_leaf
+        self.stretch = model.scaling.stretch
         self.split = model.options.split
         self.screen = model.options.screen
 

@@ -13,6 +13,7 @@ from forestry.engine.records import Growth, Job, Predictors, Target, Trees, join
 from forestry.engine.routing import Visits, add_leaves, add_predictions, visit
 from forestry.engine.sampling import Sampling, plan_sampling, sampled_rows
 from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.forests.scaling import Scaling
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, even_size, run_tasks, stop_if_abandoned
@@ -48,6 +49,9 @@ class Recipe:
     class_weights: tuple[float, ...] | None
     votes: bool
     threads: int
+    chooses_size: bool = False  # if so, `tuning` may raise growth.min_leaf
+    stretch: float | None = 1.0  # None for `tuning` to choose
+    turn: int = 0  # which of the response's targets is split on
     # Grows a batch in place of `grow_batch`, to choose anew for each tree or sample which variables are on offer.
     batch_grower: Callable[["Recipe", Array], Trees] | None = None
 
@@ -67,8 +71,12 @@ class Recipe:
         return weights if self.class_weights is None else weights * np.take(self.class_weights, self.response.strata)
 
     @cached_property
+    def targets(self) -> list[Target]:
+        return self.response.targets(self.weights)
+
+    @property
     def target(self) -> Target:
-        return self.response.target(self.weights)
+        return self.targets[self.turn]
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -95,14 +103,23 @@ class Recipe:
         return grow_trees(Job(self.predictors, self.target, growth or self.growth), self.sampling, seeds)
 
     def grow(self, seed: int) -> "Ensemble":
+        """With these very settings; `tuning.fit_ensemble` first chooses those that are open."""
         seeds = spawn_seeds(seed, Purpose.TREES, self.trees)
-
-        def grow_batch(batch: slice) -> Trees:
-            trees = self.batch_grower(self, seeds[batch]) if self.batch_grower else self.grow_batch(seeds[batch])
-            return trees._replace(leaves=as_votes(trees.leaves)) if self.votes else trees
-
-        parts = run_tasks(grow_batch, blocks(self.trees, self._batch_size), self.threads, "Growing trees")
+        turns = [self, *(replace(self, turn=turn) for turn in range(1, len(self.targets)))]
+        batches = [
+            (recipe, turn_seeds[batch])
+            for recipe, turn_seeds in zip(turns, np.array_split(seeds, len(turns)), strict=True)
+            for batch in blocks(len(turn_seeds), self._batch_size)
+        ]
+        parts = run_tasks(lambda batch: Recipe._grow_with_leaves(*batch), batches, self.threads, "Growing trees")
         return Ensemble(self, join_trees(list(parts)), seed)
+
+    def _grow_with_leaves(self, seeds: Array) -> Trees:
+        trees = self.batch_grower(self, seeds) if self.batch_grower else self.grow_batch(seeds)
+        if self.response.refills_leaves:
+            in_bag = visit(trees, self.predictors.codes, *sampled_rows(self.sampling, trees.seeds, in_bag=True))
+            trees = trees._replace(leaves=self.response.leaves(self.weights, trees, in_bag))
+        return trees._replace(leaves=as_votes(trees.leaves)) if self.votes else trees
 
     @property
     def _batch_size(self) -> int:
@@ -118,6 +135,7 @@ class Ensemble:
     recipe: Recipe
     trees: Trees
     seed: int
+    scaling: Scaling | None = None
 
     @property
     def study(self) -> Study:
@@ -137,7 +155,16 @@ class Ensemble:
 
     def with_leaves(self, leaves: Array) -> "Ensemble":
         """The same trees, predicting something else."""
-        return replace(self, trees=self.trees._replace(leaves=np.ascontiguousarray(leaves, float)))
+        return replace(self, trees=self.trees._replace(leaves=np.ascontiguousarray(leaves, float)), scaling=None)
+
+    def with_scaling(self, scaling: Scaling) -> "Ensemble":
+        scaled = replace(self, scaling=scaling)
+        vars(scaled).update(vars(self), scaling=scaling)  # the out-of-bag sums stay valid
+        return scaled
+
+    def scaled(self, means: Array) -> Array:
+        """Predictions, from means of the leaves."""
+        return means if self.scaling is None else self.scaling.predictions(self.response, means)
 
     def map_trees(self, task: Callable[[Trees], Result], label: str, cost: float = 1) -> Iterator[Result]:
         """Run `task` on batches of the trees, and yield the results in order."""
@@ -159,7 +186,7 @@ class Ensemble:
         return np.bincount(in_bag.leaves, self.weights[in_bag.rows], len(trees.leaves))
 
     def predict(self, codes: Array) -> Array:
-        return mean_leaves(self.trees, codes, self.recipe.threads)
+        return self.scaled(mean_leaves(self.trees, codes, self.recipe.threads))
 
     def out_of_bag_sums(self, trees: Trees) -> Array:
         """(rows, outputs + 1): each row's leaves summed over those of `trees` that left it out, then their number."""
@@ -179,6 +206,10 @@ class Ensemble:
 
     @property
     def out_of_bag(self) -> Array:
+        return self.scaled(self.out_of_bag_means)
+
+    @property
+    def out_of_bag_means(self) -> Array:
         """(rows, outputs): the mean leaf over the trees that left the row out; NaN if none did."""
         with np.errstate(invalid="ignore"):
             return self._out_of_bag_totals[:, :-1] / self._out_of_bag_totals[:, -1:]

@@ -7,6 +7,8 @@ import polars as pl
 
 from forestry.errors import ForestryError
 from forestry.forests.ensemble import Ensemble
+from forestry.forests.scaling import Scaling
+from forestry.forests.tuning import fit_ensemble
 from forestry.models.fitted import FittedModel
 from forestry.models.forest_options import ForestOptions
 from forestry.models.predictors import TreePredictor
@@ -26,7 +28,13 @@ class FittedForest(FittedModel):
     @cached_property
     def predictor(self) -> TreePredictor:
         training = self.training
-        return TreePredictor(training.formula, training.response.without_rows(), training.encoding, self.ensemble.trees)
+        response = training.response.without_rows()
+        return TreePredictor(training.formula, response, training.encoding, self.ensemble.trees, self.scaling)
+
+    @property
+    def scaling(self) -> Scaling:
+        assert self.ensemble.scaling is not None
+        return self.ensemble.scaling
 
     @cached_property
     def held_out(self) -> Assessment:
@@ -42,7 +50,15 @@ class FittedForest(FittedModel):
             f"mtry {recipe.growth.mtry:,}",
             f"min_leaf {recipe.growth.min_leaf:,}",
         ]
-        parts += [f"{name} {value}" for name in ("max_depth", "balance", "screen") if (value := getattr(given, name))]
+        if self.scaling.stretch != 1:
+            parts.append(f"stretch {self.scaling.stretch:g}")
+        parts += [
+            f"{name} {value}"
+            for name in ("max_depth", "sample_share", "balance", "screen")
+            if (value := getattr(given, name))
+        ]
+        if given.split != "unbiased" and not given.replace:
+            parts.append("replace False")
         if given.votes:
             parts.append("votes")
         return ", ".join([*parts, f"seed {self.seed}"])
@@ -71,5 +87,5 @@ class FittedForest(FittedModel):
 def fit_forest(
     training: Training, options: ForestOptions, seed: int, threads: int, is_selected: bool = False
 ) -> FittedForest:
-    ensemble = options.recipe(training.study, training.varying, threads).grow(seed)
+    ensemble = fit_ensemble(options.recipe(training.study, training.varying, threads), seed)
     return FittedForest(training, seed, threads, options, ensemble, is_selected)

@@ -39,6 +39,7 @@ class ForestOptions:
     balance: str | None = None
     class_weights: tuple[float, ...] | None = None
     screen: str | None = None
+    stretch: float | None = None
 
     def recipe(self, study: Study, variables: Array, threads: int) -> Recipe:
         size = self._tree_size(study.response)
@@ -55,10 +56,21 @@ class ForestOptions:
             class_weights=self.class_weights,
             votes=self.votes,
             threads=threads,
+            chooses_size=self._fits_itself and self.min_leaf is None,
+            stretch=self.stretch or (None if self._is_calibrated and study.response.is_stretched else 1.0),
             batch_grower=SCREENS[self.screen] if self.screen else None,
         ).on_variables(variables)
         _refuse_beyond_memory(recipe)
         return recipe
+
+    @property
+    def _fits_itself(self) -> bool:
+        """CART and votes are for reproducing other packages, and balanced samples aim at no loss that rows can show."""
+        return self.split == "unbiased" and not self.votes and self.balance != "sample"
+
+    @property
+    def _is_calibrated(self) -> bool:
+        return self._fits_itself and self.balance is None
 
     def _tree_size(self, response: Response) -> TreeSize:
         if self.balance == "sample":  # such samples are small
@@ -66,9 +78,9 @@ class ForestOptions:
             response = response.take(np.arange(len(sizes) * sizes.min()))
         default = response.default_size()
         share = self.sample_share or (1.0 if self.replace else default.sample_share)
-        if self.min_leaf:
-            return TreeSize(self.min_leaf, 2 * self.min_leaf, share)
-        return default._replace(sample_share=share)
+        min_leaf = self.min_leaf or default.min_leaf
+        min_split = 2 * min_leaf if min_leaf < default.min_leaf else max(2 * min_leaf, default.min_split)
+        return TreeSize(min_leaf, min_split, share)
 
 
 def _refuse_beyond_memory(recipe: Recipe) -> None:
@@ -97,6 +109,7 @@ def check_options(
     votes: Any = False,
     balance: Any = None,
     screen: Any = None,
+    stretch: Any = None,
 ) -> ForestOptions:
     """Refuse what does not suit the data, before any kernel runs."""
     response = observed.response
@@ -126,7 +139,17 @@ def check_options(
         balance=balance,
         class_weights=class_weights,
         screen=None if screen is None else options.one_of("screen", screen, SCREENS),
+        stretch=_check_stretch(stretch, response),
     )
+
+
+def _check_stretch(stretch: Any, response: Response) -> float | None:
+    if stretch is None:
+        return None
+    stretch = float(options.numbers("stretch", [stretch], 0.01, 100)[0])
+    if stretch != 1 and not response.is_stretched:
+        raise ForestryError(f"stretch= calibrates probabilities and amounts, not the risks of {response.name!r}.")
+    return stretch
 
 
 def _check_split(split: Any, response: Response) -> str:

@@ -11,6 +11,7 @@ from forestry.data.encoding.predictors import Encoding
 from forestry.engine.records import TEST, VARIABLE, Trees
 from forestry.engine.splits import named_codes
 from forestry.forests.ensemble import mean_leaves
+from forestry.forests.scaling import Scaling
 from forestry.responses.losses import FAMILIES
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
@@ -54,6 +55,7 @@ class Predictor(ABC):
 @dataclass(frozen=True)
 class TreePredictor(Predictor):
     trees: Trees
+    scaling: Scaling
 
     @cached_property
     def used(self) -> Array:
@@ -70,7 +72,8 @@ class TreePredictor(Predictor):
 
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
         encoding, trees = self._compact
-        return mean_leaves(trees, encoding.encode(encoding.read(frame), threads), threads)
+        means = mean_leaves(trees, encoding.encode(encoding.read(frame), threads), threads)
+        return self.scaling.predictions(self.response, means)
 
     def named_levels(self, variable: int) -> set[int]:
         trees = self.trees

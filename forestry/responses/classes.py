@@ -19,6 +19,7 @@ from forestry.responses.response import Estimate, Response, TreeSize
 from forestry.runtime.kernels import Array
 
 MAX_CLASSES = 1_000
+_HIGHEST_KNEE = 0.4  # as a share of the class's own; it gave the best calibration slopes on real data
 _MOST_NAMED = 20  # classes in a description
 
 
@@ -78,6 +79,12 @@ class Classes(Response):
         min_leaf = max(1, round((len(self) / len(self.classes) ** 2 / 50) ** 0.4))
         return TreeSize(min_leaf, 4 * min_leaf - 2, sample_share=0.632)
 
+    def bounded(self, stretched: Array, centre: Array, stretch: float) -> Array:
+        if stretch <= 1:
+            return stretched
+        shares = _bent_above_zero(stretched, centre, stretch)
+        return shares / shares.sum(axis=-1, keepdims=True)
+
     def split_scorer(self, weights: Array, criterion: int) -> impurity.SplitScorer:
         return partial(impurity.class_scores, self.target(weights), criterion)
 
@@ -132,6 +139,11 @@ class TwoClasses(Classes):
     def growing_order(self) -> Array:
         return np.arange(len(self))
 
+    def bounded(self, stretched: Array, centre: Array, stretch: float) -> Array:
+        if stretch <= 1:
+            return stretched
+        return 1 - _bent_above_zero(1 - _bent_above_zero(stretched, centre, stretch), 1 - centre, stretch)
+
     def description(self) -> str:
         return f"Classification, {' vs '.join(self._counted_labels())}, positive class {self.labels[1]}"
 
@@ -144,6 +156,12 @@ class TwoClasses(Classes):
 
     def checked_family(self, family: str | None) -> str:
         return super().checked_family(None if family == "multinomial" else family)
+
+
+def _bent_above_zero(shares: Array, centre: Array, stretch: float) -> Array:
+    """Unchanged down to a knee, and below it an exponential with the same slope. Clipping would tie rows at 0."""
+    knee = min(_HIGHEST_KNEE, stretch - 1) * np.maximum(centre, 1e-12)
+    return np.where(shares < knee, knee * np.exp(np.minimum(shares / knee - 1, 0)), shares)
 
 
 def learn_classes(variable: Variables, frame: pl.DataFrame, classes: pl.Series, positive: Any) -> Classes:

@@ -46,6 +46,8 @@ class Response(ABC):
     cart_splits: ClassVar[dict[str, int]]  # the engine's criteria, by the name that users give
     families: ClassVar[tuple[str, ...]]  # of `losses.FAMILIES`; the first is the default
     outcome_words: ClassVar[str]  # what is averaged inside and outside a rule
+    is_stretched: ClassVar[bool] = True  # are leaves means of the outputs, so that squared error can calibrate them?
+    refills_leaves: ClassVar[bool] = False  # does a prediction need more than the grower writes?
 
     def __len__(self) -> int:
         return len(self.values)
@@ -104,6 +106,21 @@ class Response(ABC):
     @abstractmethod
     def target(self, weights: Array) -> Target:
         """The response as the grower reads it."""
+
+    def targets(self, weights: Array) -> list[Target]:
+        """Each is split on by an equal share of the trees."""
+        return [self.target(weights)]
+
+    def leaves(self, weights: Array, trees: Trees, in_bag: Visits) -> Array:
+        """(leaves, outputs), if `refills_leaves`: by default, the weighted means of the outputs."""
+        row_weights = weights.take(in_bag.rows)
+        columns = self.as_outputs(weights).take(in_bag.rows, axis=0).T * row_weights
+        sums = np.column_stack([np.bincount(in_bag.leaves, column, len(trees.leaves)) for column in columns])
+        return sums / np.bincount(in_bag.leaves, row_weights, len(trees.leaves))[:, None]
+
+    def bounded(self, stretched: Array, centre: Array, stretch: float) -> Array:
+        """Stretched predictions, kept to what the response can be."""
+        return stretched
 
     @property
     def growing_order(self) -> Array:

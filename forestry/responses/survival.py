@@ -40,6 +40,7 @@ class TimeToEvent(Response):
     cart_splits: ClassVar = {"logrank": LOGRANK}
     families = ("cox",)
     outcome_words = "events per unit of time"
+    is_stretched = False
 
     @abstractmethod
     def _read_events(self, status: pl.Series) -> Array:

@@ -7,6 +7,8 @@ import polars as pl
 
 _Fields = dict[str, Any]
 
+_UNSCALED = {"centre": np.zeros(1), "stretch": 1.0, "limits": (-np.inf, np.inf)}
+
 
 def upgrade(tagged: _Fields) -> _Fields:
     old = _untagged(tagged)
@@ -37,7 +39,8 @@ def _untagged(value: Any) -> Any:
 
 
 def _forest(old: _Fields) -> _Fields:
-    kept = {key: old[key] for key in ("seed", "options", "settled", "trees")}
+    kept = {key: old[key] for key in ("seed", "settled", "trees")}
+    kept |= {"options": _options(old["options"]), "scaling": _UNSCALED}
     return kept | {"kind": "forest", "training": _training(old), "is_selected": old["selected"]}
 
 
@@ -47,12 +50,17 @@ def _rules(old: _Fields) -> _Fields:
 
 
 def _selection(old: _Fields) -> _Fields:
-    kept = {key: old[key] for key in ("method", "criteria", "options", "choice")}
+    kept = {key: old[key] for key in ("method", "choice")}
+    kept |= {"options": _options(old["options"]), "criteria": old["criteria"] | {"size": None}}
     return kept | {"kind": "selection", "training": _training(old), "forest": old["forest"] and _forest(old["forest"])}
 
 
 def _predictor(old: _Fields) -> _Fields:
-    model = {"trees": old["model"]} if old["family"] is None else {"rules": old["model"], "family": old["family"]}
+    model = (
+        {"trees": old["model"], "scaling": _UNSCALED}
+        if old["family"] is None
+        else {"rules": old["model"], "family": old["family"]}
+    )
     return model | {
         "kind": "predictor",
         "formula": old["formula"],
@@ -60,6 +68,10 @@ def _predictor(old: _Fields) -> _Fields:
         "encoding": _encoding(old["encoding"]),
         "table": old["rules"],
     }
+
+
+def _options(old: _Fields) -> _Fields:
+    return old | {"stretch": 1.0}
 
 
 def _training(old: _Fields) -> _Fields:

@@ -10,6 +10,7 @@ import polars as pl
 from forestry import options
 from forestry.engine.records import UNLIMITED, Trees
 from forestry.forests.ensemble import Ensemble
+from forestry.forests.scaling import Scaling
 from forestry.models.forest import FittedForest
 from forestry.models.forest_options import ForestOptions
 from forestry.models.predictors import Predictor, RulePredictor, TreePredictor
@@ -24,7 +25,7 @@ from forestry.study.training import Training
 # An option is saved under its public name, which is also the name of its field.
 _FOREST_OPTIONS = (
     *("trees", "mtry", "min_leaf", "max_depth", "split", "sample_share", "replace", "votes", "balance"),
-    *("class_weights", "screen"),
+    *("class_weights", "screen", "stretch"),
 )
 
 
@@ -105,7 +106,7 @@ def write_predictor(predictor: Predictor, table: pl.DataFrame | None = None) -> 
     if isinstance(predictor, RulePredictor):
         return saved | {"rules": rule_schema.write_model(predictor.model), "family": predictor.family}
     assert isinstance(predictor, TreePredictor)
-    return saved | {"trees": _write_trees(predictor.trees)}
+    return saved | {"trees": _write_trees(predictor.trees), "scaling": _write_scaling(predictor.scaling)}
 
 
 def read_predictor(saved: Document) -> Predictor:
@@ -117,7 +118,7 @@ def read_predictor(saved: Document) -> Predictor:
         return RulePredictor(saved["formula"], response, encoding, model, saved["family"])
     trees = _read_trees(saved["trees"])
     checks.check_trees(trees, encoding.levels, response.outputs)
-    return TreePredictor(saved["formula"], response, encoding, trees)
+    return TreePredictor(saved["formula"], response, encoding, trees, _read_scaling(saved["scaling"]))
 
 
 def _write_grown(forest: FittedForest) -> Document:
@@ -134,6 +135,7 @@ def _write_grown(forest: FittedForest) -> Document:
             "share": recipe.share,
         },
         "trees": _write_trees(forest.ensemble.trees),
+        "scaling": _write_scaling(forest.scaling),
         "is_selected": forest.is_selected,
     }
 
@@ -149,8 +151,8 @@ def _read_grown(saved: Document, training: Training, threads: int) -> FittedFore
     share = options.share("sample_share", settled["share"], whole_allowed=True)
     recipe = given.recipe(training.study, training.varying, threads)
     growth = recipe.growth._replace(mtry=mtry, min_leaf=min_leaf, min_split=min_split)
-    recipe = replace(recipe, growth=growth, share=share, trees=len(trees.seeds))
-    ensemble = Ensemble(recipe, trees, saved["seed"])
+    recipe = replace(recipe, growth=growth, share=share, trees=len(trees.seeds), chooses_size=False)
+    ensemble = Ensemble(recipe, trees, saved["seed"], _read_scaling(saved["scaling"]))
     return FittedForest(training, saved["seed"], threads, given, ensemble, saved["is_selected"])
 
 
@@ -162,6 +164,14 @@ def _read_options(saved: Document, training: Training) -> ForestOptions:
     given = ForestOptions(**{name: saved[name] for name in _FOREST_OPTIONS})
     checks.check_options(given, training)
     return replace(given, class_weights=given.class_weights and tuple(given.class_weights))
+
+
+def _write_scaling(scaling: Scaling) -> Document:
+    return {"centre": scaling.centre, "stretch": scaling.stretch, "limits": scaling.limits}
+
+
+def _read_scaling(saved: Document) -> Scaling:
+    return Scaling(saved["centre"], saved["stretch"], tuple(saved["limits"]))
 
 
 def _write_trees(trees: Trees) -> Document:

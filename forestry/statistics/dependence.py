@@ -3,6 +3,7 @@
 Rows and points go down a tree together. A split on one of those variables parts the points, and any other the rows.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +12,11 @@ from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.routing import root_of
 from forestry.engine.splits import partition
 from forestry.forests.ensemble import Ensemble
-from forestry.runtime.kernels import Array, kernel, signed
+from forestry.runtime.kernels import Array, kernel, signed, step
+from forestry.runtime.tasks import blocks, run_tasks
+
+_BLOCK_ROWS = 500
+_BLOCK_CELLS = 2**16  # rows x points x outputs, which stay in the processor's cache
 
 
 class _Crowd(NamedTuple):
@@ -24,47 +29,80 @@ class _Crowd(NamedTuple):
 
 def mean_dependence(forest: Ensemble, rows: Array, weights: Array, points: Array, variables: list[int]) -> Array:
     """(points, outputs). `rows` and `points` hold codes; of the points, only those of `variables` are read."""
-    is_set, shares = np.isin(np.arange(len(points)), variables), weights / weights.sum()
-    codes = rows, points
+    is_set = np.isin(np.arange(len(points)), variables)
+    trees = forest.trees
+    outputs = trees.leaves.shape[1]
 
-    def sum_batch(trees: Trees) -> Array:
-        crowds = tuple(_Crowd(own, *np.tile(np.arange(own.shape[1], dtype=np.uint32), (2, 1))) for own in codes)
-        sums = np.zeros((points.shape[1], trees.leaves.shape[1]))
-        waiting = np.empty((len(trees.splits) + 1, 5), np.int64)
-        _add_dependence(trees, is_set, crowds, shares, waiting, sums)
-        return sums
+    def predict_block(block: tuple[slice, slice]) -> Array:
+        crowds = (_crowd(rows[:, block[0]]), _crowd(points[:, block[1]]))
+        sums = np.zeros((len(crowds[0].members), len(crowds[1].members) * outputs))
+        waiting = np.empty((int(np.diff(trees.split_starts).max()) + 2, 5), np.int64)
+        _add_leaves(trees, is_set, crowds, waiting, np.zeros(sums.shape[1]), sums)
+        means = sums.reshape(len(sums), -1, outputs) / len(trees.seeds)
+        return np.einsum("r,rpo->po", weights[block[0]], forest.scaled(means))
 
-    cost = (rows.shape[1] * points.shape[1] ** 0.5 + points.shape[1]) / forest.codes.shape[1] / 4
-    return np.asarray(sum(forest.map_trees(sum_batch, "Partial dependence", cost))) / len(forest.trees.seeds)
+    point_blocks = blocks(points.shape[1], _BLOCK_CELLS / (_BLOCK_ROWS * outputs))
+    tasks = list(itertools.product(blocks(rows.shape[1], _BLOCK_ROWS), point_blocks))
+    totals = np.zeros((points.shape[1], outputs))
+    for task, sums in zip(
+        tasks, run_tasks(predict_block, tasks, forest.recipe.threads, "Partial dependence"), strict=True
+    ):
+        totals[task[1]] += sums
+    return totals / weights.sum()
+
+
+def _crowd(codes: Array) -> _Crowd:
+    members = np.arange(codes.shape[1], dtype=np.uint32)
+    return _Crowd(np.ascontiguousarray(codes), members, members.copy())
 
 
 @kernel
-def _add_dependence(
-    trees: Trees, is_set: Array, crowds: tuple[_Crowd, ...], shares: Array, waiting: Array, sums: Array
+def _add_leaves(
+    trees: Trees, is_set: Array, crowds: tuple[_Crowd, ...], waiting: Array, spread: Array, sums: Array
 ) -> None:
-    """A row of `waiting` is a node, then the start and end of its rows, then those of its points."""
+    """`sums` is (rows, points x outputs). A row of `waiting` is a node, then the span of its rows and of its points."""
     for tree in range(len(trees.seeds)):
-        first, level_lists = trees.split_starts[tree], trees.level_lists[trees.list_starts[tree] :]
-        top, own = 0, waiting[0]
-        own[0], own[1], own[2], own[3], own[4] = root_of(trees, tree), 0, len(shares), 0, len(sums)
+        first = trees.split_starts[tree]
+        level_lists = trees.level_lists[trees.list_starts[tree] :]
+        waiting[0, 0] = root_of(trees, tree)
+        for which in range(2):
+            waiting[0, 1 + 2 * which] = 0
+            waiting[0, 2 + 2 * which] = len(crowds[which].members)
+        top = 0
         while top >= 0:
-            own, top = waiting[top], top - 1
-            if own[1] == own[2] or own[3] == own[4]:
+            node = waiting[top]
+            top -= 1
+            if node[1] == node[2] or node[3] == node[4]:
                 continue
-            if own[0] < 0:
-                share, leaf = 0.0, trees.leaves[first + tree + ~own[0]]
-                for row in crowds[0].members[own[1] : own[2]]:
-                    share += shares[row]
-                for point in crowds[1].members[own[3] : own[4]]:
-                    for output in range(len(leaf)):
-                        sums[point, output] += share * leaf[output]
+            if node[0] < 0:
+                rows = crowds[0].members[node[1] : node[2]]
+                _add_leaf(
+                    trees.leaves[first + tree + ~node[0]], rows, crowds[1].members[node[3] : node[4]], spread, sums
+                )
                 continue
-            split, right = trees.splits[first + own[0]], waiting[top + 2]
+            split = trees.splits[first + node[0]]
             which = signed(is_set[split[VARIABLE]])
-            crowd, start, end = crowds[which], own[1 + 2 * which], own[2 + 2 * which]
-            column = crowd.codes[split[VARIABLE]]
-            middle = start + partition(crowd.members[start:end], column, split[TEST], level_lists, crowd.spill)
+            crowd = crowds[which]
+            members = crowd.members[node[1 + 2 * which] : node[2 + 2 * which]]
+            on_left = partition(members, crowd.codes[split[VARIABLE]], split[TEST], level_lists, crowd.spill)
+            right = waiting[top + 2]
             for field in range(5):
-                right[field] = own[field]
-            own[0], own[2 + 2 * which], right[0], right[1 + 2 * which] = split[LEFT], middle, split[RIGHT], middle
+                right[field] = node[field]
+            node[0] = split[LEFT]
+            right[0] = split[RIGHT]
+            node[2 + 2 * which] = right[1 + 2 * which] = node[1 + 2 * which] + on_left
             top += 2
+
+
+@step
+def _add_leaf(leaf: Array, rows: Array, points: Array, spread: Array, sums: Array) -> None:
+    """Spread over all points, with zeros for those elsewhere, the leaf is added to a row in one vectorised loop."""
+    for point in points:
+        for output in range(len(leaf)):
+            spread[point * len(leaf) + output] = leaf[output]
+    for row in rows:
+        cells = sums[row]
+        for cell in range(len(spread)):
+            cells[cell] += spread[cell]
+    for cell in range(len(spread)):
+        spread[cell] = 0.0

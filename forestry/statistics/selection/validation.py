@@ -1,20 +1,21 @@
 """The error of a whole selection, from repeating it on rows that it is then not scored on."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.forests.ensemble import Recipe
+from forestry.forests.tuning import fit_ensemble, with_chosen_size
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
 from forestry.statistics.performance import Assessment, Score, score
-from forestry.statistics.selection.choice import Criteria, Method
+from forestry.statistics.selection.choice import Choice, Criteria, Method
+from forestry.study.study import Study
 
 Scores = list[Score]
-Regrow = Callable[[Recipe, Array], Recipe]  # the recipe of the final forest, given the selected variables
+Plan = Callable[[Study, Array, int], Recipe]  # for a study, these of its variables, and so many threads
 
 
 class Validation(NamedTuple):
@@ -24,28 +25,36 @@ class Validation(NamedTuple):
 
 
 class Procedure(NamedTuple):
-    recipe: Recipe
+    study: Study
+    variables: Array
+    threads: int
     method: Method
     criteria: Criteria
-    regrow: Regrow
+    plan_choice: Plan  # the forests that choose
+    plan_final: Plan  # the forest on those chosen
 
-    def predict(self, training: Recipe, selected: Array, codes: Array) -> Array:
+    def choose(self) -> Choice:
+        recipe = self.plan_choice(self.study, self.variables, self.threads)
+        return self.method(with_chosen_size(recipe, self.criteria.seed), self.criteria)
+
+    def predict(self, selected: Array, codes: Array) -> Array:
         if not selected.any():
-            return training.response.uninformed(training.weights, codes.shape[1])
-        return self.regrow(training, np.flatnonzero(selected)).grow(self.criteria.seed).predict(codes)
+            return self.study.response.uninformed(self.study.design.weights, codes.shape[1])
+        recipe = self.plan_final(self.study, np.flatnonzero(selected), self.threads)
+        return fit_ensemble(recipe, self.criteria.seed).predict(codes)
 
     def validate(self, trainings: list[Array]) -> Validation:
         """Each of `trainings` marks the rows to select and fit on. All the predictions of other rows are pooled."""
-        recipe = replace(self.recipe, threads=1)
 
         def run(training: Array) -> tuple[Array, Array, Array]:
-            own, rows = recipe.on_rows(np.flatnonzero(training)), np.flatnonzero(~training)
-            selected = self.method(own, self.criteria).selected
-            return selected, rows, self.predict(own, selected, recipe.predictors.codes.take(rows, axis=1))
+            part = self._replace(study=self.study.take(np.flatnonzero(training)), threads=1)
+            rows = np.flatnonzero(~training)
+            selected = part.choose().selected
+            return selected, rows, part.predict(selected, self.study.predictors.codes.take(rows, axis=1))
 
-        selections, rows, predictions = zip(*run_refits(run, trainings, self.recipe.threads, "Validating"), strict=True)
+        selections, rows, predictions = zip(*run_refits(run, trainings, self.threads, "Validating"), strict=True)
         resamples = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-        study, scored = recipe.study, np.concatenate(rows)
+        study, scored = self.study, np.concatenate(rows)
         assessment = Assessment(
             study.response.take(scored), study.design.take(scored), np.vstack(predictions), resamples
         )
@@ -54,18 +63,18 @@ class Procedure(NamedTuple):
 
 
 def cross_validate(procedure: Procedure, selected: Array, resamples: int) -> Validation:
-    folds = procedure.recipe.study.folds(resamples, procedure.criteria.seed)
+    folds = procedure.study.folds(resamples, procedure.criteria.seed)
     return procedure.validate([folds != fold for fold in range(folds.max() + 1)])
 
 
 def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) -> Validation:
     """Efron and Tibshirani 1997. A resample keeps each drawn row once, lest copies land both in and out of bag."""
-    recipe, seed = procedure.recipe, procedure.criteria.seed
-    truth, design = recipe.study.response, recipe.study.design
+    seed = procedure.criteria.seed
+    truth, design = procedure.study.response, procedure.study.design
     seeds = spawn_seeds(seed, Purpose.FOLDS, resamples).tolist()
     left_out = procedure.validate([design.resample(generator(each, Purpose.FOLDS)) for each in seeds])
 
-    fitted = procedure.predict(recipe, selected, recipe.predictors.codes)
+    fitted = procedure.predict(selected, procedure.study.predictors.codes)
     rng = generator(seed, Purpose.FOLDS)
     unpaired = np.concatenate([rng.permutation(len(truth)) for _ in range(1 + 20_000 // len(truth))])
     scores = []

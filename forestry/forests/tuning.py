@@ -1,0 +1,158 @@
+"""A forest that fits itself to the data: the size of its leaves, and their stretch, come from the out-of-bag rows.
+
+One pilot of deep trees is scored as if each split were shrunk by 1 / (1 + shrinkage / rows in the node), for several
+shrinkages (Agarwal et al. 2022). The best says how many rows it takes to tell signal from noise.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+
+from forestry.engine.anatomy import child_sums
+from forestry.engine.growing.screening import root_tests
+from forestry.engine.records import LEFT, Trees
+from forestry.engine.routing import add_leaves
+from forestry.engine.streams import Purpose, generator
+from forestry.forests.ensemble import Ensemble, Recipe
+from forestry.forests.scaling import Scaling
+from forestry.runtime.kernels import Array, kernel
+from forestry.runtime.tasks import blocks, even_size, run_tasks
+
+# These were chosen by cross-validated loss on real data, which hardly changes if any of them is halved or doubled.
+_PILOT_SHARE = 0.08  # of the trees
+_PILOT_TREES = 10, 48  # the fewest and the most
+_SHRINKAGES = 7
+_ROWS_PER_SHRINKAGE = 0.5  # leaves of this size predict as well as deep trees shrunk
+_FEWEST_LEAVES = 15  # min_leaf is at most the rows over this
+_STRETCH_PRIOR = 2.0  # in rows' worth of loss per squared log: a stretch must pay for itself
+_STRETCHES = np.round(
+    [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, *np.geomspace(0.8, 1.25, 11), *np.geomspace(1.35, 4, 11)], 2
+)
+
+_SCORED_CELLS = 2**21  # rows x outputs x shrinkages or stretches; beyond that, a random sample of rows
+_SCORED_ROWS = 20_000
+_PILOT_CELLS = 2**23  # sampled rows x outputs x trees in one task
+_LEAVES_PER_RARE_VALUE = 6  # so that a rare value can still be split off two levels down, in a sample
+_RARE_SHARE = 0.1
+_RARE_VALUE_LEVEL = 0.001  # after Bonferroni's correction
+
+
+def fit_ensemble(recipe: Recipe, seed: int) -> Ensemble:
+    forest = with_chosen_size(recipe, seed).grow(seed)
+    return forest.with_scaling(_chosen_scaling(forest))
+
+
+def with_chosen_size(recipe: Recipe, seed: int) -> Recipe:
+    """The recipe with its `min_leaf` settled, so that refits keep it."""
+    if not recipe.chooses_size:
+        return recipe
+    largest = len(recipe.study) / _FEWEST_LEAVES
+    min_leaf = recipe.growth.min_leaf
+    if largest > min_leaf + 0.5:
+        sizes = np.append(0, np.geomspace(min_leaf + 1, max(largest, min_leaf + 1), _SHRINKAGES)).round()
+        best = sizes[_pilot_losses(recipe, sizes / _ROWS_PER_SHRINKAGE, seed).argmin()]
+        min_leaf = max(min_leaf, int(min(best, _room_for_rare_values(recipe, best))))
+    growth = recipe.growth._replace(min_leaf=min_leaf, min_split=max(2 * min_leaf, recipe.growth.min_split))
+    return replace(recipe, growth=growth, chooses_size=False)
+
+
+def _scored_rows(recipe: Recipe, columns: int, seed: int) -> Array:
+    most = min(_SCORED_ROWS, _SCORED_CELLS // (columns * recipe.response.outputs))
+    return generator(seed, Purpose.FOLDS).permutation(len(recipe.study)) < most
+
+
+def _pilot_losses(recipe: Recipe, shrinkages: Array, seed: int) -> Array:
+    """The out-of-bag squared error that endless trees would have, under each shrinkage."""
+    count = int(np.clip(_PILOT_SHARE * recipe.trees, *_PILOT_TREES))
+    pilot = replace(recipe, trees=count, batch_grower=None).grow(seed)
+    outputs = recipe.response.as_outputs(recipe.weights)
+    outputs = outputs - np.average(outputs, axis=0, weights=recipe.weights)
+    by_row = np.column_stack([outputs, np.ones(len(outputs))]) * recipe.weights[:, None]
+    is_scored = _scored_rows(recipe, len(shrinkages), seed)
+    places = np.cumsum(is_scored) - 1
+    shape = (int(is_scored.sum()), len(shrinkages), outputs.shape[1] + 1)
+
+    def sum_batch(batch: slice) -> tuple[Array, Array]:
+        trees = pilot.trees.part(batch)
+        in_bag = pilot.visits(trees, in_bag=True)
+        by_leaf = np.zeros((len(trees.leaves), by_row.shape[1]))
+        add_leaves(by_row, in_bag.rows.view(np.int32), in_bag.leaves.view(np.uint32), by_leaf)
+        leaves = np.zeros((len(trees.leaves), *shape[1:]))
+        _shrink(trees, child_sums(trees, by_leaf), shrinkages, np.zeros((len(trees.splits), *shape[1:])), leaves)
+        visits = pilot.visits(trees, among=None if is_scored.all() else is_scored)
+        rows = places.take(visits.rows).astype(np.uint32)
+        sums = np.zeros((shape[0], shape[1] * shape[2]))
+        add_leaves(leaves.reshape(len(leaves), -1), visits.leaves, rows, sums)
+        return sums.reshape(shape), np.bincount(rows, minlength=shape[0])
+
+    batches = blocks(count, even_size(count, _PILOT_CELLS / (outputs.size * len(shrinkages)), threads=2))
+    parts = list(run_tasks(sum_batch, batches, recipe.threads, "Choosing the trees' size"))
+    sums = np.sum([part[0] for part in parts], axis=0)
+    counts = np.sum([part[1] for part in parts], axis=0)[:, None]
+    totals = sums[:, :, :-1]
+    # Products of different trees estimate the forest's square without the noise of having few.
+    squares = (np.einsum("rso,rso->rs", totals, totals) - sums[:, :, -1]) / np.maximum(counts * (counts - 1), 1)
+    products = np.einsum("rso,ro->rs", totals, outputs[is_scored]) / np.maximum(counts, 1)
+    return ((squares - 2 * products) * (counts > 1) * recipe.weights[is_scored, None]).sum(axis=0)
+
+
+@kernel
+def _shrink(trees: Trees, sums: Array, shrinkages: Array, nodes: Array, leaves: Array) -> None:
+    """Fill (leaves, shrinkages, outputs + 1): the shrunk values, as distances from the root's, then their square."""
+    outputs = sums.shape[2] - 1
+    for tree in range(len(trees.seeds)):
+        first = trees.split_starts[tree]
+        for split in range(first, trees.split_starts[tree + 1]):  # parents come before their children
+            weight = sums[split, 0, outputs] + sums[split, 1, outputs]
+            for side in range(2):
+                child = trees.splits[split, LEFT + side]
+                values = nodes[first + child] if child >= 0 else leaves[first + tree + ~child]
+                for output in range(outputs):
+                    mean = (sums[split, 0, output] + sums[split, 1, output]) / weight
+                    change = (sums[split, side, output] / sums[split, side, outputs] - mean) * weight
+                    for k in range(len(shrinkages)):
+                        values[k, output] = nodes[split, k, output] + change / (weight + shrinkages[k])
+                        values[k, outputs] += values[k, output] ** 2
+
+
+def _room_for_rare_values(recipe: Recipe, min_leaf: float) -> float:
+    """The largest leaves that can hold a rare value, such as an allele, which is plainly related to the response."""
+    from scipy.special import chdtrc
+
+    variables = recipe.growth.variables
+    variables = variables[recipe.predictors.levels[variables] <= _LEAVES_PER_RARE_VALUE * min_leaf]
+    if len(variables) == 0:
+        return np.inf
+    codes = recipe.predictors.codes[variables]
+    # A value that most rows share is the median of a sample of them.
+    usual = np.median(codes[:, :: max(1, codes.shape[1] // 100)], axis=1, keepdims=True).astype(codes.dtype)
+    room = np.count_nonzero(codes != usual, axis=1) / _LEAVES_PER_RARE_VALUE
+    is_rare = (room < min_leaf) & (room < _RARE_SHARE * codes.shape[1] / _LEAVES_PER_RARE_VALUE) & (room >= 1)
+    if not is_rare.any():
+        return np.inf
+    growth = recipe.growth._replace(variables=variables[is_rare])
+    statistics, dfs = root_tests(recipe.predictors, recipe.target, growth, recipe.sampling.rows).T
+    is_related = chdtrc(np.maximum(dfs, 1), statistics) * len(statistics) < _RARE_VALUE_LEVEL
+    return room[is_rare][is_related].min(initial=np.inf)
+
+
+def _chosen_scaling(forest: Ensemble) -> Scaling:
+    recipe = forest.recipe
+    response = recipe.response
+    centre = response.uninformed(recipe.weights, 1)[0]
+    outputs = response.as_outputs(recipe.weights)
+    limits = (outputs.min(), outputs.max())
+    if recipe.stretch is not None:
+        return Scaling(centre, recipe.stretch, limits)
+    rows = _scored_rows(recipe, len(_STRETCHES), forest.seed) & (forest.out_of_bag_counts > 0)
+    means = forest.out_of_bag_means[rows]
+    outputs = outputs[rows]
+    weights = recipe.weights[rows, None]
+    units = max(1, len(np.unique(recipe.study.design.units[rows])))
+
+    def cost(scaling: Scaling) -> float:
+        loss = (weights * (scaling.predictions(response, means) - outputs) ** 2).sum()
+        return loss * (1 + _STRETCH_PRIOR * np.log(scaling.stretch) ** 2 / units)
+
+    nearest_first = _STRETCHES[np.argsort(np.abs(np.log(_STRETCHES)))].tolist()
+    return min((Scaling(centre, stretch, limits) for stretch in nearest_first), key=cost)
