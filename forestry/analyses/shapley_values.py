@@ -11,7 +11,7 @@ from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
 from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
-from forestry.statistics.shapley import MEAN_ROWS, Explainer, some_rows
+from forestry.statistics.shapley import MEAN_ROWS, Explainer, rescaled, some_rows
 
 MAX_CELLS = 2**25  # rows x variables x classes; as a table, about 3 GB
 INTERCEPT = "(intercept)"
@@ -65,8 +65,11 @@ class ShapleyValues:
             contributions[span] = block.contributions
             start = span.stop
 
-        # Whatever a prediction adds to its mean leaf is a further Part here; tables and plots then show it.
-        parts = [Part(INTERCEPT, "intercept", baselines)]
+        scaled = self._forest.ensemble.scaled
+        intercepts = scaled(baselines)
+        predictions = scaled(baselines + contributions.sum(axis=1))
+        contributions = rescaled(contributions, predictions - intercepts)
+        parts = [Part(INTERCEPT, "intercept", intercepts)]
         return Explained(rows, parts, values, contributions)
 
     def table(self, data: Any) -> pl.DataFrame:

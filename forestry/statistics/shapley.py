@@ -62,6 +62,20 @@ class _Walk(NamedTuple):
     credits: Array  # (rows,)
 
 
+def rescaled(contributions: Array, totals: Array) -> Array:
+    """(rows, variables, outputs) contributions to the mean leaf, made to add up to (rows, outputs) `totals`.
+
+    A row's all change by one factor: the stretch, or less where a bound holds the prediction back. What one factor
+    cannot match among many classes is shared out by size.
+    """
+    sums = contributions.sum(axis=1)
+    squares = (sums**2).sum(axis=1, keepdims=True)
+    factors = np.divide((sums * totals).sum(axis=1, keepdims=True), squares, np.ones_like(squares), where=squares > 0)
+    sizes = np.abs(contributions)
+    shares = sizes / np.maximum(sizes.sum(axis=1, keepdims=True), np.finfo(float).tiny)
+    return contributions * factors[:, None] + shares * (totals - factors * sums)[:, None]
+
+
 def some_rows(rows: Array, seed: int, most: int = MEAN_ROWS) -> Array:
     """Each row walks every node, so with all rows the time would grow as their square."""
     return np.sort(generator(seed, Purpose.FOLDS).permutation(rows)[:most])

@@ -118,7 +118,7 @@ def test_a_prediction_depends_on_its_own_row_alone(heart, heart_forest):
 def test_copies_of_a_column_share_its_splits(rng):
     x = rng.normal(size=200)
     frame = pl.DataFrame({"y": x + rng.normal(size=200), "a": x, "b": x, "c": x})
-    splits = forestry.fit("y ~ .", frame, mtry=3).importance("splits")["importance"]
+    splits = forestry.fit("y ~ .", frame, mtry=3, min_leaf=1).importance("splits")["importance"]
     assert splits.min() > 0.93 * splits.max()
 
 

@@ -17,7 +17,7 @@ from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, named_codes
 
 def grown(rng, response, n=90, **options):
     frame = noise(rng, n, response).with_columns(long=pl.Series([f"v{i}" for i in rng.integers(0, 45, n)]))
-    return forestry.fit("y ~ .", frame, **{"trees": 6} | options)
+    return forestry.fit("y ~ .", frame, **{"trees": 6, "min_leaf": 1} | options)
 
 
 def in_bag(ensemble, tree):
@@ -41,7 +41,7 @@ def test_leaves_hold_the_mean_of_their_in_bag_rows(rng, response):
 
 @pytest.mark.parametrize("response", RESPONSES)
 def test_predictions_and_importance_equal_slow_versions(rng, response):
-    forest = grown(rng, response, trees=12)
+    forest = grown(rng, response, trees=12, stretch=1)
     ensemble, trees, codes = forest._model.ensemble, forest._model.ensemble.trees, forest._training.predictors.codes
     leaves = np.array([[trees.leaves[slow_leaf(trees, tree, row)] for row in codes.T] for tree in range(12)])
     assert ensemble.predict(codes) == pytest.approx(leaves.mean(axis=0))
@@ -147,7 +147,7 @@ def test_partial_dependence_equals_the_mean_prediction(rng, response, variables)
 
 def test_very_many_levels_are_routed_as_they_were_grown(rng):
     frame = pl.DataFrame({"y": rng.normal(size=1200), "x": [f"v{i}" for i in rng.integers(0, 500, 1200)]})
-    ensemble = forestry.fit("y ~ x", frame, trees=1)._model.ensemble
+    ensemble = forestry.fit("y ~ x", frame, trees=1, min_leaf=1)._model.ensemble
     trees, visits = ensemble.trees, ensemble.visits(ensemble.trees, in_bag=True)
     assert set(trees.splits[:, 1] & 3) == {LEVEL_BITS, LEVEL_LIST}
     assert visits.leaves.tolist() == [slow_leaf(trees, 0, ensemble.codes[:, row]) for row in visits.rows]

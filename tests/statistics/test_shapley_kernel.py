@@ -72,7 +72,7 @@ def test_values_equal_brute_force(rng, response, formula, options):
 def test_values_add_up_on_paths_of_many_variables():
     columns = {f"x{j}": np.arange(240) // 3 == j for j in range(70)}  # each split peels off three rows
     frame = {"y": 1.1 ** (np.arange(240) // 3), **columns}
-    ensemble = forestry.fit("y ~ .", frame, trees=3, mtry=70, min_leaf=1)._model.ensemble
+    ensemble = forestry.fit("y ~ .", frame, trees=3, stretch=1, mtry=70, min_leaf=1)._model.ensemble
     explainer = shapley.Explainer(ensemble)
     assert len(explainer._points) > 25
     totals = joined(explainer.of_new_rows(ensemble.codes[explainer.variables])).sum(axis=1)

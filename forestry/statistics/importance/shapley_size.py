@@ -4,7 +4,7 @@ import numpy as np
 
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
-from forestry.statistics.shapley import Explainer, some_rows
+from forestry.statistics.shapley import Explainer, rescaled, some_rows
 
 
 def shapley_importance(forest: Ensemble) -> dict[str, Array]:
@@ -13,7 +13,9 @@ def shapley_importance(forest: Ensemble) -> dict[str, Array]:
     sums = np.zeros(len(explainer.variables))
     total_weight = 0.0
     for block in explainer.out_of_bag(some_rows(np.flatnonzero(forest.out_of_bag_counts), forest.seed)):
-        for row, contributions in zip(block.rows, block.contributions, strict=True):  # so that blocks change no bit
+        totals = forest.scaled(block.baselines + block.contributions.sum(axis=1)) - forest.scaled(block.baselines)
+        by_row = zip(block.rows, rescaled(block.contributions, totals), strict=True)
+        for row, contributions in by_row:  # so that blocks change no bit
             sums += forest.weights[row] * np.abs(contributions).mean(axis=1)
             total_weight += forest.weights[row]
     importance = np.zeros(len(forest.codes))
