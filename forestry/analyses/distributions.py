@@ -27,8 +27,8 @@ class Distributions:
         self._response.require("predict_quantiles()", "regression")
         levels = options.numbers("quantiles", quantiles, 0, 1)
         is_plain = self._forest.ensemble.recipe.stretch == 1
-        drawn_levels = levels if is_plain else quantile_forest.calibrated_levels(self._drawn, levels)
-        found = quantile_forest.quantiles(self._drawn, self._codes(data), drawn_levels)
+        estimate = quantile_forest.quantiles if is_plain else quantile_forest.calibrated_quantiles
+        found = estimate(self._drawn, self._codes(data), levels)
         return self._table(plain_numbers(levels), found, data)
 
     def interval(self, data: Any, level: float) -> pl.DataFrame:

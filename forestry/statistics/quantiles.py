@@ -44,9 +44,25 @@ def quantiles(drawn: Ensemble, codes: Array | None, levels: Array, rows: Array |
     return np.vstack([np.empty((0, len(levels))), *_map_draws(drawn, codes, rows, pick)])
 
 
-def calibrated_levels(drawn: Ensemble, levels: Array) -> Array:
-    """The levels of the draws below which those shares of the out-of-bag rows fall."""
+def calibrated_quantiles(drawn: Ensemble, codes: Array | None, levels: Array) -> Array:
+    """As `quantiles`, moved until those shares of the out-of-bag rows fall below them.
+
+    First the levels move. Where leaves hold too few rows for any level to reach far enough, a shift does the rest.
+    """
     rows = _calibration_rows(drawn)
+    drawn_levels = _calibrated_levels(drawn, rows, levels)
+    found = quantiles(drawn, codes, drawn_levels)
+    values = drawn.response.values
+    misses = values[rows, None] - quantiles(drawn, None, drawn_levels, rows)
+    for column, level in enumerate(levels if len(rows) else []):
+        shift = np.quantile(misses[:, column], level, weights=drawn.weights[rows], method="inverted_cdf")
+        found[:, column] += shift if shift * (level - 0.5) > 0 else 0  # only outward
+    ascending = np.argsort(levels)
+    found[:, ascending] = np.sort(found, axis=1)  # shifts must not make them cross
+    return np.clip(found, values.min(), values.max())
+
+
+def _calibrated_levels(drawn: Ensemble, rows: Array, levels: Array) -> Array:
 
     def count(draws: Array, block_rows: Array) -> Array:
         observed = drawn.response.values[block_rows, None]
