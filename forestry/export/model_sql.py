@@ -1,5 +1,7 @@
 """A whole rule model as one SQL expression."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -79,10 +81,20 @@ def _widest_gap(model: RuleModel) -> float:
 def _likeliest(links: list[str], labels: list[str]) -> str:
     """The first of the largest, as in `predict`."""
     if len(links) <= _FEW_CLASSES:
-        subject = ""
-        tests = [" AND ".join(f"{link} >= {later}" for later in links[k + 1 :]) for k, link in enumerate(links[:-1])]
-    else:
-        subject = f" GREATEST({', '.join(links)})"
-        tests = links[:-1]
-    cases = " ".join(f"WHEN {test} THEN {label}" for test, label in zip(tests, labels[:-1], strict=True))
-    return f"CASE{subject} {cases} ELSE {labels[-1]} END"
+        wins = [" AND ".join(f"{link} >= {later}" for later in links[k + 1 :]) for k, link in enumerate(links)]
+        return _case("CASE", wins, labels)
+    # First the best group, then the best within it, since polars and DuckDB work out GREATEST anew for each WHEN.
+    size = math.isqrt(len(links))
+    groups = [slice(start, start + size) for start in range(0, len(links), size)]
+    winners = [_case(f"CASE {_greatest(links[group])}", links[group], labels[group]) for group in groups]
+    return _case(f"CASE {_greatest(links)}", [_greatest(links[group]) for group in groups], winners)
+
+
+def _greatest(links: list[str]) -> str:
+    return links[0] if len(links) == 1 else f"GREATEST({', '.join(links)})"
+
+
+def _case(opening: str, tests: list[str], results: list[str]) -> str:
+    """The last result needs no test."""
+    branches = " ".join(f"WHEN {test} THEN {result}" for test, result in zip(tests[:-1], results[:-1], strict=True))
+    return f"{opening} {branches} ELSE {results[-1]} END" if branches else results[-1]

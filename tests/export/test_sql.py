@@ -2,6 +2,7 @@
 
 import contextlib
 import datetime as dt
+import functools
 import os
 import sqlite3
 
@@ -14,6 +15,10 @@ import pytest
 
 import forestry
 from forestry import ForestryError
+from forestry.export.model_sql import model_sql
+from forestry.statistics.rules.terms import Range, Rule, RuleModel
+from forestry.study.observations import observe
+from forestry.study.training import encode
 
 X = pl.col("x")
 POSTGRES_TYPES = {
@@ -246,16 +251,28 @@ def test_a_pathway_score(rng):
     check(forestry.rulefit(formula, frame, max_terms=1), frame)
 
 
-def test_the_text_grows_linearly_with_the_classes(rng):
-    sizes = []
-    for classes in (8, 32):
-        x = np.arange(12 * classes) % classes
-        frame = pl.DataFrame({"x": x + rng.random(len(x)), "y": [f"class {k:02}" for k in x]})
-        model = forestry.rulefit("y ~ x", frame, force="x", terms="linear", max_terms=classes)
-        check(model, frame, needs_dialect=["sqlite"])
-        check(model, frame, probability_of="class 03")
-        sizes.append([len(model.to_sql()), len(model.to_sql(probability_of="class 03"))])
-    assert (np.divide(sizes[1], sizes[0]) < 5).all()
+def many_classes(count):
+    """A frame, and the SQL of a model whose rules are so sure of each row's class that EXP would overflow."""
+    frame = pl.DataFrame({"x": [k + 0.5 for k in range(count)] * 2, "y": [f"class {k:03}" for k in range(count)] * 2})
+    rules = [Rule((Range(0, k, k + 1, False),)) for k in range(count)]
+    model = RuleModel(np.zeros(count), rules, np.arange(count), np.full(count, 1000.0))
+    return frame, functools.partial(model_sql, encode(observe("y ~ x", frame), 1), model, "multinomial")
+
+
+@pytest.mark.parametrize("dialect", ENGINES)
+def test_many_classes(dialect):
+    frame, sql_for = many_classes(17)
+    frame = pl.concat([frame, pl.DataFrame({"x": -1.0, "y": "class 000"})])  # a tie, which the first class wins
+    run = ENGINES[dialect]
+    assert run(frame, sql_for(None, dialect)) == frame["y"].to_list()
+    expected = [*(frame["y"][:-1] == "class 003").cast(float), 1 / 17]
+    assert run(frame, sql_for(3, dialect)) == run(frame, sql_for(3, None)) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("probability_of", [None, 3])
+def test_the_text_grows_linearly_with_the_classes(probability_of):
+    few, many = (len(many_classes(count)[1](probability_of, None)) for count in (16, 64))
+    assert many / few < 4.6
 
 
 def test_an_unknown_dialect_is_refused(heart):
