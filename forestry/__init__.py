@@ -1,6 +1,7 @@
 """Unbiased random forests with importance, p-values and rules: `fit("disease ~ .", frame).summary()`."""
 
 from forestry import datasets
+from forestry.api.comparing import compare
 from forestry.api.fitting import fit, rulefit, select
 from forestry.api.forest import Forest
 from forestry.api.loading import load
@@ -17,6 +18,7 @@ __all__ = [
     "RuleFit",
     "Selection",
     "Summary",
+    "compare",
     "datasets",
     "fit",
     "load",

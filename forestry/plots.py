@@ -18,7 +18,7 @@ from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.report import charts, explanation_charts, survival_charts
+from forestry.report import charts, explanation_charts, survival_charts, validation_charts
 from forestry.report.sections import METRIC_TITLES, linear_label
 from forestry.runtime.forks import refused_after_fork
 
@@ -69,14 +69,22 @@ def error_by_trees(forest: Forest, *, ax: Axes | None = None) -> Axes:
 def roc(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
     """Sensitivity against 1 - specificity on `data`, or on held-out training rows; of each class if there are many."""
     ax = _axes(ax, model, Model)
-    table = model.roc(data).select("class", (1 - pl.col("specificity")).alias("1 - specificity"), "sensitivity")
-    return charts.unit_square(ax, table, marker="")
+    table = model.roc(data)
+    return validation_charts.roc(
+        ax, table, model.performance(data).filter(metric="auc")["value", "lower", "upper"].row(0)
+    )
 
 
 def calibration(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
-    """The observed share of a class against its predicted probability, in tenths of the rows."""
+    """The observed share of a class, with its interval, against its predicted probability, in tenths of the rows."""
     ax = _axes(ax, model, Model)
-    return charts.unit_square(ax, model.calibration(data), marker="o")
+    return validation_charts.calibration(ax, model.calibration(data))
+
+
+def decision_curve(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
+    """The net benefit of treating the rows above each threshold, beside treating all and none."""
+    ax = _axes(ax, model, Model)
+    return validation_charts.decision_curve(ax, model.decision_curve(data))
 
 
 def partial_dependence(model: Model, variables: str | Sequence[str], *, ax: Axes | None = None) -> Axes:

@@ -7,6 +7,8 @@ import forestry
 from forestry.data.formulas.formula import Variables
 from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, MISSING_LEFT
 from forestry.responses.classes import Classes, TwoClasses
+from forestry.responses.figures import Scored
+from forestry.responses.metrics import mean_concordance
 from forestry.responses.numbers import Numbers
 from forestry.responses.survival import Survival
 
@@ -40,6 +42,10 @@ def response_of(values, classes=0, events=None):
         return Survival(variable, values, np.array(events, float), None, "y", 1)
     kind = TwoClasses if classes == 2 else Classes
     return kind(variable, values, pl.Series(range(classes))) if classes else Numbers(variable, values)
+
+
+def concordance(truth, predictions, weights):
+    return mean_concordance(Scored(truth, predictions, weights)).value
 
 
 def fingerprint(formula, data, **options):

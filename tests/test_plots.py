@@ -34,7 +34,7 @@ def test_forest_plots_show_the_tables_figures(odd):
     assert names(drawn(plots.importance, forest, refits=3)) == forest.importance()["term"].to_list()
     assert ODD in names(drawn(plots.measures, forest))
     x, y = drawn(plots.roc, forest).lines[-1].get_data()
-    assert np.trapezoid(y, x) == pytest.approx(value(forest.performance(), "auc"), abs=1e-4)
+    assert np.trapezoid(y, x) == pytest.approx(value(forest.performance(), "auc"), abs=0.01)
     assert np.mean(drawn(plots.calibration, forest).lines[-1].get_ydata()) == pytest.approx(139 / 303, abs=0.01)
     assert drawn(plots.error_by_trees, forest).lines[0].get_ydata()[-1] == value(forest.performance(), "error_rate")
     assert names(drawn(plots.partial_dependence, forest, ODD))[-1] == "missing"

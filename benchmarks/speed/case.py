@@ -16,7 +16,6 @@ from jobs import THREADS, Call, RCall
 from shapes import SIGNALS, Shape, simulate
 
 import forestry
-from forestry.responses.metrics import mean_concordance
 
 LEAF, NEW_ROWS = 5, 1_000
 
@@ -99,7 +98,7 @@ class Case:
         y = self.new["y"].to_numpy()
         if self.task == "survival":
             truth = self.forest._response.read(self.new)
-            return f"loss {1 - mean_concordance(truth, predicted[:, None], np.ones(len(y))):.3f}"
+            return f"loss {truth.error(predicted[:, None], np.ones(len(y))).value:.3f}"
         return f"loss {np.mean((predicted - y) ** 2 / y.var() if self.task == 'regression' else predicted != y):.3f}"
 
     def ranking(self, scores: np.ndarray) -> str:

@@ -31,7 +31,7 @@ def forest_summary(forest: FittedForest, importance: pl.DataFrame, test: section
     rules = rule_tables.rules_table(rule_model)
     parts = [
         _model_heading("Random forest", forest),
-        sections.performance("Out-of-bag performance", forest=scores),
+        sections.performance("Out-of-bag performance", response, {"forest": scores}),
         sections.tested_importance(importance, test),
         sections.rules(response, rules, rule_model.ratio, performance(rule_model), scores),
     ]
@@ -46,7 +46,7 @@ def rule_summary(model: FittedRuleFit) -> Summary:
     title = "Performance: the rules cross-validated, a forest out of bag"
     parts = [
         _model_heading("RuleFit", model),
-        sections.performance(title, rules=scores, forest=performance(forest)),
+        sections.performance(title, model.training.response, {"rules": scores, "forest": performance(forest)}),
         sections.rule_importance(importance),
         sections.rules(model.training.response, rules, model.ratio),
     ]
@@ -59,12 +59,18 @@ def selection_summary(tables: SelectionTables) -> Summary:
     scores = tables.performance()
     decisions = tables.decisions().join(tables.frequency(), on="term", maintain_order="left")
     settings = f"By {options.method}"
-    if "p_adjusted" in decisions.columns:
+    if criteria.size:
+        settings += f", the best {criteria.size:,}"
+    elif "p_adjusted" in decisions.columns:
         settings += f", adjusted p at most {criteria.alpha} ({ADJUSTMENTS[criteria.adjust].title})"
     parts = [
         _heading("Variable selection", tables.selection.training, f"{settings}, seed {criteria.seed}", []),
-        sections.performance("Cross-validated performance, selecting anew in each fold", procedure=scores),
-        sections.selection(decisions),
+        sections.performance(
+            "Cross-validated performance, selecting anew in each fold",
+            tables.selection.training.response,
+            {"procedure": scores},
+        ),
+        sections.selection(decisions, tables.validation().likeness),
     ]
     return Summary(scores, decisions, pl.DataFrame(), parts)
 

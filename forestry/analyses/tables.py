@@ -20,7 +20,7 @@ def ranked_table(terms: Sequence[str], columns: dict[str, Any]) -> pl.DataFrame:
 
 
 def score_table(scores: list[Score]) -> pl.DataFrame:
-    return pl.DataFrame(scores, ["metric", "value", "baseline"], orient="row").fill_nan(None)
+    return pl.DataFrame(scores, Score._fields, orient="row").fill_nan(None)
 
 
 def plain_numbers(points: Array) -> list[str]:

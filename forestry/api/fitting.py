@@ -164,6 +164,7 @@ def select(
     data: Any,
     *,
     method: str = "significance",
+    size: int | None = None,
     alpha: float | None = None,
     adjust: str | None = None,
     seed: int = 0,
@@ -175,18 +176,21 @@ def select(
 
     `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "boruta", "backward",
     "recursive", "minimal_depth" or "hunting". A Dask `client` takes the hunts of "hunting".
-    Any other option is one of `fit`'s.
+    With `size`, the panel is the method's best so many variables. Any other option is one of `fit`'s.
     """
-    known = ["method", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
+    known = ["method", "size", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
     options.check_call("select", forest_options, known)
     method = options.one_of("method", method, METHODS)
     if method != "significance" and (alpha is not None or adjust is not None):
         raise ForestryError(f"alpha and adjust are for method='significance'; {method!r} gives no p-values.")
+    if size is not None and alpha is not None:
+        raise ForestryError("size fixes how many variables are selected, so alpha would do nothing. Give one of them.")
     adjust = options.one_of("adjust", "bh" if adjust is None else adjust, ADJUSTMENTS)
     criteria = Criteria(options.seed_option(seed), options.optional_share("alpha", alpha) or 0.05, adjust)
     threads = options.threads_option(threads)
     client = options.client_option(client)
     training, checked = _prepare_forest(formula, data, threads, **forest_options)
+    criteria = criteria._replace(size=options.optional_number("size", size, len(training.varying)))
     with on_cluster(client):
         return Selection(fit_selection(training, SelectionOptions(method, criteria, checked), threads))
 

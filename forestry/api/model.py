@@ -6,14 +6,14 @@ from typing import Any
 import polars as pl
 
 from forestry import options
-from forestry.analyses import performance, survival
+from forestry.analyses import performance, survival, validation
 from forestry.analyses.dependence import partial_dependence
 from forestry.analyses.variables import variable_indexes, variables_table
 from forestry.api.predictor import Predicting
 from forestry.data.frames import as_frame
 from forestry.models.fitted import FittedModel
 from forestry.runtime.kernels import Array
-from forestry.statistics import curves
+from forestry.runtime.tasks import on_cluster
 
 
 class Model(Predicting):
@@ -36,24 +36,47 @@ class Model(Predicting):
         return variables_table(self._training)
 
     @options.known_options
-    def performance(self, data: Any = None) -> pl.DataFrame:
-        """`metric, value, baseline`. The baseline is the metric for a model that ignores the predictors."""
-        return performance.performance(self._model, data)
+    def performance(self, data: Any = None, *, level: float = 0.95, threshold: float | None = None) -> pl.DataFrame:
+        """`metric, value, baseline, lower, upper`. The baseline is the metric for a model that ignores the predictors.
+
+        The positive one of two classes is called where its probability is above `threshold` (0.5).
+        """
+        return performance.performance(self._model, data, options.share("level", level), threshold)
 
     @options.known_options
-    def confusion(self, data: Any = None) -> pl.DataFrame:
+    def validate(
+        self, *, by: Any = None, level: float = 0.95, threshold: float | None = None, client: Any = None
+    ) -> pl.DataFrame:
+        """As `performance`, with the whole fit repeated in ten folds, or without each site in turn.
+
+        `by` is the name of the training frame's column of sites, or that column.
+        """
+        level = options.share("level", level)
+        threshold = performance.checked_threshold(self._response, threshold)
+        study = self._training.study
+        folds = study.folds(validation.FOLDS, self.seed) if by is None else validation.site_folds(self._training, by)
+        with on_cluster(options.client_option(client)):
+            return validation.validate(self._model, folds, level, threshold)
+
+    @options.known_options
+    def confusion(self, data: Any = None, *, threshold: float | None = None) -> pl.DataFrame:
         """Counts of rows: the observed class in the first column, then a column for each predicted class."""
-        return performance.confusion(self._model, data)
+        return performance.confusion(self._model, data, threshold)
 
     @options.known_options
     def roc(self, data: Any = None) -> pl.DataFrame:
-        """`class, specificity, sensitivity` at every threshold: for the positive class, or with many, for each."""
-        return performance.class_curves(self._model, curves.roc, data)
+        """`class, specificity, sensitivity, threshold`: for the positive class, or with many, for each."""
+        return performance.roc(self._model, data)
 
     @options.known_options
-    def calibration(self, data: Any = None) -> pl.DataFrame:
-        """`class, predicted, observed`: the mean probability and the share of the class, in tenths of the rows."""
-        return performance.class_curves(self._model, curves.calibration, data)
+    def calibration(self, data: Any = None, *, level: float = 0.95) -> pl.DataFrame:
+        """`class, predicted, observed, lower, upper, rows`: the mean probability and the class's share, by tenths."""
+        return performance.calibration(self._model, data, options.share("level", level))
+
+    @options.known_options
+    def decision_curve(self, data: Any = None, *, thresholds: Sequence[float] | float | None = None) -> pl.DataFrame:
+        """`threshold, net_benefit, net_benefit_all, class`: of treating the rows above each threshold, and all rows."""
+        return performance.decision_curve(self._model, data, thresholds)
 
     @options.known_options
     def partial_dependence(self, variables: str | Sequence[str], *, points: int = 20) -> pl.DataFrame:

@@ -5,8 +5,10 @@ from typing import Any
 import polars as pl
 
 from forestry import options
-from forestry.analyses.selection_tables import SelectionTables
+from forestry.analyses.performance import checked_threshold
+from forestry.analyses.selection_tables import Scheme, SelectionTables
 from forestry.analyses.summaries import selection_summary
+from forestry.analyses.validation import site_folds
 from forestry.api.forest import Forest
 from forestry.api.predictor import Savable
 from forestry.errors import ForestryError
@@ -55,19 +57,33 @@ class Selection(Savable):
         return self._tables.history()
 
     @options.known_options
-    def validate(self, method: str = "cv", *, resamples: int | None = None, client: Any = None) -> pl.DataFrame:
-        """`metric, value, baseline`, with the whole selection repeated in each resample: "cv" (10) or "632+" (50).
+    def validate(
+        self,
+        method: str = "cv",
+        *,
+        resamples: int | None = None,
+        by: Any = None,
+        level: float = 0.95,
+        threshold: float | None = None,
+        client: Any = None,
+    ) -> pl.DataFrame:
+        """`metric, value, baseline, lower, upper`, with the whole selection repeated in each resample.
 
-        The .632+ value blends in the fit to the training rows; `left_out` is the value before that.
+        The resamples are of "cv" (10) or "632+" (50); or with `by`, a column of sites or its name, each site is left
+        out in turn. The .632+ value blends in the fit to the training rows; `left_out` is the value before that.
         """
+        level = options.share("level", level)
+        threshold = checked_threshold(self._model.training.response, threshold)
         with on_cluster(options.client_option(client)):
-            return self._tables.performance(*_checked_validation(method, resamples))
+            return self._tables.performance(self._scheme(method, resamples, by), level, threshold)
 
     @options.known_options
-    def frequency(self, method: str = "cv", *, resamples: int | None = None, client: Any = None) -> pl.DataFrame:
+    def frequency(
+        self, method: str = "cv", *, resamples: int | None = None, by: Any = None, client: Any = None
+    ) -> pl.DataFrame:
         """`term, frequency`: the share of `validate`'s resamples that selected each variable."""
         with on_cluster(options.client_option(client)):
-            return self._tables.frequency(*_checked_validation(method, resamples))
+            return self._tables.frequency(self._scheme(method, resamples, by))
 
     @options.known_options
     def summary(self) -> Summary:
@@ -81,7 +97,12 @@ class Selection(Savable):
             raise ForestryError("No variable was selected, so there is nothing to predict with.")
         return schema.write_predictor(self._model.forest.predictor)
 
-
-def _checked_validation(method: Any, resamples: Any) -> tuple[str, int | None]:
-    method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)
-    return method, None if resamples is None else options.whole_number("resamples", resamples, 2, 10_000)
+    def _scheme(self, method: Any, resamples: Any, by: Any) -> Scheme:
+        method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)
+        if by is None:
+            return Scheme(
+                method, None if resamples is None else options.whole_number("resamples", resamples, 2, 10_000)
+            )
+        if method != "cv" or resamples is not None:
+            raise ForestryError("by= leaves out each site in turn, so it takes neither a method nor resamples.")
+        return Scheme(method, sites=tuple(site_folds(self._model.training, by).tolist()))

@@ -188,6 +188,9 @@ class Ensemble:
     def predict(self, codes: Array) -> Array:
         return self.scaled(mean_leaves(self.trees, codes, self.recipe.threads))
 
+    def predict_study(self, study: Study) -> Array:
+        return self.predict(study.predictors.codes)
+
     def out_of_bag_sums(self, trees: Trees) -> Array:
         """(rows, outputs + 1): each row's leaves summed over those of `trees` that left it out, then their number."""
         visits = self.visits(trees)

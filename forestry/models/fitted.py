@@ -32,6 +32,10 @@ class FittedModel(ABC):
         """How the model was fitted, in a line."""
 
     @abstractmethod
+    def refit_predictions(self, training_rows: Array, tested_rows: Array) -> Array:
+        """Of some rows, by the whole fit repeated on others, on the calling thread."""
+
+    @abstractmethod
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         """(points, outputs): the mean over these training rows, with `variables` as in each row of `grid`."""
 

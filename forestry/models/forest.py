@@ -14,7 +14,7 @@ from forestry.models.forest_options import ForestOptions
 from forestry.models.predictors import TreePredictor
 from forestry.runtime.kernels import Array
 from forestry.statistics.dependence import mean_dependence
-from forestry.statistics.performance import Assessment
+from forestry.statistics.performance import Assessment, out_of_bag
 from forestry.statistics.survival_curves import forest_incidence
 from forestry.study.training import Training
 
@@ -39,7 +39,7 @@ class FittedForest(FittedModel):
     @cached_property
     def held_out(self) -> Assessment:
         self.refuse_if_selected("An out-of-bag figure")
-        return Assessment(self.training.response, self.training.design, self.ensemble.out_of_bag)
+        return out_of_bag(self.ensemble)
 
     @property
     def settings(self) -> str:
@@ -62,6 +62,12 @@ class FittedForest(FittedModel):
         if given.votes:
             parts.append("votes")
         return ", ".join([*parts, f"seed {self.seed}"])
+
+    def refit_predictions(self, training_rows: Array, tested_rows: Array) -> Array:
+        self.refuse_if_selected("A validated figure")
+        study = self.training.study
+        recipe = self.options.recipe(study.take(training_rows), self.training.varying, threads=1)
+        return fit_ensemble(recipe, self.seed).predict_study(study.take(tested_rows))
 
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         encoding = self.training.encoding

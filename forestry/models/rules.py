@@ -73,6 +73,11 @@ class FittedRuleFit(FittedModel):
     def columns(self, values: pl.DataFrame) -> TermColumns:
         return TermColumns(self.training.encoding, values)
 
+    def refit_predictions(self, training_rows: Array, tested_rows: Array) -> Array:
+        model = fit_rules(self.problem, training_rows, self.seed, threads=1).model
+        link = model.link(term_reader(self.problem.columns_of(tested_rows)), len(tested_rows))
+        return self.problem.family.prediction(link).T
+
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         background = self.problem.columns_of(rows)
         points = self.columns(grid)

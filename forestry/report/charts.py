@@ -70,14 +70,6 @@ def lines(ax: Axes, curves: Lines, x_title: str, y_title: str, legend_title: str
     return finish(ax, x_title, y_title, legend_title)
 
 
-def unit_square(ax: Axes, table: pl.DataFrame, marker: str) -> Axes:
-    """A line for each `class`, from the two columns after it."""
-    (_, x, y), parts = table.columns, table.partition_by("class")
-    ax.plot([0, 1], [0, 1], color=GREY, linestyle="--")
-    ax.set_aspect("equal")
-    return lines(ax, {part["class"][0]: (part[x], part[y]) for part in parts}, x, y, marker=marker)
-
-
 def dependence(ax: Axes, table: pl.DataFrame, about: str, is_nominal: bool) -> Axes:
     """The first column is on the axis, the last is the prediction, and any between them picks the line."""
     first, group = table.columns[0], table.columns[1] if table.width > 2 else ""

@@ -1,6 +1,7 @@
 """What a summary shows of each result frame."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import polars as pl
@@ -11,6 +12,7 @@ from forestry.responses.response import Response
 
 _TOP_ROWS = 20
 _BAR_WIDTH = 10
+_LIKE_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
     "error_rate": "error rate",
     "auc": "AUC",
@@ -19,6 +21,11 @@ METRIC_TITLES = {
     "mae": "mean absolute error",
     "r_squared": "R squared",
     "c_index": "C-index",
+    "ppv": "positive predictive value",
+    "npv": "negative predictive value",
+    "calibration_slope": "calibration slope",
+    "calibration_intercept": "calibration intercept",
+    "observed_over_expected": "observed / expected",
 }
 
 
@@ -29,13 +36,35 @@ class TestFacts(NamedTuple):
     adjustment: str
 
 
-def performance(title: str, **tables: pl.DataFrame) -> Section:
-    first = next(iter(tables.values()))
-    columns = zip(first["metric"], *(table["value"] for table in tables.values()), first["baseline"], strict=True)
-    rows = [
-        [METRIC_TITLES.get(name, name), *(digits.metric(name, value) for value in values)] for name, *values in columns
-    ]
-    return Section(title, ["metric", *tables, "no information"], rows)
+def performance(title: str, response: Response, tables: dict[str, pl.DataFrame], notes: Sequence[str] = ()) -> Section:
+    """The first table is the model's own, which has the interval; the others stand beside it."""
+    (name, first), *others = tables.items()
+    rows = []
+    for place, score in enumerate(first.iter_rows(named=True)):
+        metric = score["metric"]
+        beside = [*(table["value"][place] for _, table in others), score["baseline"]]
+        rows.append(
+            [
+                METRIC_TITLES.get(metric, metric),
+                digits.metric(metric, score["value"]),
+                _span(metric, score["lower"], score["upper"]),
+                *("" if value is None else digits.metric(metric, value) for value in beside),
+            ]
+        )
+    remarks = list(notes)
+    if "sensitivity" in response.metrics:
+        remarks.append(f"A row is called {response.labels[1]} where its probability is above 0.5.")
+    headline = first.filter(metric=response.headline_metric).row(0, named=True)
+    if headline["lower"] is None or headline["lower"] <= headline["baseline"]:
+        remarks.append(
+            f"The model is not shown to do better than no information: the interval of its "
+            f"{METRIC_TITLES[response.headline_metric]} reaches down to that."
+        )
+    return Section(title, ["metric", name, "95% interval", *dict(others), "no information"], rows, remarks)
+
+
+def _span(metric: str, lower: float | None, upper: float | None) -> str:
+    return "" if lower is None else f"{digits.metric(metric, lower)} to {digits.metric(metric, upper)}"
 
 
 def _importance_rows(top: pl.DataFrame) -> list[list[str]]:
@@ -70,7 +99,7 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
     return Section(title, ["term", "importance", "", "p", "adjusted p", ""], rows, notes)
 
 
-def selection(table: pl.DataFrame) -> Section:
+def selection(table: pl.DataFrame, likeness: float) -> Section:
     chosen = table.filter("selected")
     title = f"Selected: {len(chosen):,} of {digits.count(len(table), 'variable')}"
     top = chosen.head(_TOP_ROWS).drop("selected", "decision")
@@ -81,6 +110,11 @@ def selection(table: pl.DataFrame) -> Section:
     notes.append(
         "Frequency is the share of folds that selected the variable." if len(chosen) else "None stood out from noise."
     )
+    if likeness < _LIKE_PANELS:
+        notes.append(
+            f"The folds' panels do not resemble this one: on average, {digits.percent(likeness)} of the variables in "
+            "either are in both. The performance above is that of the procedure, and not of these very variables."
+        )
     return Section(title, top.columns, [list(row) for row in zip(*columns, strict=True)], notes)
 
 

@@ -12,9 +12,10 @@ from forestry.data.dtypes import as_labels
 from forestry.data.formulas.formula import Variables
 from forestry.engine.records import ENTROPY, MISCLASSIFICATION, VARIANCE, Target
 from forestry.errors import ForestryError, listing
-from forestry.responses import impurity, metrics
+from forestry.responses import calibration, impurity, metrics
 from forestry.responses.columns import read_column
 from forestry.responses.concordance import Ordering
+from forestry.responses.figures import Scored
 from forestry.responses.response import Estimate, Response, TreeSize
 from forestry.runtime.kernels import Array
 
@@ -34,8 +35,10 @@ class Classes(Response):
         "error_rate": metrics.error_rate,
         "auc": metrics.mean_concordance,
         "brier": metrics.squared_error,
+        "calibration_slope": calibration.slope,
     }
     headline_metric = "auc"
+    compared_metrics = ("error_rate", "auc", "brier")
     error_metric = "error_rate"
     cart_splits: ClassVar = {"gini": VARIANCE, "entropy": ENTROPY, "misclassification": MISCLASSIFICATION}
     families = ("multinomial",)
@@ -89,11 +92,11 @@ class Classes(Response):
         return partial(impurity.class_scores, self.target(weights), criterion)
 
     def error(self, predictions: Array, weights: Array) -> Estimate:
-        rate = metrics.error_rate(self, predictions, weights)
+        rate = metrics.error_rate(Scored(self, predictions, weights)).value
         return Estimate(rate, math.sqrt(max(0, rate * (1 - rate)) / len(self)))
 
     def smooth_error(self, predictions: Array, weights: Array) -> float:
-        return 1 - metrics.mean_concordance(self, predictions, weights)
+        return 1 - metrics.mean_concordance(Scored(self, predictions, weights)).value
 
     @property
     def class_series(self) -> pl.Series:
@@ -116,7 +119,7 @@ class Classes(Response):
         return "probability"
 
     def as_series(self, predictions: Array) -> pl.Series:
-        likeliest = pl.Series(metrics.class_probabilities(predictions).argmax(axis=1))
+        likeliest = pl.Series(metrics.called_classes(predictions))
         return self.classes.gather(likeliest.set(pl.Series(np.isnan(predictions[:, 0])), None))
 
     def _counted_labels(self) -> list[str]:
@@ -128,7 +131,14 @@ class Classes(Response):
 class TwoClasses(Classes):
     """The second class is the positive one, and its probability is the one output."""
 
-    metrics: ClassVar = Classes.metrics | {"sensitivity": metrics.sensitivity, "specificity": metrics.specificity}
+    metrics: ClassVar = {
+        **{name: Classes.metrics[name] for name in Classes.compared_metrics},
+        "sensitivity": metrics.sensitivity,
+        "specificity": metrics.specificity,
+        "ppv": metrics.positive_predictive_value,
+        "npv": metrics.negative_predictive_value,
+        **calibration.METRICS,
+    }
     families = ("binomial",)
 
     @property

@@ -17,33 +17,46 @@ class Ordering(NamedTuple):
     def take(self, rows: Array) -> "Ordering":
         return Ordering(*(array[rows] for array in self))
 
+    def comparable(self, leaders: Array, others: Array) -> Array:
+        """(leaders, others): should the one score above the other?"""
+        return self.ranks[leaders, None] > self.ranks[others]
 
-def concordance(ordering: Ordering, scores: Array) -> float:
-    """Equal scores count a half. NaN if no pair can be compared."""
+
+def count_pairs(ordering: Ordering, scores: Array) -> Array:
+    """(2, rows): the weight of the rows that each is rightly ordered with, ties counting a half; and compared with."""
     order = np.argsort(ordering.ranks, kind="stable")
+    ranks, leads, weights = ordering.take(order)
     # Rounded, so that scores which differ only by the order of a sum still tie.
     places = np.unique(scores[order].round(12), return_inverse=True)[1] + 1
-    agreeing, pairs = _count_pairs(ordering.take(order), places, np.zeros(len(scores) + 1))
-    return agreeing / pairs if pairs else np.nan
+    as_leader = _count_below(ranks, places, weights) * leads
+    as_follower = _count_below(-ranks[::-1], len(places) + 1 - places[::-1], (weights * leads)[::-1].copy())
+    counts = np.empty((2, len(order)))
+    counts[:, order] = as_leader + as_follower[:, ::-1]
+    return counts
+
+
+def _count_below(ranks: Array, places: Array, weights: Array) -> Array:
+    counts = np.zeros((2, len(ranks)))
+    _fill_counts(ranks, places, weights, np.zeros(len(ranks) + 1), counts)
+    return counts
 
 
 @kernel
-def _count_pairs(ordering: Ordering, places: Array, fenwick: Array) -> tuple[float, float]:
+def _fill_counts(ranks: Array, places: Array, weights: Array, fenwick: Array, counts: Array) -> None:
     """`fenwick` sums, by the place of their score, the weights of the rows of lower rank."""
-    agreeing = pairs = entered_weight = 0.0
     entered = 0
+    entered_weight = 0.0
     for i in range(len(places)):
-        while ordering.ranks[entered] < ordering.ranks[i]:
+        while ranks[entered] < ranks[i]:
             node = places[entered]
             while node < len(fenwick):
-                fenwick[node] += ordering.weights[entered]
+                fenwick[node] += weights[entered]
                 node += node & -node
-            entered, entered_weight = entered + 1, entered_weight + ordering.weights[entered]
-        weight = ordering.weights[i] * ordering.leads[i]
-        pairs += weight * entered_weight
+            entered_weight += weights[entered]
+            entered += 1
+        counts[1, i] = entered_weight
         for tie in range(2):
             node = places[i] - tie
             while node:
-                agreeing += weight * fenwick[node] / 2
+                counts[0, i] += fenwick[node] / 2
                 node -= node & -node
-    return agreeing, pairs

@@ -1,56 +1,84 @@
-"""How good predictions are. Each metric takes the response, the predictions and the weights."""
+"""How close predictions come, and how well they rank the rows."""
 
 import numpy as np
 
-from forestry.responses.concordance import concordance
-from forestry.responses.response import Response
+from forestry.responses.figures import Figure, Scale, Scored, mean_figure, undefined
 from forestry.runtime.kernels import Array
-
-
-def weighted_mean(values: Array, weights: Array) -> float:
-    return float((values * weights).sum() / weights.sum()) if weights.any() else np.nan
 
 
 def class_probabilities(predictions: Array) -> Array:
     return np.hstack([1 - predictions, predictions]) if predictions.shape[1] == 1 else predictions
 
 
-def _accuracy(truth: Response, predictions: Array, weights: Array) -> float:
-    return weighted_mean(class_probabilities(predictions).argmax(axis=1) == truth.values, weights)
+def called_classes(predictions: Array, threshold: float = 0.5) -> Array:
+    return (predictions[:, 0] > threshold).astype(int) if predictions.shape[1] == 1 else predictions.argmax(axis=1)
 
 
-def error_rate(truth: Response, predictions: Array, weights: Array) -> float:
-    return 1 - _accuracy(truth, predictions, weights)
+def _is_right(scored: Scored) -> Array:
+    return called_classes(scored.predictions, scored.threshold) == scored.truth.values
 
 
-def sensitivity(truth: Response, predictions: Array, weights: Array) -> float:
-    return _accuracy(truth, predictions, weights * (truth.values == 1))
+def _share_right(scored: Scored, among: Array) -> Figure:
+    return mean_figure(_is_right(scored), scored.weights * among, Scale.SHARE)
 
 
-def specificity(truth: Response, predictions: Array, weights: Array) -> float:
-    return _accuracy(truth, predictions, weights * (truth.values == 0))
+def error_rate(scored: Scored) -> Figure:
+    return mean_figure(~_is_right(scored), scored.weights, Scale.SHARE)
 
 
-def mean_concordance(truth: Response, predictions: Array, weights: Array) -> float:
-    """With many classes, the mean over those present of one against the rest."""
-    areas = np.array([concordance(*pair) for pair in zip(truth.orderings(weights), predictions.T, strict=True)])
-    return weighted_mean(np.nan_to_num(areas), ~np.isnan(areas))
+def sensitivity(scored: Scored) -> Figure:
+    return _share_right(scored, scored.truth.values == 1)
 
 
-def squared_error(truth: Response, predictions: Array, weights: Array) -> float:
-    return weighted_mean(((truth.as_outputs(weights) - predictions) ** 2).sum(axis=1), weights)
+def specificity(scored: Scored) -> Figure:
+    return _share_right(scored, scored.truth.values == 0)
 
 
-def root_squared_error(truth: Response, predictions: Array, weights: Array) -> float:
-    return squared_error(truth, predictions, weights) ** 0.5
+def positive_predictive_value(scored: Scored) -> Figure:
+    return _share_right(scored, called_classes(scored.predictions, scored.threshold) == 1)
 
 
-def absolute_error(truth: Response, predictions: Array, weights: Array) -> float:
-    return weighted_mean(np.abs(truth.values - predictions[:, 0]), weights)
+def negative_predictive_value(scored: Scored) -> Figure:
+    return _share_right(scored, called_classes(scored.predictions, scored.threshold) == 0)
 
 
-def r_squared(truth: Response, predictions: Array, weights: Array) -> float:
-    if np.ptp(truth.values) == 0:
-        return np.nan
-    variance = squared_error(truth, truth.uninformed(weights, len(truth)), weights)
-    return 1 - squared_error(truth, predictions, weights) / variance
+def mean_concordance(scored: Scored) -> Figure:
+    """The AUC or the C-index. With many outputs, the mean over those that have a pair to compare."""
+    weights = scored.weights
+    areas = []
+    influences = []
+    leader_weights = np.zeros(len(weights))
+    for output, ordering in enumerate(scored.truth.orderings(weights)):
+        agreeing, compared = weights * scored.count_pairs(ordering, output)
+        if compared.any():
+            areas.append(agreeing.sum() / compared.sum())
+            influences.append(2 * (agreeing - areas[-1] * compared) / compared.sum())  # each pair has two rows
+            leader_weights += compared
+    if not areas:
+        return undefined(len(weights))
+    return Figure(float(np.mean(areas)), np.mean(influences, axis=0), Scale.SHARE, leader_weights**2)
+
+
+def squared_error(scored: Scored) -> Figure:
+    errors = scored.truth.as_outputs(scored.weights) - scored.predictions
+    return mean_figure((errors**2).sum(axis=1), scored.weights, Scale.POSITIVE)
+
+
+def root_squared_error(scored: Scored) -> Figure:
+    squared = squared_error(scored)
+    root = squared.value**0.5
+    return Figure(root, squared.influences / (2 * root or 1), Scale.POSITIVE)
+
+
+def absolute_error(scored: Scored) -> Figure:
+    return mean_figure(np.abs(scored.truth.values - scored.predictions[:, 0]), scored.weights, Scale.POSITIVE)
+
+
+def r_squared(scored: Scored) -> Figure:
+    truth = scored.truth
+    if len(truth) == 0 or np.ptp(truth.values) == 0:
+        return undefined(len(truth))
+    left = squared_error(scored)
+    whole = squared_error(scored._replace(predictions=truth.uninformed(scored.weights, len(truth))))
+    share_left = left.value / whole.value
+    return Figure(1 - share_left, (share_left * whole.influences - left.influences) / whole.value, Scale.AT_MOST_ONE)

@@ -10,7 +10,7 @@ import polars as pl
 from forestry.data.formulas.formula import Variables
 from forestry.engine.records import VARIANCE, Target, number_target
 from forestry.errors import ForestryError
-from forestry.responses import metrics
+from forestry.responses import calibration, metrics
 from forestry.responses.columns import LARGEST_VALUE, as_numbers, read_column
 from forestry.responses.response import Estimate, Response, TreeSize
 from forestry.runtime.kernels import Array
@@ -23,8 +23,11 @@ class Numbers(Response):
         "rmse": metrics.root_squared_error,
         "mae": metrics.absolute_error,
         "r_squared": metrics.r_squared,
+        "calibration_slope": calibration.slope,
+        "calibration_intercept": calibration.intercept,
     }
     headline_metric = "r_squared"
+    compared_metrics = ("rmse", "mae", "r_squared")
     error_metric = "rmse"
     cart_splits: ClassVar = {"variance": VARIANCE}
     families = ("gaussian", "huber", "poisson")

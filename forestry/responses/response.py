@@ -1,7 +1,6 @@
 """What every kind of response provides."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -15,10 +14,9 @@ from forestry.engine.routing import Visits
 from forestry.errors import ForestryError
 from forestry.responses import impurity, tree_errors
 from forestry.responses.concordance import Ordering
+from forestry.responses.figures import Metric
 from forestry.responses.tree_errors import Scorer
 from forestry.runtime.kernels import Array
-
-Metric = Callable[[Any, Array, Array], float]  # of the response, the predictions and the weights
 
 
 class TreeSize(NamedTuple):
@@ -42,6 +40,7 @@ class Response(ABC):
     task: ClassVar[str]
     metrics: ClassVar[dict[str, Metric]]
     headline_metric: ClassVar[str]  # by which two models are compared in a line
+    compared_metrics: ClassVar[tuple[str, ...]]  # those for which more, or less, is simply better
     error_metric: ClassVar[str]  # which is plotted against the number of trees
     cart_splits: ClassVar[dict[str, int]]  # the engine's criteria, by the name that users give
     families: ClassVar[tuple[str, ...]]  # of `losses.FAMILIES`; the first is the default

@@ -16,6 +16,7 @@ from forestry.errors import ForestryError, listing, warn
 from forestry.responses import metrics
 from forestry.responses.columns import as_numbers
 from forestry.responses.concordance import Ordering
+from forestry.responses.figures import Scored
 from forestry.responses.response import Estimate, Response, TreeSize
 from forestry.responses.risk_sets import RiskSets, cause_indicators
 from forestry.responses.tree_concordance import concordance_falls
@@ -36,6 +37,7 @@ class TimeToEvent(Response):
     task = "survival"
     metrics: ClassVar = {"c_index": metrics.mean_concordance}
     headline_metric = "c_index"
+    compared_metrics = ("c_index",)
     error_metric = "c_index"
     cart_splits: ClassVar = {"logrank": LOGRANK}
     families = ("cox",)
@@ -113,10 +115,10 @@ class TimeToEvent(Response):
         rows = np.split(visits.rows, visits.starts[1:-1])
         risks = np.split(trees.leaves[visits.leaves], visits.starts[1:-1])
         pairs = zip(rows, risks, strict=True)
-        return np.array([1 - metrics.mean_concordance(self.take(part), risk, weights[part]) for part, risk in pairs])
+        return np.array([self.take(part).error(risk, weights[part]).value for part, risk in pairs])
 
     def error(self, predictions: Array, weights: Array) -> Estimate:
-        discordance = 1 - metrics.mean_concordance(self, predictions, weights)
+        discordance = 1 - metrics.mean_concordance(Scored(self, predictions, weights)).value
         events = max(1, int((self.events > 0).sum()))
         return Estimate(discordance, math.sqrt(max(0, discordance * (1 - discordance)) / events))
 

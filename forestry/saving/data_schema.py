@@ -42,6 +42,7 @@ def write_training(training: Training) -> Document:
         "response": write_response(training.response),
         "weights": training.design.weights,
         "weights_column": training.weights_column,
+        "clusters_column": training.clusters_column,
         "clusters": training.design.clusters,
         "notes": training.notes,
     }
@@ -57,6 +58,8 @@ def read_training(saved: Document, threads: int) -> Training:
         response=read_response(saved["response"]),
         design=Design(saved["weights"], saved["clusters"]),
         weights_column=saved["weights_column"],
+        clusters_column=saved["clusters_column"],
+        other_columns=pl.DataFrame(),
         notes=tuple(saved["notes"]),
     )
     checks.check_observations(observed)

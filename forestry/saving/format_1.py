@@ -80,6 +80,7 @@ def _training(old: _Fields) -> _Fields:
     return kept | {
         "encoding": _encoding(old["encoding"]),
         "response": _response(observed["response"], observed["y"], observed["events"]),
+        "clusters_column": None,
         "weights": np.ones(len(observed["y"])) if observed["weights"] is None else observed["weights"],
     }
 

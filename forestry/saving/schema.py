@@ -71,7 +71,7 @@ def write_selection(selection: FittedSelection) -> Document:
         "kind": "selection",
         "training": data_schema.write_training(selection.training),
         "method": selection.options.method,
-        "criteria": {"seed": criteria.seed, "alpha": criteria.alpha, "adjust": criteria.adjust},
+        "criteria": {"seed": criteria.seed, "alpha": criteria.alpha, "adjust": criteria.adjust, "size": criteria.size},
         "options": _write_options(selection.options.forest),
         "choice": {
             "selected": choice.selected,
@@ -86,7 +86,7 @@ def write_selection(selection: FittedSelection) -> Document:
 
 def read_selection(saved: Document, threads: int) -> FittedSelection:
     training = data_schema.read_training(saved["training"], threads)
-    criteria = Criteria(*(saved["criteria"][key] for key in ("seed", "alpha", "adjust")))
+    criteria = Criteria(*(saved["criteria"][key] for key in ("seed", "alpha", "adjust", "size")))
     given = SelectionOptions(saved["method"], criteria, _read_options(saved["options"], training))
     choice = Choice(*(saved["choice"][key] for key in ("selected", "evidence", "undecided", "path", "history")))
     forest = None if saved["forest"] is None else read_forest(saved["forest"], threads)

@@ -1,31 +1,105 @@
-"""Curves that show how good class probabilities are."""
+"""Curves that show how good the probabilities of an outcome are."""
 
-from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
+from forestry.responses.figures import Scale, mean_figure
 from forestry.runtime.kernels import Array
+from forestry.statistics.intervals import interval
 from forestry.statistics.performance import Assessment
+from forestry.study.design import Design
 
-Curve = Callable[[Array, Array, Array], dict[str, Array]]  # of membership, probability and weight
-
-
-def by_class(curve: Curve, assessment: Assessment) -> list[dict[str, Array]]:
-    truth, design, predictions, _ = assessment.predicted()
-    pairs = zip(truth.as_outputs(design.weights).T, predictions.T, strict=True)
-    return [curve(members, scores, design.weights) for members, scores in pairs]
+_CALIBRATION_GROUPS = 10
+_MOST_PARTED = 0.05  # the share of the rows that a cut may part from rows just like them
+_PATTERN_VARIABLES = 100  # rows that agree in so many are alike
 
 
-def roc(members: Array, scores: Array, weights: Array) -> dict[str, Array]:
-    steps = np.unique(-scores, return_inverse=True)[1]
-    false, true = (np.append(0, np.cumsum(np.bincount(steps, weights * side))) for side in (1 - members, members))
-    return {"specificity": 1 - false / (false[-1] or np.nan), "sensitivity": true / (true[-1] or np.nan)}
+class Risks(NamedTuple):
+    """An outcome and its predicted probability."""
+
+    outcomes: Array  # 1.0 or 0.0
+    probabilities: Array
+    design: Design
+    patterns: Array | None = None  # out of bag: rows with equal predictors share a number
 
 
-def calibration(members: Array, scores: Array, weights: Array) -> dict[str, Array]:
-    edges = np.quantile(scores, np.arange(1, 10) / 10)
-    groups = np.unique(np.searchsorted(edges, scores), return_inverse=True)[1]
-    predicted, observed = (
-        np.bincount(groups, weights * part) / np.bincount(groups, weights) for part in (scores, members)
-    )
-    return {"predicted": predicted, "observed": observed}
+def risks_by_output(assessment: Assessment) -> list[Risks]:
+    assessment = assessment.predicted()
+    outcomes = assessment.truth.as_outputs(assessment.design.weights)
+    patterns = None
+    if assessment.forest is not None:
+        variables = assessment.forest.recipe.growth.variables[:_PATTERN_VARIABLES]
+        codes = assessment.forest.codes[variables][:, assessment.rows]
+        multipliers = np.random.default_rng(0).integers(2**63, size=len(codes), dtype=np.uint64)
+        patterns = np.unique(multipliers @ codes, return_inverse=True)[1]
+    return [
+        Risks(*pair, assessment.design, patterns) for pair in zip(outcomes.T, assessment.predictions.T, strict=True)
+    ]
+
+
+def roc(risks: Risks) -> dict[str, Array]:
+    cuts = _fair_cuts(risks)[::-1]
+    thresholds = np.concatenate([[np.inf], cuts, [-np.inf]])
+    false, true = _weight_above(risks, thresholds)
+    return {
+        "specificity": 1 - false / (false[-1] or np.nan),
+        "sensitivity": true / (true[-1] or np.nan),
+        "threshold": thresholds,
+    }
+
+
+def calibration(risks: Risks, level: float) -> dict[str, Array]:
+    cuts = _fair_cuts(risks)
+    below = np.searchsorted(np.sort(risks.probabilities), cuts) / len(risks.probabilities)
+    wanted = np.arange(1, _CALIBRATION_GROUPS) / _CALIBRATION_GROUPS
+    edges = np.unique(cuts[np.abs(below - wanted[:, None]).argmin(axis=1)]) if len(cuts) else cuts
+    groups = np.searchsorted(edges, risks.probabilities)
+    table = []
+    for group in range(len(edges) + 1):
+        rows = np.flatnonzero(groups == group)
+        design = risks.design.take(rows)
+        observed = mean_figure(risks.outcomes[rows], design.weights, Scale.SHARE)
+        predicted = mean_figure(risks.probabilities[rows], design.weights, Scale.SHARE)
+        table.append((predicted.value, observed.value, *interval(observed, design, level)))
+    columns = dict(zip(("predicted", "observed", "lower", "upper"), np.array(table).T, strict=True))
+    return columns | {"rows": np.bincount(groups)}
+
+
+def net_benefit(risks: Risks, thresholds: Array) -> dict[str, Array]:
+    """True positives less false ones at the threshold's odds, as shares of all rows (Vickers and Elkin 2006)."""
+    false, true = _weight_above(risks, np.append(thresholds, -np.inf)) / risks.design.weights.sum()
+    odds = thresholds / (1 - thresholds)
+    return {
+        "threshold": thresholds,
+        "net_benefit": true[:-1] - false[:-1] * odds,
+        "net_benefit_all": true[-1] - false[-1] * odds,
+    }
+
+
+def _weight_above(risks: Risks, thresholds: Array) -> Array:
+    """(2, thresholds): of the rows without the outcome, and with it."""
+    order = np.argsort(-risks.probabilities)
+    counts = np.searchsorted(-risks.probabilities[order], -thresholds)
+    sides = np.array([1 - risks.outcomes, risks.outcomes]) * risks.design.weights
+    return np.pad(np.cumsum(sides[:, order], axis=1), ((0, 0), (1, 0)))[:, counts]
+
+
+def _fair_cuts(risks: Risks) -> Array:
+    """Midway between neighbouring probabilities, ascending.
+
+    Out of bag, rows with equal predictors differ only by their own outcome, and the wrong way round. So no cut may run
+    through a large group of them.
+    """
+    distinct = np.unique(risks.probabilities.round(12))
+    cuts = (distinct[:-1] + distinct[1:]) / 2
+    if risks.patterns is None:
+        return cuts
+    sizes = np.bincount(risks.patterns)
+    steps = np.searchsorted(cuts, risks.probabilities)
+    first = np.full(len(sizes), len(cuts))
+    last = np.zeros(len(sizes), int)
+    np.minimum.at(first, risks.patterns, steps)
+    np.maximum.at(last, risks.patterns, steps)
+    parted = np.cumsum(np.bincount(first, sizes, len(distinct)) - np.bincount(last, sizes, len(distinct)))[:-1]
+    return cuts[parted <= _MOST_PARTED * len(steps)]

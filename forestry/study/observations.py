@@ -19,6 +19,7 @@ from forestry.study.design import Design
 from forestry.study.roles import read_clusters, read_weights, relative_weights
 
 _FEWEST_ROWS = 4
+_MOST_OTHER_COLUMNS = 200
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,8 @@ class Observations:
     response: Response
     design: Design
     weights_column: str | None
+    clusters_column: str | None
+    other_columns: pl.DataFrame  # those that may name sites, for `validate`; never saved
     notes: tuple[str, ...]
 
     @property
@@ -74,10 +77,31 @@ def observe(
         _check_dropped_text(values, formula.predictors)
         values = values.filter(used)
     design = Design(relative_weights(row_weights[used]), read_clusters(clusters, frame, used))
-    weights_column = weights if isinstance(weights, str) else None
     return Observations(
-        text, formula.predictors, used, values, response.take(used), design, weights_column, tuple(notes)
+        formula=text,
+        variables=formula.predictors,
+        used=used,
+        values=values,
+        response=response.take(used),
+        design=design,
+        weights_column=weights if isinstance(weights, str) else None,
+        clusters_column=clusters if isinstance(clusters, str) else None,
+        other_columns=_site_columns(frame, formula.predictors, used),
+        notes=tuple(notes),
     )
+
+
+def _site_columns(frame: pl.DataFrame, predictors: Variables, used: Array) -> pl.DataFrame:
+    """Labels and numbers that are no predictors, and repeat too often to be anybody's name."""
+    if frame.width - len(predictors.names) <= 1 and not predictors.transforms:
+        return pl.DataFrame()
+    taken = set(predictors.names)
+    others = frame[:, [name for name in frame.columns if name not in taken]]
+    kinds = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date)
+    names = [name for name, dtype in others.schema.items() if dtype.is_integer() or dtype in kinds]
+    names += [name for name, dtype in others.schema.items() if dtype.is_float()]
+    columns = (others[name].filter(used) for name in names[:_MOST_OTHER_COLUMNS])
+    return pl.DataFrame([column for column in columns if 2 * column.n_unique() <= len(column)])
 
 
 def _check_dropped_text(values: pl.DataFrame, variables: Variables) -> None:

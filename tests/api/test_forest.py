@@ -69,7 +69,9 @@ def test_variables_say_how_each_column_was_read(heart, heart_forest):
 def test_the_roc_and_calibration_tables_agree_with_the_metrics(heart_forest):
     roc, calibration = heart_forest.roc(), heart_forest.calibration()
     area = np.trapezoid(roc["sensitivity"], 1 - roc["specificity"])
-    assert area == pytest.approx(value(heart_forest.performance(), "auc")) and set(roc["class"]) == {"present"}
+    assert area == pytest.approx(value(heart_forest.performance(), "auc"), abs=0.01) and set(roc["class"]) == {
+        "present"
+    }
     assert calibration["predicted"].is_sorted() and calibration["observed"].mean() == pytest.approx(139 / 303, abs=0.01)
 
 

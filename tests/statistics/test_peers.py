@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from helpers import response_of, value
+from helpers import concordance, response_of, value
 
 import forestry
 from forestry.responses.losses import Cox, Multinomial
-from forestry.responses.metrics import mean_concordance
 from forestry.statistics.importance.permutation import permutation_importance
 from forestry.statistics.rules.candidates import Candidates
 from forestry.statistics.rules.lasso import Lasso
@@ -73,7 +72,7 @@ def test_ranger_on_survival():
     alike = with_rangers_leaves(forest._model.ensemble)
     importance = permutation_importance(alike)["importance"]
     assert importance == pytest.approx(expected["permutation"], abs=0.15 * max(expected["permutation"]))
-    assert mean_concordance(SURVIVAL, alike.out_of_bag, EVEN) == pytest.approx(expected["c_index"], abs=0.015)
+    assert concordance(SURVIVAL, alike.out_of_bag, EVEN) == pytest.approx(expected["c_index"], abs=0.015)
 
 
 @pytest.mark.parametrize("measure", ["permutation", "routing", "conditional"])
@@ -83,7 +82,7 @@ def test_party(measure):
 
 def test_the_c_index_equals_that_of_survival():
     risks = (DATA["a"] + 0.6 * DATA["b"] + DATA["flag"]).round().to_numpy()
-    assert mean_concordance(SURVIVAL, risks[:, None], EVEN) == pytest.approx(R["c_index"], abs=1e-6)
+    assert concordance(SURVIVAL, risks[:, None], EVEN) == pytest.approx(R["c_index"], abs=1e-6)
 
 
 def lasso_path(loss):

@@ -6,22 +6,27 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.streams import Purpose, generator, spawn_seeds
+from forestry.errors import ForestryError
 from forestry.forests.ensemble import Recipe
 from forestry.forests.tuning import fit_ensemble, with_chosen_size
+from forestry.responses import calibration
+from forestry.responses.figures import Scored
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
-from forestry.statistics.performance import Assessment, Score, score
+from forestry.statistics.performance import Assessment, Score
+from forestry.statistics.resampling import fold_splits, pooled
 from forestry.statistics.selection.choice import Choice, Criteria, Method
 from forestry.study.study import Study
 
-Scores = list[Score]
+_UNPAIRED_ROWS = 20_000  # pairs of a prediction and another row's response, from which chance is estimated
+
 Plan = Callable[[Study, Array, int], Recipe]  # for a study, these of its variables, and so many threads
 
 
 class Validation(NamedTuple):
-    scores: Scores  # metric, value, baseline
+    assessment: Assessment  # of the rows that each resample left out
     frequencies: Array  # (variables,): the share of resamples that selected each
-    left_out: Scores | None = None  # before the .632+ blend
+    likeness: float  # the mean overlap of a resample's panel with the reported one, as a share of the two together
 
 
 class Procedure(NamedTuple):
@@ -35,57 +40,65 @@ class Procedure(NamedTuple):
 
     def choose(self) -> Choice:
         recipe = self.plan_choice(self.study, self.variables, self.threads)
-        return self.method(with_chosen_size(recipe, self.criteria.seed), self.criteria)
+        choice = self.method(with_chosen_size(recipe, self.criteria.seed), self.criteria)
+        return choice if self.criteria.size is None else choice.of_size(self.criteria.size, self.variables)
 
-    def predict(self, selected: Array, codes: Array) -> Array:
+    def predict(self, selected: Array, tested: Study) -> Array:
         if not selected.any():
-            return self.study.response.uninformed(self.study.design.weights, codes.shape[1])
+            return self.study.response.uninformed(self.study.design.weights, len(tested))
         recipe = self.plan_final(self.study, np.flatnonzero(selected), self.threads)
-        return fit_ensemble(recipe, self.criteria.seed).predict(codes)
+        return fit_ensemble(recipe, self.criteria.seed).predict_study(tested)
 
-    def validate(self, trainings: list[Array]) -> Validation:
-        """Each of `trainings` marks the rows to select and fit on. All the predictions of other rows are pooled."""
+    def validate(self, splits: list[tuple[Array, Array]], reported: Array) -> Validation:
+        """Each split has the rows to select and fit on, and those to predict."""
 
-        def run(training: Array) -> tuple[Array, Array, Array]:
-            part = self._replace(study=self.study.take(np.flatnonzero(training)), threads=1)
-            rows = np.flatnonzero(~training)
+        def run(split: tuple[Array, Array]) -> tuple[Array, Array]:
+            part = self._replace(study=self.study.take(split[0]), threads=1)
             selected = part.choose().selected
-            return selected, rows, part.predict(selected, self.study.predictors.codes.take(rows, axis=1))
+            return selected, part.predict(selected, self.study.take(split[1]))
 
-        selections, rows, predictions = zip(*run_refits(run, trainings, self.threads, "Validating"), strict=True)
-        resamples = np.repeat(np.arange(len(rows)), list(map(len, rows)))
-        study, scored = self.study, np.concatenate(rows)
-        assessment = Assessment(
-            study.response.take(scored), study.design.take(scored), np.vstack(predictions), resamples
-        )
-        scores = score(assessment, study)
-        return Validation(scores, np.mean(selections, axis=0))
+        panels, predictions = zip(*run_refits(run, splits, self.threads, "Validating"), strict=True)
+        overlaps = [
+            (panel & reported).sum() / (panel | reported).sum() if (panel | reported).any() else 1 for panel in panels
+        ]
+        assessment = pooled(self.study, [tested for _, tested in splits], predictions)
+        return Validation(assessment, np.mean(panels, axis=0), float(np.mean(overlaps)))
 
 
-def cross_validate(procedure: Procedure, selected: Array, resamples: int) -> Validation:
-    folds = procedure.study.folds(resamples, procedure.criteria.seed)
-    return procedure.validate([folds != fold for fold in range(folds.max() + 1)])
+def cross_validation_splits(study: Study, resamples: int, seed: int) -> list[tuple[Array, Array]]:
+    return fold_splits(study.folds(resamples, seed))
 
 
-def bootstrap_632_plus(procedure: Procedure, selected: Array, resamples: int) -> Validation:
-    """Efron and Tibshirani 1997. A resample keeps each drawn row once, lest copies land both in and out of bag."""
-    seed = procedure.criteria.seed
-    truth, design = procedure.study.response, procedure.study.design
+def bootstrap_splits(study: Study, resamples: int, seed: int) -> list[tuple[Array, Array]]:
+    """A resample keeps each drawn row once, lest copies land both in and out of bag."""
     seeds = spawn_seeds(seed, Purpose.FOLDS, resamples).tolist()
-    left_out = procedure.validate([design.resample(generator(each, Purpose.FOLDS)) for each in seeds])
+    draws = [study.design.resample(generator(each, Purpose.FOLDS)) for each in seeds]
+    splits = [(np.flatnonzero(drawn), np.flatnonzero(~drawn)) for drawn in draws if not drawn.all()]
+    if not splits:
+        raise ForestryError(f"None of {resamples} resamples of so few rows left one out. Raise resamples.")
+    return splits
 
-    fitted = procedure.predict(selected, procedure.study.predictors.codes)
-    rng = generator(seed, Purpose.FOLDS)
-    unpaired = np.concatenate([rng.permutation(len(truth)) for _ in range(1 + 20_000 // len(truth))])
-    scores = []
-    for name, held_out, baseline in left_out.scores:
-        metric = truth.metrics[name]
-        apparent = metric(truth, fitted, design.weights)
-        chance = metric(truth.take(unpaired), fitted[np.arange(len(unpaired)) % len(truth)], design.weights[unpaired])
-        power = 2 if name == "rmse" else 1  # the weights are for mean losses
-        blend = _weigh(*np.array([apparent, held_out, chance, baseline]) ** power) ** (1 / power)
-        scores.append(Score(name, blend, baseline))
-    return left_out._replace(scores=scores, left_out=left_out.scores)
+
+def blend_632_plus(procedure: Procedure, selected: Array, left_out: list[Score], threshold: float) -> list[Score]:
+    """Efron and Tibshirani 1997. Calibration cannot be judged on the training rows, so it stays as left out."""
+    study = procedure.study
+    fitted = Scored(study.response, procedure.predict(selected, study), study.design.weights, threshold)
+    rng = generator(procedure.criteria.seed, Purpose.FOLDS)
+    donors = np.concatenate([rng.permutation(len(study)) for _ in range(1 + _UNPAIRED_ROWS // len(study))])
+    repeated = fitted.predictions[np.arange(len(donors)) % len(study)]
+    unpaired = Scored(study.response.take(donors), repeated, fitted.weights[donors], threshold)
+
+    def blended(score: Score) -> Score:
+        metric = study.response.metrics[score.metric]
+        apparent = metric(fitted).value
+        if score.metric in calibration.METRICS or np.isnan(apparent):
+            return score
+        figures = np.array([apparent, score.value, metric(unpaired).value, score.baseline])
+        power = 2 if score.metric == "rmse" else 1  # the weights are for mean losses
+        value = _weigh(*np.where(np.isnan(figures), score.value, figures) ** power) ** (1 / power)
+        return score._replace(value=value, lower=min(score.lower, value), upper=max(score.upper, value))
+
+    return [blended(score) for score in left_out]
 
 
 def _weigh(apparent: float, held_out: float, chance: float, baseline: float) -> float:
@@ -100,4 +113,4 @@ def _weigh(apparent: float, held_out: float, chance: float, baseline: float) -> 
     return apparent + (held_out - apparent) * 0.632 / (1 - 0.368 * overfitting)
 
 
-VALIDATIONS = {"cv": (cross_validate, 10), "632+": (bootstrap_632_plus, 50)}  # with their default resamples
+VALIDATIONS = {"cv": (cross_validation_splits, 10), "632+": (bootstrap_splits, 50)}  # with their default resamples

@@ -3,11 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from helpers import FORMULAS, slow_leaf, value, with_signal
+from helpers import FORMULAS, concordance, slow_leaf, value, with_signal
 
 import forestry
 from forestry.engine.perturbation import by_permutation
-from forestry.responses.metrics import mean_concordance
 
 
 @pytest.mark.parametrize(("response", "measure"), [("two", "auc"), ("many", "auc"), ("survival", "permutation")])
@@ -26,8 +25,7 @@ def test_falls_in_concordance_equal_a_slow_version(rng, response, measure):
             codes[variable] = ensemble.codes[variable, donors[part]]
             after = trees.leaves[[slow_leaf(trees, tree, row) for row in codes.T]]
             falls[variable] += (
-                mean_concordance(truth, trees.leaves[visits.leaves[part]], weights)
-                - mean_concordance(truth, after, weights)
+                concordance(truth, trees.leaves[visits.leaves[part]], weights) - concordance(truth, after, weights)
             ) / 4
     assert [value(forest.importance(measure), name) for name in forest._training.names] == pytest.approx(
         falls, abs=2e-3

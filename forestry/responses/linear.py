@@ -1,0 +1,44 @@
+"""A generalised linear model with a ridge, under any of the losses."""
+
+import numpy as np
+
+from forestry.responses.losses import Loss
+from forestry.runtime.kernels import Array
+
+_MOST_STEPS = 100
+_MOST_HALVINGS = 20
+_TOLERANCE = 1e-10  # on the mean loss, as a share of that of the start
+_LEAST_RIDGE = 1e-8  # a row; it keeps the coefficients of separated or aliased columns finite
+
+
+def fit_linear(loss: Loss, columns: Array, ridges: Array | float = 0.0, offsets: Array | float = 0.0) -> Array:
+    """(outputs, columns): the coefficients. The first of the (columns, rows) is the intercept's.
+
+    Each output takes a Newton step of its own, and all are halved until the loss falls.
+    """
+    ridges = np.broadcast_to(ridges + _LEAST_RIDGE * columns.shape[1], len(columns))
+
+    def objective(coefficients: Array) -> float:
+        fit = loss.of_rows(offsets + coefficients @ columns) @ loss.weights
+        return float(fit + (ridges * coefficients**2).sum() / 2)
+
+    coefficients = np.zeros((len(loss.y), len(columns)))
+    coefficients[:, 0] = 0 if np.ndim(offsets) else loss.start()
+    current = objective(coefficients)
+    least_gain = _TOLERANCE * abs(current)
+    for _ in range(_MOST_STEPS):
+        mean = loss.mean(offsets + coefficients @ columns)
+        descents = (loss.weights * loss.residuals(mean)) @ columns.T - ridges * coefficients
+        hessians = [
+            (columns * curvature) @ columns.T + np.diag(ridges) for curvature in loss.weights * loss.curvature(mean)
+        ]
+        step = np.linalg.solve(hessians, descents[:, :, None])[:, :, 0]
+        for _ in range(_MOST_HALVINGS):
+            if (proposed := objective(coefficients + step)) <= current:
+                break
+            step /= 2
+        coefficients += step
+        if current - proposed <= least_gain:
+            break
+        current = proposed
+    return coefficients
