@@ -109,11 +109,11 @@ def test_the_out_of_bag_auc_equals_a_slow_version(rng):
 
 
 def test_one_boolean_predictor_has_its_true_concordance(rng):
-    x = rng.random(11_000) < 0.5
+    x = rng.random(20_000) < 0.5
     frame = pl.DataFrame({"x": x, "time": rng.exponential(np.where(x, 1 / 1.8, 1)), "status": True})
     for formula, metric in (("Surv(time, status) ~ x", "c_index"), ("I(time < 0.5) ~ x", "auc")):
-        forest = forestry.fit(formula, frame[:1000])
-        expected = value(forest.performance(frame[1000:]), metric)
+        forest = forestry.fit(formula, frame[:4000], trees=200)
+        expected = value(forest.performance(frame[4000:]), metric)
         assert value(forest.performance(), metric) == pytest.approx(expected, abs=0.03)
     roc, calibration = forest.roc(), forest.calibration()
     assert np.trapezoid(roc["sensitivity"], 1 - roc["specificity"]) == pytest.approx(expected, abs=0.03)

@@ -56,7 +56,10 @@ def test_a_panel_of_a_fixed_size(rng, method):
 
 def test_a_summary_says_when_the_folds_choose_other_panels(rng):
     noise = pl.DataFrame(rng.normal(size=(40, 300))).with_columns(y=np.arange(40) % 2)
-    texts = [str(forestry.select("y ~ .", frame, size=2, trees=50).summary()) for frame in (noise, study(rng))]
+    texts = [
+        str(forestry.select("y ~ .", frame, size=size, trees=50).summary())
+        for frame, size in ((noise, 8), (study(rng), 2))
+    ]
     assert ["do not resemble" in text for text in texts] == [True, False]
 
 
