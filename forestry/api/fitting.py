@@ -54,7 +54,7 @@ def fit(
         formula: As in R: "disease ~ .", "log(price) ~ . - id", "Surv(time, status) ~ age + factor(site)".
         data: A polars frame, or anything that converts to one. Rows without a response are left out.
         task: "classification" or "regression". By default, labels and two-valued numbers are classes.
-        positive: Which of two classes is the event. By default, the last in order.
+        positive: Which of two classes is the event. By default, the last in order, unless it is like "control".
         weights: A column's name, or a value per row. Only their ratios matter.
         clusters: Likewise, the subject or site that a row belongs to. Clusters are sampled whole.
         trees: How many trees. This default, and that of `mtry`, follow from the data's shape.

@@ -1,6 +1,7 @@
 """A response that is one of some classes. Its values are their indexes."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -22,6 +23,11 @@ from forestry.runtime.kernels import Array
 MAX_CLASSES = 1_000
 _HIGHEST_KNEE = 0.4  # as a share of the class's own; it gave the best calibration slopes on real data
 _MOST_NAMED = 20  # classes in a description
+_REFERENCE_LABELS = {
+    *("-", "absent", "alive", "benign", "control", "controls", "ctrl", "false", "healthy", "neg", "negative", "no"),
+    *("none", "normal", "placebo", "unaffected", "wild type", "wild-type", "wildtype", "wt"),
+}
+_NEGATION = re.compile(r"(no|not|non)[ _-]")
 
 
 @dataclass(frozen=True)
@@ -183,8 +189,17 @@ def learn_classes(variable: Variables, frame: pl.DataFrame, classes: pl.Series, 
         )
     if positive is not None:
         classes = _positive_last(classes, positive)
+    elif len(classes) == 2 and classes.dtype in (pl.String, pl.Categorical):
+        classes = classes.gather(sorted(range(2), key=lambda place: _default_rank(classes[place])))
     kind = TwoClasses if len(classes) == 2 else Classes
     return kind(variable, np.empty(0), classes).read(frame)
+
+
+def _default_rank(label: str) -> tuple[bool, str]:
+    """Of two labels that have no order of their own, the one with the higher rank is positive."""
+    folded = label.strip().casefold()
+    is_reference = folded in _REFERENCE_LABELS or _NEGATION.match(folded)
+    return not is_reference, folded
 
 
 def _positive_last(classes: pl.Series, positive: Any) -> pl.Series:
