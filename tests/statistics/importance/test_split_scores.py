@@ -1,6 +1,7 @@
 """Impurity and chi-square measures."""
 
 import numpy as np
+import polars as pl
 import pytest
 from helpers import noise, with_signal
 from scipy import stats
@@ -32,7 +33,8 @@ def test_a_cart_stump_takes_the_largest_gain_and_reports_it(rng, response, split
     assert forest.importance("impurity")["importance"].sum() == pytest.approx(max(gains))
     best = [side for side, gain in zip(sides, gains, strict=True) if gain > max(gains) - 1e-9]
     chi_squares = [
-        stats.chi2_contingency(stats.contingency.crosstab(side, y).count, correction=False)[0] for side in best
+        stats.chi2_contingency(stats.contingency.crosstab(side, y).count, correction=False, lambda_=0)[0]
+        for side in best
     ]
     for measure in ("chi_square", "depth"):
         assert np.isclose(chi_squares, forest.importance(measure)["importance"].sum()).any()
@@ -43,3 +45,14 @@ def test_the_largest_chi_square_names_the_subgroup(rng):
     frame = noise(rng, 400).with_columns(y=(a == 1) & (b == 1), a=a, b=b)
     table = forestry.fit("y ~ .", frame, mtry=6).importance("chi_square").head(2).sort("term")
     assert table["given"].to_list() == [["b"], ["a"]]
+
+
+@pytest.mark.parametrize("as_number", [False, True])
+@pytest.mark.parametrize("measure", ["chi_square", "depth"])
+def test_one_odd_row_does_not_score_its_nodes_size(rng, measure, as_number):
+    for _ in range(4):
+        u, b = rng.normal(size=400), rng.integers(0, 2, 400)
+        y = 3 * abs(u) + 3 * b + rng.logistic(size=400) > 3.9
+        frame = pl.DataFrame(rng.normal(size=(400, 6))).with_columns(u=u, b=b, y=1.0 * y)
+        forest = forestry.fit("y ~ .", frame, task="regression" if as_number else None, min_leaf=1, trees=200)
+        assert set(forest.importance(measure)["term"][:2]) == {"u", "b"}
