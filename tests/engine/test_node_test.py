@@ -35,18 +35,20 @@ def _statistic(codes, nominal, target, rows, scores, tally, tests):
     return statistic, df, association.dispersion(df, kurtoses, node.groups, len(rows))
 
 
-def statistic(codes, nominal, y, outputs, weights=None):
+def statistic(codes, nominal, y, outputs, weights=None, events=None):
     n = len(y)
-    target = response_of(y, outputs * (outputs > 1)).target(np.array(weights or [1] * n, float))
+    response = response_of(y, outputs * (outputs > 1), events)
+    target = response.target(np.array(weights or [1] * n, float))
     scratch = new_scores(n, outputs, True), new_tally(n, 255, outputs), new_tests(1, outputs, True)
-    return _statistic(np.array([codes], np.uint8), nominal, target, np.arange(n, dtype=np.uint32), *scratch)
+    return _statistic(np.array([codes], np.uint8), nominal, target, response.growing_order.astype(np.uint32), *scratch)
 
 
 @pytest.mark.parametrize("case", COIN["cases"], ids=lambda case: f"{case['variable']}-{case['response']}")
 def test_statistic_equals_coin(case):
     variable, response = case["variable"], case["response"]
     weights, outputs = COIN["weights"] if case["weighted"] else None, 4 if response == "many" else 1
-    found = statistic(COIN["x"][variable], variable == "nominal", COIN["y"][response], outputs, weights)
+    events = COIN["events"] if response == "survival" else None
+    found = statistic(COIN["x"][variable], variable == "nominal", COIN["y"][response], outputs, weights, events)
     assert found[:2] == pytest.approx((case["statistic"], case["df"]), rel=1e-8)
 
 
