@@ -61,6 +61,12 @@ def weighted(rng: Generator) -> pl.DataFrame:
     return frame.with_columns(weight=(1 + 4 * pl.col("binary 1")) * (pl.col("continuous 0").abs() + 0.2))
 
 
+def copied(rng: Generator, bootstrap: bool) -> pl.DataFrame:
+    """Noise, in a bootstrap resample or with each of the few cases copied nine times."""
+    frame = study(rng, "two" if bootstrap else "5%", 200, 20)
+    return frame[rng.integers(200, size=200)] if bootstrap else pl.concat([frame, *[frame.filter("y")] * 9])
+
+
 def shifted(rng: Generator, rows: int = 100, variables: int = 2000, effect: str = "shift") -> pl.DataFrame:
     y, x = np.arange(rows) % 2, rng.normal(size=(rows, variables))
     if effect == "shift":
@@ -102,6 +108,8 @@ DEFAULT_CASES = [
     case("heavy", 50_000, 10, 2, 40, mixed=False),
     case("two", 60, 50, 0, 40, clustered=True),
     Case("heavy, 200 x 20, 0 signals, weighted", weighted, 100),
+    Case("5%, 200 x 20, 0 signals, cases copied nine times", partial(copied, bootstrap=False), 40),
+    Case("two, 200 x 20, 0 signals, a bootstrap resample", partial(copied, bootstrap=True), 40),
     *(
         Case(f"two, 100 x 2,000, 20 signals: {effect}", partial(shifted, effect=effect), sets)
         for effect, sets in (("shift", 40), ("variance", 8), ("U", 8))
@@ -109,17 +117,18 @@ DEFAULT_CASES = [
     Case("two, 400 x 12, 2 signals: interaction", partial(shifted, rows=400, variables=12, effect="interaction"), 20),
 ]
 NARROW, WIDE = case("two", 100, 10, 2, 30), case("two", 100, 300, 2, 15)
+CLUSTERED = case("two", 40, 10, 0, 30, clustered=True)
 OTHER_TESTS = {
     "auto": ({}, [NARROW, WIDE]),
-    "shadow": ({"method": "shadow"}, [NARROW, WIDE]),
-    "altmann": ({"method": "altmann"}, [NARROW, WIDE]),
+    "shadow": ({"method": "shadow"}, [NARROW, WIDE, CLUSTERED]),
+    "altmann": ({"method": "altmann"}, [NARROW, CLUSTERED]),
     "altmann, chi_square": ({"method": "altmann", "measure": "chi_square"}, [NARROW]),
     "altmann, fitted": ({"method": "altmann", "null": "fitted"}, [NARROW, WIDE]),
     "altmann, maxT": (
         {"method": "altmann", "adjust": "maxt"},
         [NARROW._replace(make=partial(NARROW.make, signals=0), name="two, 100 x 10, 0 signals", sets=60)],
     ),
-    "column": ({"method": "column", "refits": 100}, [NARROW]),
+    "column": ({"method": "column"}, [NARROW._replace(sets=10), CLUSTERED._replace(sets=10)]),
     "janitza": ({"method": "janitza"}, [WIDE]),
     "subsample": ({"method": "subsample"}, [NARROW, WIDE]),
     "z": ({"method": "z"}, [NARROW, WIDE]),

@@ -30,17 +30,18 @@ def _axes(ax: Axes | None, model: Any, kind: type) -> Axes:
     return ax or plt.subplots(figsize=(7, 5), layout="constrained")[1]
 
 
-def importance(forest: Forest, *, top: int = 20, refits: int = 20, ax: Axes | None = None) -> Axes:
-    """Permutation importance, against what it reaches in `refits` forests on a permuted response.
+def importance(forest: Forest, *, top: int = 20, refits: int = 0, ax: Axes | None = None) -> Axes:
+    """Permutation importance, marked by the default test as in `summary`.
 
-    With refits=0 there are none, nor with clusters or weights, which a permutation would not respect.
+    With `refits`, it stands against what it reaches in so many forests on permuted data, and the marks come from those
+    same forests, adjusted by maxT. Not with weights, which a permutation would not respect.
     """
     ax = _axes(ax, forest, Forest)
-    table = forest.significance().head(options.whole_number("top", top, 1, 200))
-    if refits and not (forest.clustered or forest.weighted):
-        table = table.join(
-            forest.significance("altmann", refits=refits)["term", "null_95"], on="term", maintain_order="left"
-        )
+    top = options.whole_number("top", top, 1, 200)
+    if refits and not forest.weighted:
+        table = forest.significance("altmann", adjust="maxt", refits=refits).head(top)
+    else:
+        table = forest.significance().head(top)
     return charts.importance(ax, table)
 
 

@@ -31,7 +31,7 @@ def names(ax):
 
 def test_forest_plots_show_the_tables_figures(odd):
     forest = forestry.fit("disease ~ .", odd, trees=100)
-    assert names(drawn(plots.importance, forest, refits=3)) == forest.importance()["term"].to_list()
+    assert names(drawn(plots.importance, forest)) == forest.importance()["term"].to_list()
     assert ODD in names(drawn(plots.measures, forest))
     x, y = drawn(plots.roc, forest).lines[-1].get_data()
     assert np.trapezoid(y, x) == pytest.approx(value(forest.performance(), "auc"), abs=0.01)
@@ -41,6 +41,14 @@ def test_forest_plots_show_the_tables_figures(odd):
     assert len(drawn(plots.partial_dependence, forest, ["age", ODD]).lines) == 4
     with pytest.raises(ForestryError, match="for a Selection"):
         plots.boruta(forest)
+
+
+def test_the_marks_and_the_band_of_importance_come_from_one_null(heart_forest):
+    assert not drawn(plots.importance, heart_forest).patches
+    ax = drawn(plots.importance, heart_forest, refits=20)
+    band_ends = {round(bar.get_center()[1], 6): bar.get_width() for bar in ax.patches}
+    marked = ax.lines[0].get_xydata()
+    assert len(marked) >= 3 and all(importance > band_ends[round(place, 6)] for importance, place in marked)
 
 
 def test_dollars_in_a_name_are_not_mathematics(rng, tmp_path):

@@ -34,7 +34,10 @@ def real_jobs(name: str, frame: pl.DataFrame) -> Iterator[Job]:
         yield Job(summary, r("ranger fit with importance", run=_PERMUTING))
     if name in ("heart", "breast_cancer", "golub_leukemia"):
         like_ranger = partial(fit, frame, trees=500, mtry=int((frame.width - 1) ** 0.5))
-        yield Job(Call("Altmann, 100 refits", lambda: like_ranger().significance("altmann")), r("ranger", run=altmann))
+        yield Job(
+            Call("Altmann, 100 refits", lambda: like_ranger().significance("altmann", refits=100)),
+            r("ranger", run=altmann),
+        )
     if name in _OMICS:
         forest = fit(frame)
         run = f"ranger(x=x, y=y, num.trees={forest.trees}, mtry={forest.mtry}, verbose=FALSE)"

@@ -57,10 +57,10 @@ class SignificanceTables:
             )
         if refits is not None and not test.refits:
             raise ForestryError(f"method={method!r} grows no further forest, so it takes no refits.")
-        if not self._training.design.is_exchangeable and (test.permutes_rows or MEASURES[measure].permutes_rows):
+        if self._training.design.is_weighted and (test.permutes_rows or MEASURES[measure].permutes_rows):
             raise ForestryError(
-                f"method={method!r} with measure={measure!r} permutes single rows, which would part them from their "
-                "clusters and weights. Use method='auto' with its own measure, or method='subsample'."
+                f"method={method!r} with measure={measure!r} permutes rows, which would part them from their "
+                "weights. Use method='auto' with its own measure, or method='subsample'."
             )
         if method == "column" and len(self._training.varying) > MAX_COLUMN_TESTS:
             raise ForestryError(
@@ -72,7 +72,8 @@ class SignificanceTables:
     ) -> tuple[pl.DataFrame, TestFacts]:
         importance, tested = self._importance.columns(measure)["importance"], self._training.varying
         scores, family_wise = np.nan_to_num(importance), adjust != "bh"
-        verdict = TESTS[method].run(Request(self._forest, MEASURES[measure], scores, refits, fitted, family_wise))
+        request = Request(self._forest, MEASURES[measure], scores, refits, fitted, family_wise, adjust == "maxt")
+        verdict = TESTS[method].run(request)
         p_values, adjusted = np.ones((2, len(importance)))
         p_values[tested] = verdict.p_values[tested]
         if adjust == "maxt" and verdict.null_scores is not None:

@@ -70,7 +70,7 @@ class Selection(Savable):
         """`metric, value, baseline, lower, upper`, with the whole selection repeated in each resample.
 
         The resamples are of "cv" (10) or "632+" (50); or with `by`, a column of sites or its name, each site is left
-        out in turn. The .632+ value blends in the fit to the training rows; `left_out` is the value before that.
+        out in turn. The .632+ value blends in the out-of-bag error after selection; `left_out` is before that.
         """
         level = options.share("level", level)
         threshold = checked_threshold(self._model.training.response, threshold)

@@ -32,10 +32,10 @@ _SCREENS = {"enriched": "enriched sampling (Amaratunga et al. 2008)", "xrf": "xR
 _ELIMINATION = "(Diaz-Uriarte and Alvarez de Andres 2006)"
 _SELECTIONS = {
     "significance": f"their adjusted p-values. {_TEST}",
-    "boruta": "Boruta (Kursa and Rudnicki 2010)",
+    "boruta": "Boruta (Kursa and Rudnicki 2010), keeping those that also beat the shadows of all variables",
     "backward": f"backward elimination {_ELIMINATION}",
     "recursive": f"backward elimination {_ELIMINATION}, ranking anew after each step",
-    "minimal_depth": "minimal depth (Ishwaran et al. 2010)",
+    "minimal_depth": "minimal depth (Ishwaran et al. 2010), keeping those that also beat permuted copies",
     "hunting": "variable hunting (Ishwaran et al. 2010)",
 }
 

@@ -1,5 +1,7 @@
 """What a file holds of the training data. Every key and value here is part of the saved format."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
@@ -45,6 +47,7 @@ def write_training(training: Training) -> Document:
         "clusters_column": training.clusters_column,
         "clusters": training.design.clusters,
         "notes": training.notes,
+        "varying": training.varying,
     }
 
 
@@ -63,7 +66,10 @@ def read_training(saved: Document, threads: int) -> Training:
         notes=tuple(saved["notes"]),
     )
     checks.check_observations(observed)
-    return replay(observed, encoding, threads)
+    training = replay(observed, encoding, threads)
+    if saved["varying"] is None:
+        return training
+    return replace(training, varying=training.varying[np.isin(training.varying, saved["varying"])])
 
 
 def write_response(response: Response) -> Document:

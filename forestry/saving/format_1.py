@@ -79,6 +79,7 @@ def _training(old: _Fields) -> _Fields:
     kept = {key: observed[key] for key in ("formula", "used", "values", "weights_column", "clusters", "notes")}
     return kept | {
         "encoding": _encoding(old["encoding"]),
+        "varying": None,
         "response": _response(observed["response"], observed["y"], observed["events"]),
         "clusters_column": None,
         "weights": np.ones(len(observed["y"])) if observed["weights"] is None else observed["weights"],

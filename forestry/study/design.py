@@ -7,6 +7,7 @@ import numpy as np
 
 from forestry.engine.streams import Purpose, generator
 from forestry.runtime.kernels import Array
+from forestry.study.exchange import exchange_clusters
 
 
 @dataclass(frozen=True)
@@ -23,11 +24,6 @@ class Design:
     @property
     def is_clustered(self) -> bool:
         return self.clusters is not None
-
-    @property
-    def is_exchangeable(self) -> bool:
-        """May single rows be permuted?"""
-        return not (self.is_weighted or self.is_clustered)
 
     @cached_property
     def units(self) -> Array:
@@ -68,5 +64,7 @@ class Design:
         return np.isin(self.units, rng.integers(self.unit_count, size=self.unit_count))
 
     def permuted(self, columns: Array, rng: np.random.Generator, jointly: bool = True) -> Array:
-        """(columns, rows) with the rows permuted: all columns alike, or each on its own."""
+        """(columns, rows) with the units permuted: all columns alike, or each on its own."""
+        if self.clusters is not None:
+            return exchange_clusters(self.clusters, columns, rng, jointly)
         return columns.take(rng.permutation(columns.shape[1]), axis=1) if jointly else rng.permuted(columns, axis=1)

@@ -11,7 +11,7 @@ from forestry.data.encoding.categories import learn_categories
 from forestry.data.formulas.formula import Variables, resolve
 from forestry.data.frames import as_frame
 from forestry.data.text import check_labels
-from forestry.errors import ForestryError
+from forestry.errors import ForestryError, listing, warn
 from forestry.responses.kinds import learn_response
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
@@ -20,6 +20,7 @@ from forestry.study.roles import read_clusters, read_weights, relative_weights
 
 _FEWEST_ROWS = 4
 _MOST_OTHER_COLUMNS = 200
+_LARGEST_COPY = 2**26  # bytes, of a polars frame
 
 
 @dataclass(frozen=True)
@@ -59,6 +60,9 @@ def observe(
         raise ForestryError("Covariates after | cannot be fitted. Leave them out.")
     response = learn_response(formula, frame, task, positive)
     notes = list(formula.notes)
+    if empty := _empty_levels(response):
+        notes.append(f"No row of {response.name} has the level {listing(empty)}, so it is never predicted.")
+        warn(notes[-1])
 
     used = ~np.isnan(response.values)
     if not used.all():
@@ -76,6 +80,8 @@ def observe(
     if not used.all():
         _check_dropped_text(values, formula.predictors)
         values = values.filter(used)
+    elif _may_be_edited(data, values):
+        values = values[np.arange(values.height)]
     design = Design(relative_weights(row_weights[used]), read_clusters(clusters, frame, used))
     return Observations(
         formula=text,
@@ -100,8 +106,24 @@ def _site_columns(frame: pl.DataFrame, predictors: Variables, used: Array) -> pl
     kinds = (pl.String, pl.Categorical, pl.Enum, pl.Boolean, pl.Date)
     names = [name for name, dtype in others.schema.items() if dtype.is_integer() or dtype in kinds]
     names += [name for name, dtype in others.schema.items() if dtype.is_float()]
-    columns = (others[name].filter(used) for name in names[:_MOST_OTHER_COLUMNS])
+    columns = (others[name].gather(np.flatnonzero(used)) for name in names[:_MOST_OTHER_COLUMNS])
     return pl.DataFrame([column for column in columns if 2 * column.n_unique() <= len(column)])
+
+
+def _may_be_edited(data: Any, values: pl.DataFrame) -> bool:
+    """Columns from NumPy and pandas share memory that the user can write to, so the model takes a copy.
+
+    polars never writes to shared memory, but does not tell if a frame was made from such columns. A small frame is
+    copied in case it was, and a large one is trusted.
+    """
+    return not isinstance(data, pl.DataFrame | pl.LazyFrame) or values.estimated_size() <= _LARGEST_COPY
+
+
+def _empty_levels(response: Response) -> list[str]:
+    dtype = response.class_series.dtype
+    if not isinstance(dtype, pl.Enum):
+        return []
+    return dtype.categories.filter(~dtype.categories.is_in(response.labels)).to_list()
 
 
 def _check_dropped_text(values: pl.DataFrame, variables: Variables) -> None:

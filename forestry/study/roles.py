@@ -10,7 +10,7 @@ from forestry.data.frames import as_frame, require_columns
 from forestry.errors import ForestryError
 from forestry.runtime.kernels import Array
 
-_FEWEST_CLUSTERS = 6  # so that a tree can draw four and leave two out
+FEWEST_CLUSTERS = 6  # so that a tree can draw four and leave two out
 _WIDEST_RATIO = 1e12  # of weights; beyond it, sums of floats lose the light rows
 
 
@@ -42,8 +42,8 @@ def read_clusters(option: Any, frame: pl.DataFrame, used: Array) -> Array | None
         return None
     clusters = read_groups("clusters", option, frame, used)
     count = clusters.max() + 1
-    if count < _FEWEST_CLUSTERS:
-        raise ForestryError(f"clusters has {count} values; sampling needs {_FEWEST_CLUSTERS}. Make it a predictor.")
+    if count < FEWEST_CLUSTERS:
+        raise ForestryError(f"clusters has {count} values; sampling needs {FEWEST_CLUSTERS}. Make it a predictor.")
     return clusters if count < len(clusters) else None
 
 

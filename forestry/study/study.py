@@ -29,6 +29,8 @@ class Study:
     def with_codes(self, codes: Array) -> "Study":
         return replace(self, predictors=self.predictors._replace(codes=codes))
 
-    def with_response_permuted(self, rng: np.random.Generator) -> "Study":
-        (donors,) = self.design.permuted(np.arange(len(self))[None], rng)
-        return replace(self, response=self.response.take(donors))
+    def with_variables_permuted(self, variables: Array, rng: np.random.Generator) -> "Study":
+        """Jointly, so that they keep their relations to each other and lose those to all else."""
+        codes = self.predictors.codes.copy()
+        codes[variables] = self.design.permuted(codes[variables], rng)
+        return self.with_codes(codes)

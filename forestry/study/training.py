@@ -8,21 +8,21 @@ import polars as pl
 
 from forestry.data.encoding.predictors import Encoding, learn_encoding
 from forestry.engine.records import Predictors
-from forestry.errors import ForestryError, ForestryWarning, listing, warn
+from forestry.errors import ForestryError, ForestryWarning, listing
 from forestry.runtime.kernels import Array
+from forestry.study import copies, row_labels
 from forestry.study.observations import Observations
+from forestry.study.roles import FEWEST_CLUSTERS
 from forestry.study.study import Study
 
-_COUNTER_ROWS = 30  # fewer consecutive numbers may well be doses or days
-_COUNTER_BINS = 200  # a column with a different value in every row fills at least so many
-_COUNTER_SPAN = 1.5  # times the rows, which allows for rows that were filtered out
+_EXACT_COLUMNS = 16  # rows that are equal in so many measurements, and in the bins of all others, are equal
 
 
 @dataclass(frozen=True)
 class Training(Observations):
     encoding: Encoding
     predictors: Predictors
-    varying: Array  # the variables that are not constant
+    varying: Array  # the variables on offer: neither constant nor mere labels of the rows
 
     @property
     def study(self) -> Study:
@@ -30,18 +30,20 @@ class Training(Observations):
 
 
 def encode(observed: Observations, threads: int) -> Training:
-    encoding, codes, notes = learn_encoding(observed.variables, observed.values, threads)
-    training = _with_codes(observed, encoding, codes)
+    training = _learn(observed, threads)
     if len(training.varying) == 0:
         names = listing(observed.names)
         raise ForestryError(f"No predictor can be used: {names} are each constant, missing or an identifier.")
-    if counters := _row_counters(training):
-        notes.append(
-            f"{listing(counters)} only counts the rows, and leaks the response if they were sorted by it. "
-            "Leave it out unless it is a measurement."
-        )
-        warn(notes[-1])
-    return replace(training, notes=tuple(dict.fromkeys([*observed.notes, *notes])))
+    labels = row_labels.find_row_labels(training.values, training.encoding, training.predictors.incomplete)
+    originals = _originals(training, np.setdiff1d(training.varying, labels))
+    has_copies = bool((originals != np.arange(len(originals))).any())
+    if has_copies:
+        training = _with_copies_joined(training, originals)
+    # A column in which even copies differ is no measurement.
+    suspects = labels if has_copies else row_labels.counters(training.values, labels)
+    unused, notes = row_labels.set_aside(training, suspects, training.varying)
+    varying = np.setdiff1d(training.varying, unused).astype(np.uint32)
+    return replace(training, varying=varying, notes=(*training.notes, *notes))
 
 
 def replay(observed: Observations, encoding: Encoding, threads: int) -> Training:
@@ -52,7 +54,12 @@ def with_variables(training: Training, variables: Array, threads: int) -> Traini
     """The same observations of only these variables, so that new data needs no others."""
     kept = training.variables.of(variables.tolist())
     with warnings.catch_warnings(action="ignore", category=ForestryWarning):  # all were given for the whole
-        return encode(replace(training, variables=kept, values=training.values[:, kept.names]), threads)
+        return _learn(replace(training, variables=kept, values=training.values[:, kept.names]), threads)
+
+
+def _learn(observed: Observations, threads: int) -> Training:
+    encoding, codes, notes = learn_encoding(observed.variables, observed.values, threads)
+    return replace(_with_codes(observed, encoding, codes), notes=tuple(dict.fromkeys([*observed.notes, *notes])))
 
 
 def _with_codes(observed: Observations, encoding: Encoding, codes: Array) -> Training:
@@ -63,17 +70,22 @@ def _with_codes(observed: Observations, encoding: Encoding, codes: Array) -> Tra
     return Training(**inherited, encoding=encoding, predictors=predictors, varying=varying)
 
 
-def _row_counters(training: Training) -> list[str]:
-    """Whole numbers, all different and most of them consecutive."""
-    rows = training.values.height
-    if rows < _COUNTER_ROWS:
-        return []
-    encoding = training.encoding
-    suspects = np.flatnonzero(~training.predictors.incomplete & (encoding.levels >= min(rows, _COUNTER_BINS)))
-    integers = {dtype for dtype in set(map(type, encoding.dtypes)) if issubclass(dtype, pl.datatypes.IntegerType)}
-    columns = (training.values.to_series(j) for j in suspects.tolist() if type(encoding.dtypes[j]) in integers)
-    return [
-        column.name
-        for column in columns
-        if column.max() - column.min() < _COUNTER_SPAN * rows and column.n_unique() == rows  # type: ignore[operator]
-    ]
+def _originals(training: Training, variables: Array) -> Array:
+    """For each row, the first that it is a copy of in these variables and the response, or else itself."""
+    codes = training.predictors.codes
+    if len(variables) == 0 or not copies.may_have_copies(codes, variables):
+        return np.arange(codes.shape[1])
+    amounts = np.setdiff1d(variables, training.encoding.labelled)
+    finest = amounts[np.argsort(-training.encoding.levels[amounts], kind="stable")[:_EXACT_COLUMNS]]
+    exact = [copies.exact_column(training.values.to_series(j)) for j in finest.tolist()]
+    response = copies.exact_column(pl.Series(training.response.values))
+    return copies.find_copies(codes[np.setdiff1d(variables, finest)], exact, response, training.design.units)
+
+
+def _with_copies_joined(training: Training, originals: Array) -> Training:
+    copied = originals[originals != np.arange(len(originals))]
+    note = f"Rows that are copies of another: {len(copied):,}, of {len(np.unique(copied)):,} originals."
+    design = replace(training.design, clusters=copies.joined_units(training.design.units, originals))
+    if design.unit_count < FEWEST_CLUSTERS:
+        raise ForestryError(f"{note} They join the clusters into {design.unit_count}. Remove them with unique().")
+    return replace(training, design=design, notes=(*training.notes, f"{note} A row and its copies are one cluster."))

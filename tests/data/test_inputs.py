@@ -197,7 +197,7 @@ def test_any_frame_gives_a_summary_once_its_text_is_declared(frame, classes):
     frame = frame.cast({pl.String: pl.Categorical}).with_columns(
         y=pl.Series([f"c{i}" for i in y % classes] if classes else y), varying=y % 4
     )
-    unusable = [name for name, dtype in frame.schema.items() if dtype in (pl.List, pl.Binary, pl.Extension)]
+    unusable = [name for name, dtype in frame.schema.items() if isinstance(dtype, pl.List | pl.Binary | pl.Extension)]
     if unusable:
         with pytest.raises(ForestryError, match=f"'{unusable[0]}' is .* cannot be a predictor"):
             forestry.fit("y ~ .", frame)

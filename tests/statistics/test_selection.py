@@ -93,3 +93,26 @@ def test_edge_cases(planted, tmp_path):
     site = np.arange(200) // 20  # the fold without the first has one class
     one_site = forestry.select("y ~ .", planted.with_columns(y=site == 0), clusters=site, method="recursive", trees=10)
     assert value(one_site.validate(), "sensitivity") == 0
+
+
+@pytest.mark.parametrize("method", ["boruta", "minimal_depth"])
+def test_the_luckiest_of_much_noise_is_seldom_kept(rng, method):
+    frames = [pl.DataFrame(rng.normal(size=(80, 200))).with_columns(y=np.arange(80) % 2) for _ in range(5)]
+    assert sum(len(forestry.select("y ~ .", frame, method=method, trees=150).selected) for frame in frames) <= 3
+
+
+def test_632_plus_is_near_the_error_on_fresh_rows(rng):
+    gaps = []
+    for _ in range(15):
+        x = rng.normal(size=(1200, 4))
+        frame = pl.DataFrame(x).with_columns(y=x[:, :3].sum(axis=1) + rng.normal(size=1200))
+        selection = forestry.select("y ~ .", frame[:200], method="recursive", trees=30)
+        fresh = value(selection.forest.performance(frame[200:]), "rmse")
+        gaps.append(value(selection.validate("632+", resamples=4), "rmse") / fresh - 1)
+    assert abs(np.mean(gaps)) < 0.06
+
+
+def test_a_bootstrap_of_five_rows_is_refused(planted):
+    selection = forestry.select("y ~ .", planted[:5].with_columns(y=np.arange(5) % 2), method="backward", trees=10)
+    with pytest.raises(ForestryError, match="needs 10 rows"):
+        selection.validate("632+")

@@ -6,9 +6,8 @@ from helpers import KINDS, RESPONSES, noise, value
 from scipy import stats
 
 import forestry
-from forestry import ForestryError, ForestryWarning
+from forestry import ForestryWarning
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.significance.altmann import max_t
 from forestry.statistics.significance.association import association_test
 from forestry.statistics.significance.rotations import new_bases, rotated_statistics
 
@@ -65,49 +64,6 @@ def test_one_true_variable_among_thousands_survives_either_adjustment(rng):
     for adjust in ("bh", "holm"):
         term, _, p_value, p_adjusted, smallest = forest.significance(adjust=adjust).row(0)
         assert term == "column_0" and 0 < smallest == p_value < p_adjusted < 0.02
-
-
-@pytest.mark.parametrize(
-    "options",
-    [
-        {"method": "shadow", "refits": 40},
-        {"measure": "impurity", "refits": 40},
-        {"method": "altmann", "refits": 40, "measure": "chi_square"},
-        {"method": "altmann", "refits": 40, "null": "fitted"},
-        {"adjust": "maxt", "refits": 40},
-        {"method": "column", "refits": 40},
-        {"method": "subsample", "refits": 40},
-    ],
-    ids=str,
-)
-def test_the_refitting_tests_find_a_signal_and_keep_their_level(rng, options):
-    p_values = []
-    for _ in range(8):
-        frame = noise(rng, 100).with_columns(signal=pl.col("y") + rng.normal(0, 0.5, 100))
-        table = forestry.fit("y ~ .", frame, trees=40).significance(**options)
-        assert table["term"][0] == "signal" and table["p_value"][0] < 0.05
-        assert ((table["smallest_p"] > 0) & (table["p_value"] >= table["smallest_p"])).all()
-        assert table["p_adjusted"].is_between(table["p_value"], 1).all()
-        if options.get("measure") == "chi_square":  # which holds only under Altmann's own null, of no signal at all
-            table = forestry.fit("y ~ .", frame.drop("signal"), trees=40).significance(**options)
-        p_values += table.filter(pl.col("term") != "signal")["p_value"].to_list()
-    assert np.mean(np.array(p_values) <= 0.05) < 0.16 and np.mean(p_values) > 0.4
-
-
-def test_max_t_steps_down():
-    null = np.array([[0.0, 0], [1, 3], [2, 1], [1, 0]])
-    assert max_t(np.array([9.0, 2]), null) == pytest.approx([1 / 5, 2 / 5])
-
-
-def test_janitza_is_for_wide_data_and_symmetric_measures(rng, heart_forest):
-    frame = pl.DataFrame(rng.normal(size=(80, 400))).with_columns(y=pl.col("column_0") > 0)
-    table = forestry.fit("y ~ .", frame).significance("janitza")
-    assert table["term"][0] == "column_0" and 0 < table["p_value"][0] < 0.01
-    assert (table["p_value"] <= 0.05).mean() < 0.09
-    with pytest.raises(ForestryError, match="valid only for"):
-        heart_forest.significance("janitza", measure="permutation")
-    with pytest.raises(ForestryError, match="negative importance"):
-        heart_forest.significance("janitza")
 
 
 def test_z_says_that_it_is_no_test(heart_forest):

@@ -29,7 +29,7 @@ class Measure(NamedTuple):
     tasks: tuple[str, ...] = TASKS
     centred: bool = False  # 0 for noise, at any number of rows
     grows_forests: bool = False
-    permutes_rows: bool = False  # of the training data, which respects neither clusters nor weights
+    permutes_rows: bool = False  # of the training data, which does not respect weights
 
 
 MEASURES = {

@@ -5,14 +5,15 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.forests.ensemble import Recipe
+from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.responses.response import Estimate, Response
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.permutation import loss_rises
 from forestry.statistics.selection.choice import Choice, Criteria
 
-_DROPPED = 0.2
-_FIRST_FOREST = 2.5  # times the trees of the later ones, since its ranking must last
+_DROPPED = 0.2  # as in the paper
+_FIRST_FOREST = 2.5  # times the trees of the later ones, since its ranking must last: the paper's 5,000 to 2,000
+_TIE = 1e-12  # rounding must not break a tie
 
 Judge = Callable[[Response, Array, Array], Estimate]  # of predictions and weights; its error is what is tolerated
 
@@ -34,21 +35,36 @@ def recursive(recipe: Recipe, criteria: Criteria) -> Choice:
 def _eliminate(recipe: Recipe, seed: int, judge: Judge, rerank: bool) -> Choice:
     forest = replace(recipe, trees=round(_FIRST_FOREST * recipe.trees)).grow(seed)
     first_importance = importance = loss_rises(forest).mean
-    kept, last_size, steps = recipe.growth.variables, np.zeros(len(importance), int), []
+    kept = recipe.growth.variables
+    smallest_set = np.zeros(len(importance), int)  # that holds each variable
+    steps = []
     while len(kept):
-        rows = np.flatnonzero(forest.out_of_bag_counts)
-        steps.append((len(kept), *judge(recipe.response.take(rows), forest.out_of_bag[rows], recipe.weights[rows])))
-        last_size[kept] = len(kept)
-        kept = kept[np.argsort(-importance[kept], kind="stable")][: -max(1, round(_DROPPED * len(kept)))]
+        steps.append((len(kept), *_out_of_bag_loss(forest, judge)))
+        smallest_set[kept] = len(kept)
+        ranked = kept[np.argsort(-importance[kept], kind="stable")]
+        kept = ranked[: -max(1, round(_DROPPED * len(kept)))]
         if len(kept):
             forest = recipe.on_variables(kept).grow(seed)
             importance = loss_rises(forest).mean if rerank else importance
     uninformed = recipe.response.uninformed(recipe.weights, len(recipe.study))
     steps.append((0, *judge(recipe.response, uninformed, recipe.weights)))
     sizes, losses, tolerances = np.array(steps).T
-    judged = np.nan_to_num(losses, nan=np.inf)  # a resample with one class has no AUC, and then selects nothing
-    size = sizes[judged <= judged.min() + np.nan_to_num(tolerances[judged.argmin()]) + 1e-12].min()
-    path = {"variables": sizes.astype(int), "optimistic_loss": losses, "chosen": sizes == size}
+    size = sizes[_are_tolerable(losses, tolerances)].min()
     return Choice(
-        (last_size > 0) & (last_size <= size), {"importance": first_importance, "smallest_set": last_size}, path=path
+        selected=(smallest_set > 0) & (smallest_set <= size),
+        evidence={"importance": first_importance, "smallest_set": smallest_set},
+        path={"variables": sizes.astype(int), "optimistic_loss": losses, "chosen": sizes == size},
     )
+
+
+def _out_of_bag_loss(forest: Ensemble, judge: Judge) -> Estimate:
+    rows = np.flatnonzero(forest.out_of_bag_counts)
+    if len(rows) == 0:
+        return Estimate(np.nan, np.nan)
+    return judge(forest.response.take(rows), forest.out_of_bag[rows], forest.weights[rows])
+
+
+def _are_tolerable(losses: Array, tolerances: Array) -> Array:
+    losses = np.nan_to_num(losses, nan=np.inf)  # a resample with one class has no AUC, and then selects nothing
+    best = losses.argmin()
+    return losses <= losses[best] + np.nan_to_num(tolerances[best]) + _TIE

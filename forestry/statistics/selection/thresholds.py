@@ -1,11 +1,20 @@
 """Selection by one cut-off, in one forest."""
 
+from dataclasses import replace
+
+import numpy as np
+
 from forestry.forests.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.choice import Choice, Criteria
+from forestry.statistics.shadows import with_shadows
 from forestry.statistics.significance.auto import auto_test
 from forestry.statistics.significance.request import Request
+
+# The luckiest noise variable has 0 to 10 hits with equal chances, so it is kept in 2 data sets of 11.
+_SHADOW_FORESTS = 10
+_FEWEST_HITS = 9
 
 
 def by_significance(recipe: Recipe, criteria: Criteria) -> Choice:
@@ -17,7 +26,18 @@ def by_significance(recipe: Recipe, criteria: Criteria) -> Choice:
 
 
 def by_minimal_depth(recipe: Recipe, criteria: Criteria) -> Choice:
+    """The paper's threshold is the mean of the null, which half of all noise passes. So shadows must be beaten too."""
     forest = recipe.grow(criteria.seed)
-    evidence = MEASURES["minimal_depth"].compute(forest)
-    is_used = MEASURES["splits"].compute(forest)["importance"] > 0
-    return Choice(is_used & (evidence["importance"] >= 0), evidence)
+    measure = MEASURES["minimal_depth"]
+    evidence = measure.compute(forest)
+    request = Request(forest, measure, evidence["importance"])
+    scores = np.array(list(request.refit_each(_beside_shadows, request.seeds(_SHADOW_FORESTS))))
+    real, shadows = np.hsplit(scores, 2)
+    hits = recipe.among_all((real > shadows.max(axis=1, keepdims=True)).sum(axis=0)).astype(int)
+    return Choice((evidence["importance"] >= 0) & (hits >= _FEWEST_HITS), evidence | {"hits": hits})
+
+
+def _beside_shadows(recipe: Recipe, seed: int) -> Recipe:
+    """With twice the candidates, or a lone one would reach the root no sooner than its shadow."""
+    shadowed = with_shadows(recipe, seed, jointly=True)
+    return replace(shadowed, growth=shadowed.growth._replace(mtry=2 * recipe.growth.mtry))

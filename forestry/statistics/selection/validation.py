@@ -7,7 +7,7 @@ import numpy as np
 
 from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.errors import ForestryError
-from forestry.forests.ensemble import Recipe
+from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.forests.tuning import fit_ensemble, with_chosen_size
 from forestry.responses import calibration
 from forestry.responses.figures import Scored
@@ -18,6 +18,7 @@ from forestry.statistics.resampling import fold_splits, pooled
 from forestry.statistics.selection.choice import Choice, Criteria, Method
 from forestry.study.study import Study
 
+_FEWEST_UNITS = 10  # for a bootstrap
 _UNPAIRED_ROWS = 20_000  # pairs of a prediction and another row's response, from which chance is estimated
 
 Plan = Callable[[Study, Array, int], Recipe]  # for a study, these of its variables, and so many threads
@@ -46,8 +47,19 @@ class Procedure(NamedTuple):
     def predict(self, selected: Array, tested: Study) -> Array:
         if not selected.any():
             return self.study.response.uninformed(self.study.design.weights, len(tested))
+        return self._final_forest(selected).predict_study(tested)
+
+    def predict_training_rows(self, selected: Array) -> Array:
+        """Out of bag, so that they flatter the selection alone. In bag, a forest fits almost any rows perfectly."""
+        uninformed = self.study.response.uninformed(self.study.design.weights, len(self.study))
+        if not selected.any():
+            return uninformed
+        predictions = self._final_forest(selected).out_of_bag
+        return np.where(np.isnan(predictions), uninformed, predictions)
+
+    def _final_forest(self, selected: Array) -> Ensemble:
         recipe = self.plan_final(self.study, np.flatnonzero(selected), self.threads)
-        return fit_ensemble(recipe, self.criteria.seed).predict_study(tested)
+        return fit_ensemble(recipe, self.criteria.seed)
 
     def validate(self, splits: list[tuple[Array, Array]], reported: Array) -> Validation:
         """Each split has the rows to select and fit on, and those to predict."""
@@ -71,6 +83,11 @@ def cross_validation_splits(study: Study, resamples: int, seed: int) -> list[tup
 
 def bootstrap_splits(study: Study, resamples: int, seed: int) -> list[tuple[Array, Array]]:
     """A resample keeps each drawn row once, lest copies land both in and out of bag."""
+    if study.design.unit_count < _FEWEST_UNITS:
+        raise ForestryError(
+            f"'632+' needs {_FEWEST_UNITS} rows or clusters, and there are {study.design.unit_count}: a bootstrap of "
+            "so few leaves too little to fit or to score on. Use validate('cv')."
+        )
     seeds = spawn_seeds(seed, Purpose.FOLDS, resamples).tolist()
     draws = [study.design.resample(generator(each, Purpose.FOLDS)) for each in seeds]
     splits = [(np.flatnonzero(drawn), np.flatnonzero(~drawn)) for drawn in draws if not drawn.all()]
@@ -82,7 +99,7 @@ def bootstrap_splits(study: Study, resamples: int, seed: int) -> list[tuple[Arra
 def blend_632_plus(procedure: Procedure, selected: Array, left_out: list[Score], threshold: float) -> list[Score]:
     """Efron and Tibshirani 1997. Calibration cannot be judged on the training rows, so it stays as left out."""
     study = procedure.study
-    fitted = Scored(study.response, procedure.predict(selected, study), study.design.weights, threshold)
+    fitted = Scored(study.response, procedure.predict_training_rows(selected), study.design.weights, threshold)
     rng = generator(procedure.criteria.seed, Purpose.FOLDS)
     donors = np.concatenate([rng.permutation(len(study)) for _ in range(1 + _UNPAIRED_ROWS // len(study))])
     repeated = fitted.predictions[np.arange(len(donors)) % len(study)]

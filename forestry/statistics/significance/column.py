@@ -1,27 +1,23 @@
 """Refitting with one column permuted (Hapfelmeier and Ulm 2013), stopping early (Besag and Clifford 1991)."""
 
-from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
-from forestry.engine.streams import Purpose, generator
-from forestry.forests.ensemble import Recipe
 from forestry.runtime.tasks import run_refits
-from forestry.statistics.significance.request import Request, Verdict
+from forestry.statistics.significance.request import Request, Verdict, permute_variables
 
-_MOST_REFITS = 500
-_ENOUGH = 8  # exceedances
+_REFITS = 500  # at most, unless adjustment calls for more
+_ENOUGH = 8  # exceedances, which give a large p to within about a third
 
 
 def column_test(request: Request) -> Verdict:
-    recipe, seeds = request.forest.recipe, request.seeds(_MOST_REFITS)
+    recipe = request.forest.recipe
+    seeds = request.seeds(max(_REFITS, request.draws_to_survive))
 
     def test_one(variable: int) -> tuple[float, int]:
-        def permute_column(recipe: Recipe, seed: int) -> Recipe:
-            codes = recipe.predictors.codes.copy()
-            codes[[variable]] = recipe.study.design.permuted(codes[[variable]], generator(seed, Purpose.SIGNIFICANCE))
-            return replace(recipe, study=recipe.study.with_codes(codes))
-
+        """Its p-value, and the refits that it took."""
+        permute_column = partial(permute_variables, np.array([variable]))
         exceedances = 0
         for done, seed in enumerate(seeds, start=1):
             exceedances += int(request.refit(permute_column, seed)[variable] >= request.importance[variable])
@@ -29,9 +25,7 @@ def column_test(request: Request) -> Verdict:
                 return _ENOUGH / done, done
         return (1 + exceedances) / (1 + len(seeds)), len(seeds)
 
-    p_values, refits = np.array(
-        list(run_refits(test_one, recipe.growth.variables.tolist(), recipe.threads, "Refitting"))
-    ).T
-    return Verdict(
-        recipe.among_all(p_values, 1), 1 / (1 + len(seeds)), {"refits": recipe.among_all(refits).astype(int)}
-    )
+    results = run_refits(test_one, recipe.growth.variables.tolist(), recipe.threads, "Refitting")
+    p_values, refits = np.array(list(results)).T
+    columns = {"refits": recipe.among_all(refits).astype(int)}
+    return Verdict(recipe.among_all(p_values, 1), 1 / (1 + len(seeds)), columns)

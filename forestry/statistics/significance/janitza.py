@@ -3,17 +3,27 @@
 import numpy as np
 
 from forestry.errors import ForestryError
-from forestry.statistics.significance.request import Request, Verdict
+from forestry.statistics.significance.request import Request, Verdict, permute_predictors, pooled_p_values
 
-_FEWEST_NULL_SCORES = 50
+_FEWEST_NULL_SCORES = 50  # fewer cannot place the null's upper 5%
+_REFITS = 20  # so that one variable alone can reach an adjusted p of 1 / 20
 
 
 def janitza_test(request: Request) -> Verdict:
-    scores = request.importance[request.forest.recipe.growth.variables]
-    null = np.sort(np.concatenate([scores[scores <= 0], -scores[scores < 0]]))
+    """There are no more mirrored scores than variables, too few for a p that survives adjustment.
+
+    So a score beyond them all is set among those of all variables in some refits on permuted predictors.
+    """
+    variables = request.forest.recipe.growth.variables
+    scores = request.importance[variables]
     if (scores < 0).sum() < _FEWEST_NULL_SCORES:
         raise ForestryError(
             f"method='janitza' needs {_FEWEST_NULL_SCORES} variables with negative importance to stand for the null, "
             f"and there are {(scores < 0).sum()}. Use method='auto'."
         )
-    return Verdict((1 + len(null) - np.searchsorted(null, request.importance)) / (1 + len(null)), 1 / (1 + len(null)))
+    mirrored = np.concatenate([scores[scores <= 0], -scores[scores < 0]])
+    p_values = pooled_p_values(request.importance, mirrored)
+    permuted = np.array(list(request.refit_each(permute_predictors, request.seeds(_REFITS))))[:, variables]
+    is_beyond = request.importance > mirrored.max()
+    p_values[is_beyond] = np.minimum(p_values, pooled_p_values(request.importance, permuted))[is_beyond]
+    return Verdict(p_values, 1 / (1 + max(permuted.size, mirrored.size)))

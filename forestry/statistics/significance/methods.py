@@ -12,7 +12,7 @@ class Test(NamedTuple):
     run: Callable[[Request], Verdict]
     null: str
     measures: tuple[str, ...] = tuple(MEASURES)  # those that it suits; the first is its default
-    permutes_rows: bool = True  # then neither clusters nor weights are respected
+    permutes_rows: bool = True  # then weights are not respected
     refits: bool = True
 
 
@@ -29,7 +29,6 @@ TESTS = {
         "the variable's importance comes from one law, symmetric about 0",
         ("holdout", "corrected_impurity"),
         permutes_rows=False,
-        refits=False,
     ),
     "subsample": Test(
         subsample.subsample_test, "the variable's expected importance is 0 or less", _CENTRED, permutes_rows=False

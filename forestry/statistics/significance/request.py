@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from forestry.engine.streams import Purpose, spawn_seeds
+from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
@@ -14,6 +14,7 @@ from forestry.statistics.importance.measures import Measure
 Change = Callable[[Recipe, int], Recipe]  # of the forest's recipe and a seed
 
 SMALLEST_FITTED_P = 1e-12  # no fitted law is trusted further into its tail
+_DRAWS_PER_VARIABLE = 20  # one over the customary level of 0.05
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,12 @@ class Request:
     refits: int | None = None
     fitted_null: bool = False
     family_wise: bool = False
+    by_max_t: bool = False
+
+    @property
+    def draws_to_survive(self) -> int:
+        """How many null scores a variable must beat for its p, alone, to survive adjustment."""
+        return _DRAWS_PER_VARIABLE * len(self.forest.recipe.growth.variables)
 
     def seeds(self, default_refits: int) -> list[int]:
         return spawn_seeds(self.forest.seed, Purpose.REFITS, self.refits or default_refits).tolist()
@@ -43,3 +50,18 @@ class Verdict:
     smallest_p: Array | float  # the test's resolution
     columns: dict[str, Array] = field(default_factory=dict)
     null_scores: Array | None = None  # (refits, variables), where they share their permutations
+
+
+def permute_variables(variables: Array, recipe: Recipe, seed: int) -> Recipe:
+    return replace(recipe, study=recipe.study.with_variables_permuted(variables, generator(seed, Purpose.SIGNIFICANCE)))
+
+
+def permute_predictors(recipe: Recipe, seed: int) -> Recipe:
+    """As good as permuting the response, which instead stays with its clusters."""
+    return permute_variables(recipe.growth.variables, recipe, seed)
+
+
+def pooled_p_values(scores: Array, null: Array) -> Array:
+    """Each score against all of the null. It counts as one of them, so that no p is 0."""
+    at_least = null.size - np.searchsorted(np.sort(null, axis=None), scores)
+    return (1 + at_least) / (1 + null.size)

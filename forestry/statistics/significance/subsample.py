@@ -7,22 +7,23 @@ import numpy as np
 from forestry.forests.ensemble import Recipe
 from forestry.statistics.significance.request import SMALLEST_FITTED_P, Request, Verdict
 
-_REFITS = 100
+_REFITS = 100  # as in the paper
+_MANY_UNITS = 1000  # up to so many, a subsample has about 1/e of them; beyond, it grows with their root
 
 
 def subsample_test(request: Request) -> Verdict:
     from scipy.special import ndtr, ndtri
 
-    recipe = request.forest.recipe
-    units = recipe.study.design.unit_count
-    parts = round(math.e * max(1, math.sqrt(units / 1000)))  # a subsample is one of so many
+    units = request.forest.study.design.unit_count
+    parts = round(math.e * max(1, math.sqrt(units / _MANY_UNITS)))  # a subsample is one of so many
 
-    def subsample(own: Recipe, seed: int) -> Recipe:
-        return own.on_rows(np.flatnonzero(own.study.folds(parts, seed) == 0))
+    def subsample(recipe: Recipe, seed: int) -> Recipe:
+        return recipe.on_rows(np.flatnonzero(recipe.study.folds(parts, seed) == 0))
 
+    importance = request.importance
     scores = np.array(list(request.refit_each(subsample, request.seeds(_REFITS))))
-    errors = np.sqrt(((scores - request.importance) ** 2).mean(axis=0) / (parts - 1))
-    p_values = ndtr(np.divide(-request.importance, errors, np.full(len(errors), np.inf), where=errors > 0))
+    errors = np.sqrt(((scores - importance) ** 2).mean(axis=0) / (parts - 1))
+    z = np.divide(importance, errors, np.full(len(errors), -np.inf), where=errors > 0)
     margins = ndtri(0.975) * errors
-    columns = {"std_error": errors, "conf_low": request.importance - margins, "conf_high": request.importance + margins}
-    return Verdict(np.maximum(p_values, SMALLEST_FITTED_P), SMALLEST_FITTED_P, columns)
+    columns = {"std_error": errors, "conf_low": importance - margins, "conf_high": importance + margins}
+    return Verdict(np.maximum(ndtr(-z), SMALLEST_FITTED_P), SMALLEST_FITTED_P, columns)

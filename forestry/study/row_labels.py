@@ -1,0 +1,62 @@
+"""Numbers that only label the rows. They leak the response wherever the rows were sorted or appended by it."""
+
+import numpy as np
+import polars as pl
+
+from forestry.data.encoding.predictors import Encoding
+from forestry.data.formulas.syntax import columns_in, parse
+from forestry.errors import listing, warn
+from forestry.runtime.kernels import Array
+from forestry.study.observations import Observations
+
+_FEWEST_ROWS = 30  # fewer consecutive numbers may well be doses or days
+_FEWEST_BINS = 200  # a column with a different value in every row fills at least so many
+_COUNTER_SPAN = 1.5  # times the rows, which allows for rows that were filtered out
+_PROBED_COLUMNS = 4  # at each end of a wide frame, which is where labels are kept
+_NARROW = 64  # columns, which are all looked at
+
+
+def find_row_labels(values: pl.DataFrame, encoding: Encoding, incomplete: Array) -> Array:
+    """The variables with a different whole number or time in every row."""
+    rows = values.height
+    if rows < _FEWEST_ROWS:
+        return np.empty(0, int)
+    suspects = np.flatnonzero(~incomplete & ~encoding.nominal & (encoding.levels >= min(rows, _FEWEST_BINS)))
+    floats = np.array([isinstance(encoding.dtypes[j], pl.datatypes.FloatType) for j in suspects.tolist()], bool)
+    if floats.sum() > _NARROW:
+        suspects = np.setdiff1d(suspects, suspects[floats][_PROBED_COLUMNS:-_PROBED_COLUMNS])
+    return np.array([j for j in suspects.tolist() if _labels_rows(values.to_series(j))], int)
+
+
+def _labels_rows(column: pl.Series) -> bool:
+    if column.dtype.is_float() and not (float(column[0]).is_integer() and (column == column.round()).all()):
+        return False
+    return column.n_unique() == len(column)
+
+
+def counters(values: pl.DataFrame, labels: Array) -> Array:
+    """Those of the labels whose numbers are mostly consecutive."""
+    return np.array([j for j in labels.tolist() if _is_counter(values.to_series(j))], int)
+
+
+def _is_counter(column: pl.Series) -> bool:
+    return column.dtype.is_numeric() and bool(np.ptp(column.cast(pl.Float64).to_numpy()) < _COUNTER_SPAN * len(column))
+
+
+def set_aside(observed: Observations, labels: Array, varying: Array) -> tuple[list[int], list[str]]:
+    """The labels that are not to be used, and notes. One that the formula names is meant, as is the only predictor."""
+    if len(labels) == 0:
+        return [], []
+    named = set(columns_in(parse(observed.formula)[1]))
+    names = {observed.names[j]: j for j in labels.tolist()}
+    is_all = len(labels) == len(varying)
+    kept = [name for name in names if is_all or name in named or name in observed.variables.transforms]
+    unused = [name for name in names if name not in kept]
+    notes = [f"Used, though it may only count the rows: {listing(kept)}."] if kept else []
+    if unused:
+        notes.append(
+            f"{listing(unused)} only counts the rows, and is never used. "
+            "If it is a measurement, name it in the formula."
+        )
+        warn(notes[-1])
+    return [names[name] for name in unused], notes
