@@ -24,13 +24,14 @@ _RARITY_CLASSES = 4  # of patterns, each with its own rate of near misses
 _LARGEST_ODDS = 20  # so that one near miss in an almost constant column does not explain every tie
 _FEW_COLUMNS = 4  # with the response; among so few, a row that differs in one is not near
 _TYPED_DIGITS = 4  # significant; a value with more was measured or computed, and seldom recurs
+_HEAP = 0.1  # of the rows
 _UNSEEN_ROWS = 0.001  # that have, by chance, such a value that no other row has
 
 
 class Column(NamedTuple):
     """A column at full precision, where codes put several values in a bin."""
 
-    ranks: Array  # from 0, and equal for equal values
+    ranks: Array  # equal for equal values, and 0 for missing
     is_unrounded: bool
 
     def take(self, rows: Array) -> "Column":
@@ -38,12 +39,16 @@ class Column(NamedTuple):
 
 
 def exact_column(values: pl.Series) -> Column:
-    ranks = values.rank("dense").fill_null(0).to_numpy()
     if not values.dtype.is_float():
-        return Column(ranks, is_unrounded=False)
-    distinct = values.drop_nans().drop_nulls().unique()
+        return Column(_ranks(values), is_unrounded=False)
+    values = values.fill_nan(None)
+    distinct = values.drop_nulls().unique()
     is_typed = (distinct == distinct.round_sig_figs(_TYPED_DIGITS)) | (distinct == distinct.round())
-    return Column(ranks, is_unrounded=2 * is_typed.sum() < len(distinct))
+    return Column(_ranks(values), is_unrounded=2 * is_typed.sum() < len(distinct))
+
+
+def _ranks(values: pl.Series) -> Array:
+    return values.rank("dense").fill_null(0).to_numpy()
 
 
 def may_have_copies(codes: Array, variables: Array) -> bool:
@@ -164,7 +169,9 @@ def _near_misses(codes: Array, exact: list[Column], keys: Array, sizes: Array, r
 def _shares(column: Column, sizes: Array) -> Array:
     """For each pattern, the chance that another row has its value in this column."""
     sharing = np.bincount(column.ranks, sizes)[column.ranks]
-    return (sharing - sizes + _UNSEEN_ROWS if column.is_unrounded else sharing) / sizes.sum()
+    # A pattern's own rows are no sign that a measurement recurs, unless they are a heap, as at a limit of detection.
+    is_measured = column.is_unrounded & (column.ranks > 0) & (sizes < _HEAP * sizes.sum())
+    return np.where(is_measured, sharing - sizes + _UNSEEN_ROWS, sharing) / sizes.sum()
 
 
 def _unexplained(ties: Array, expected: Array, expected_further: Array) -> Array:

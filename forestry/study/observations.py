@@ -61,8 +61,9 @@ def observe(
     response = learn_response(formula, frame, task, positive)
     notes = list(formula.notes)
     if empty := _empty_levels(response):
-        notes.append(f"No row of {response.name} has the level {listing(empty)}, so it is never predicted.")
-        warn(notes[-1])
+        warn(f"No row of {response.name} has the level {listing(empty)}, so it is never predicted.")
+        # Notes are saved, so they must not name what was filtered out.
+        notes.append(f"Levels of {response.name} that have no rows, and are never predicted: {len(empty):,}.")
 
     used = ~np.isnan(response.values)
     if not used.all():

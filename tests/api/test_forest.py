@@ -90,6 +90,7 @@ def test_the_positive_class_can_be_chosen(heart, heart_forest):
 @pytest.mark.parametrize(
     "dtype", [pl.Boolean, pl.Int8, pl.Float64, pl.String, pl.Categorical, pl.Enum(["1", "9", "0"])]
 )
+@pytest.mark.filterwarnings("ignore:No row of")
 def test_labels_come_back_in_the_type_of_the_response(dtype):
     y = pl.Series([0] * 10 + [1] * 10)
     frame = pl.DataFrame({"x": range(20), "y": (y if dtype in (pl.Boolean, pl.Int8) else y.cast(str)).cast(dtype)})

@@ -40,4 +40,4 @@ def test_an_enums_order_is_meant():
 def test_a_level_without_rows_is_named():
     with pytest.warns(ForestryWarning, match="No row of y has the level 'severe'"):
         forest = fitted(["none", "mild"], pl.Enum(["none", "mild", "severe"]))
-    assert forest.labels == ["none", "mild"] and "'severe'" in forest._training.notes[0]
+    assert forest.labels == ["none", "mild"] and "never predicted: 1." in forest._training.notes[0]

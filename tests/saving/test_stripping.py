@@ -91,6 +91,7 @@ def test_labels_that_no_rule_names_are_left_out(rng, saved, levels):
         "Surv(abs(y), !is.na(name)) ~ x",
     ],
 )
+@pytest.mark.filterwarnings("ignore:No row of")
 def test_no_file_holds_labels_of_rows_that_were_filtered_out(rng, saved, formula, dtype, training_rows):
     frame = study(rng, NAMES[:4] * 100 + NAMES[4:9], dtype).filter(pl.col("name").is_in(NAMES[:4]))
     model = forestry.fit(formula, frame, trees=5)

@@ -81,6 +81,7 @@ def test_ties_by_chance_are_no_copies(rng):
             y=mood[:, 0] > 0
         ),
         "sites": pl.DataFrame(rng.normal(size=(30, 6))[group]).with_columns(y=rng.random(600) < 0.1),
+        "capped": pl.DataFrame({"x": mood[:, 0].clip(max=0.5)}).with_columns(y=pl.col("x") == 0.5),
         "determined": pl.DataFrame({"x": group, "y": group}),
         "unexposed": pl.DataFrame(rng.exponential(size=(400, 4)) * exposed[:, None], schema=list("abcy")),
     }
