@@ -236,7 +236,7 @@ if __name__ == "__main__":
         print_header(columns)
     for name, (options, cases) in OTHER_TESTS.items() if "others" in parts else []:
         for one in cases:
-            report(f"{name}: ", one, rates(one, partial(own_test, trees=200, **options)))
+            report(f"{name}: ", one, rates(one, partial(own_test, trees=100, **options)))
     for method, one in (("altmann", NARROW), ("janitza", WIDE)) if "ranger" in parts else []:
         report(f"ranger's {method}: ", one, rates(one, partial(ranger_test, method=method)))
     if "rules" in parts:
