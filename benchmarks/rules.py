@@ -14,7 +14,8 @@ from real_data import RESPONSES, cross_validate, real_sets
 from tables import print_header
 
 import forestry
-from forestry.statistics.rules.description import has_partner, term_values
+from forestry.statistics.rules.description import has_partner
+from forestry.statistics.rules.terms import term_values
 
 SETS = [
     "airquality",

@@ -59,7 +59,9 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
         figures["Performance by number of trees"] = partial(plots.error_by_trees, model)
         figures |= {"Survival by risk": partial(plots.survival, model)} if model.task == "survival" else {}
     elif model.task != "survival" and len(model.rules):
-        figures["Terms chosen anew on half of the rows, fitted on the rest"] = partial(plots.rule_effects, model)
+        figures["The terms without shrinkage, with intervals that allow for their choice"] = partial(
+            plots.rule_effects, model
+        )
     if model.classes:
         figures |= {"ROC curve": partial(plots.roc, model), "Calibration": partial(plots.calibration, model)}
     drawable = model.variables.filter((pl.col("kind") == "ordered") | pl.col("levels").is_between(2, 29))["term"]

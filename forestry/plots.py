@@ -19,7 +19,8 @@ from forestry.api.selection import Selection
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
 from forestry.report import charts, explanation_charts, survival_charts, validation_charts
-from forestry.report.sections import METRIC_TITLES, linear_label
+from forestry.report.rule_sections import unit
+from forestry.report.sections import METRIC_TITLES
 from forestry.runtime.forks import refused_after_fork
 
 
@@ -134,13 +135,16 @@ def boruta(selection: Selection, *, ax: Axes | None = None) -> Axes:
 
 
 def rule_effects(model: RuleFit, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-    """Effects with their intervals, from `significance`: terms chosen on half of the rows and fitted on the rest."""
+    """Effects with their intervals, from `significance`: the terms of `rules`, refitted without shrinkage."""
     ax = _axes(ax, model, RuleFit)
     rows = []
-    for term in model.significance(level=level).drop_nulls("p_value").iter_rows(named=True):
-        name, step = (term["term"], 1.0) if term["kind"] == "rule" else linear_label(term)
+    for term in model.significance(level=level).iter_rows(named=True):
         prefix = f"{term['class']}: " if len(model.classes) > 2 else ""
-        rows.append((prefix + name, *(term[key] * step for key in ("coefficient", "conf_low", "conf_high"))))
+        if term["p_value"] is None:
+            rows.append((f"{prefix}{term['label']} (no test)", np.nan, np.nan, np.nan))
+        else:
+            effects = [term[key] * unit(term) for key in ("coefficient", "conf_low", "conf_high")]
+            rows.append((prefix + term["label"], *effects))
     return charts.effects(ax, rows, model.ratio, level)
 
 

@@ -3,11 +3,13 @@
 import numpy as np
 import polars as pl
 
+from forestry.analyses.rule_labels import term_labels
 from forestry.analyses.tables import as_table, ranked_table
 from forestry.export.term_sql import LIMITS, named_terms
 from forestry.models.rules import FittedRuleFit
 from forestry.statistics.rules import description
-from forestry.statistics.rules.inference import split_sample_tests
+from forestry.statistics.rules.inference import term_tests
+from forestry.statistics.rules.terms import term_values
 
 
 def terms_table(model: FittedRuleFit) -> pl.DataFrame:
@@ -24,7 +26,13 @@ def terms_table(model: FittedRuleFit) -> pl.DataFrame:
 
 
 def rules_table(model: FittedRuleFit) -> pl.DataFrame:
-    return terms_table(model).sort("importance", descending=True, maintain_order=True)
+    table = terms_table(model).with_columns(term_labels(model))
+    return table.sort("importance", descending=True, maintain_order=True)
+
+
+def without_references(rules: pl.DataFrame) -> pl.DataFrame:
+    """A rule's label names values that the model does not need, so a file without rows has its SQL instead."""
+    return rules.with_columns(label=pl.when(pl.col("kind") == "rule").then("term").otherwise("label"))
 
 
 def path_table(model: FittedRuleFit) -> pl.DataFrame:
@@ -58,8 +66,9 @@ def importance(
 def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
     rules = model.fitted.model
     outputs = len(rules.intercepts)
-    term_values = description.term_values(rules.terms, model.columns(values), values.height)
-    term_values = np.vstack([np.ones((outputs, values.height)), term_values])
+    by_term = np.vstack(
+        [np.ones((outputs, values.height)), term_values(rules.terms, model.columns(values), values.height)]
+    )
     terms = terms_table(model).select("term", "kind", "variable", *["class"] * (outputs > 1))
     intercepts = {
         "term": "(intercept)",
@@ -68,8 +77,8 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
         "class": model.training.response.labels,
     }
     terms = pl.concat([pl.DataFrame({name: intercepts[name] for name in terms.columns}), terms])
-    rows, places = np.nonzero((term_values != 0).T | (terms["kind"] != "rule").to_numpy())
-    shown = term_values[places, rows]
+    rows, places = np.nonzero((by_term != 0).T | (terms["kind"] != "rule").to_numpy())
+    shown = by_term[places, rows]
     contributions = np.append(rules.intercepts, rules.coefficients)[places] * shown
     return terms[places].select(pl.Series("row", rows), pl.all(), value=shown, contribution=contributions)
 
@@ -77,6 +86,10 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
 def significance(model: FittedRuleFit, level: float) -> pl.DataFrame:
     otherwise = " Fit the terms to other rows with a Cox model."
     model.training.response.require("significance()", "classification", "regression", otherwise=otherwise)
-    refitted, tests = split_sample_tests(model.problem, level, model.seed, model.threads)
-    table = named_terms(model.training, refitted).hstack(pl.DataFrame(tests, nan_to_null=True))
-    return table.select(pl.exclude(LIMITS), *LIMITS).sort("p_value", nulls_last=True, maintain_order=True)
+    tests = pl.DataFrame(term_tests(model.problem, model.fitted.model, level), nan_to_null=True)
+    table = named_terms(model.training, model.fitted.model).with_columns(tests).select(pl.exclude(LIMITS), *LIMITS)
+    if model.ratio:
+        names = {"coefficient": model.ratio.replace(" ", "_"), "conf_low": "ratio_low", "conf_high": "ratio_high"}
+        table = table.with_columns(pl.col(logarithm).exp().alias(ratio) for logarithm, ratio in names.items())
+    table = table.with_columns(term_labels(model), level=level)
+    return table.sort("p_value", nulls_last=True, maintain_order=True)

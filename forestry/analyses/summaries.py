@@ -12,10 +12,12 @@ from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest, fit_forest
 from forestry.models.forest_options import ForestOptions
 from forestry.models.rules import FittedRuleFit, RuleOptions, fit_rulefit
-from forestry.report import digits, sections
+from forestry.report import digits, rule_sections, sections
 from forestry.report.render import Section
 from forestry.report.summary import Summary
+from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.performance import score
 from forestry.statistics.rules.problem import Settings
 from forestry.study.training import Training
 
@@ -33,7 +35,7 @@ def forest_summary(forest: FittedForest, importance: pl.DataFrame, test: section
         _model_heading("Random forest", forest),
         sections.performance("Out-of-bag performance", response, {"forest": scores}),
         sections.tested_importance(importance, test),
-        sections.rules(response, rules, rule_model.ratio, performance(rule_model), scores),
+        _rules(rule_model, rules, _comparison(rule_model, scores)),
     ]
     return Summary(scores, importance, rules, parts)
 
@@ -48,9 +50,31 @@ def rule_summary(model: FittedRuleFit) -> Summary:
         _model_heading("RuleFit", model),
         sections.performance(title, model.training.response, {"rules": scores, "forest": performance(forest)}),
         sections.rule_importance(importance),
-        sections.rules(model.training.response, rules, model.ratio),
+        _rules(model, rules),
     ]
     return Summary(scores, importance, rules, parts)
+
+
+def _rules(model: FittedRuleFit, rules: pl.DataFrame, comparison: rule_sections.Comparison | None = None) -> Section:
+    response = model.training.response
+    about = response.effect_words(model.ratio)
+    return rule_sections.summary_section(rules, about, response.outcome_words, response.outputs > 1, comparison)
+
+
+def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_sections.Comparison:
+    metric = model.training.response.headline_metric
+
+    def headline(predictions: Array) -> float:
+        scores = score(model.held_out._replace(predictions=predictions), model.training.study)
+        return next(each.value for each in scores if each.metric == metric)
+
+    short = headline(model.fitted.held_out)
+    longer = None
+    if model.fitted.longer is not None and (reached := headline(model.fitted.longer.held_out)) > short:
+        longer = model.fitted.longer.terms, digits.metric(metric, reached)
+    forest = digits.metric(metric, forest_scores.filter(metric=metric)["value"].item())
+    shown = digits.metric(metric, None if np.isnan(short) else short)
+    return rule_sections.Comparison(sections.METRIC_TITLES[metric], shown, forest, longer)
 
 
 def selection_summary(tables: SelectionTables) -> Summary:

@@ -126,11 +126,11 @@ def rulefit(
 
     Args:
         family: "gaussian", "huber", "poisson", "binomial", "multinomial" or "cox". By default, as suits the response.
-        max_terms: The most terms (25). Cross-validation chooses how many.
+        max_terms: The most terms (100). Within that, the model takes as many as pay for themselves.
         terms: "both", "rules", "linear", or "leaves" for only the rules that end in a leaf.
         force: Variables, and SQL rules such as "age > 60 AND smoker", that stay in the model without penalty. A rule
             is restated with > and <=, selecting the same training rows.
-        candidates: About how many rules the boosted trees propose (1,400).
+        candidates: About how many rules the boosted trees propose; by default 500 to 2,000, by the rows.
         mean_leaves: The mean size of those trees (4).
         max_conditions: Their greatest depth (3).
         sample_share: The share of the rows that each of them sees; by default half, and less of many rows.

@@ -64,10 +64,11 @@ class RuleFit(Model):
 
     @options.known_options
     def significance(self, *, level: float = 0.95) -> pl.DataFrame:
-        """`term, kind, coefficient, std_error, conf_low, conf_high, p_value, p_adjusted`, by sample splitting.
+        """`term, kind, coefficient, std_error, conf_low, conf_high, p_value, p_adjusted`, and any ratio's interval.
 
-        Half of the rows choose terms anew, so those may differ from `rules`; the other half fit them, with no
-        penalty. The null is that a term adds nothing to the others. Adjusted by Holm; null where no test is possible.
+        The terms of `rules` are refitted on all rows without penalty. The null is that a term adds nothing to the
+        others. The interval and p-value of a term that was not forced allow for all the terms like it that might have
+        been chosen. Adjusted by Holm; null where no test is possible.
         """
         return rule_tables.significance(self._model, options.share("level", level))
 
@@ -111,6 +112,6 @@ class RuleFit(Model):
         return model_sql(self._training, self._model.fitted.model, self.family, wanted, dialect)
 
     def _document(self, training_rows: bool) -> Document:
-        return (
-            schema.write_rulefit(self._model) if training_rows else schema.write_predictor(self._predictor, self.rules)
-        )
+        if training_rows:
+            return schema.write_rulefit(self._model)
+        return schema.write_predictor(self._predictor, rule_tables.without_references(self.rules))

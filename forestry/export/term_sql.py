@@ -18,7 +18,7 @@ _TEXT = (pl.String, pl.Categorical, pl.Enum)
 def named_terms(training: Training, model: RuleModel) -> pl.DataFrame:
     """`term, kind, coefficient`, the `class` if any, and what describes a term that is no rule."""
     writer = TermWriter(training)
-    labels = training.response.labels
+    labels = training.response.output_labels
     rows = []
     for term, output, coefficient in zip(model.terms, model.outputs, model.coefficients, strict=True):
         row = {"term": writer.term(term), "kind": "rule", "coefficient": coefficient}
@@ -26,7 +26,7 @@ def named_terms(training: Training, model: RuleModel) -> pl.DataFrame:
             name = training.names[term.variable]
             row |= {"kind": "hinge"} if term.is_hinge else {"kind": "linear", "term": name}
             row |= dict(zip(LIMITS, (name, term.lower, term.upper, term.fill), strict=True))
-        rows.append(row | ({"class": labels[output if len(labels) > 2 else 1]} if labels else {}))
+        rows.append(row | ({"class": labels[output]} if labels else {}))
     names = ["term", "kind", "coefficient", *["class"] * bool(labels), *LIMITS]
     schema = {name: pl.Float64 if name in ("coefficient", *LIMITS[1:]) else pl.String for name in names}
     return pl.DataFrame(rows, schema).fill_nan(None)

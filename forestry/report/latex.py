@@ -34,7 +34,8 @@ class _Column(NamedTuple):
 def as_latex(sections: list[Section]) -> str:
     parts = []
     for section in sections:
-        parts.append(rf"\subsection*{{{latex_text.escaped(section.title, _HEADING_LINE)}}}")
+        if section.title:
+            parts.append(rf"\subsection*{{{latex_text.escaped(section.title, _HEADING_LINE)}}}")
         if section.rows:
             parts.append(latex_table(section) + "\n\\par\\medskip")
         parts += [latex_text.escaped(note, _LINE) for note in section.notes]

@@ -22,7 +22,8 @@ REFERENCES = {
 
 RULES = (
     "Rules and linear terms were chosen by a lasso among candidates from small trees (Friedman and Popescu 2008), "
-    "with the penalty set by five-fold cross-validation in which the candidates were regrown."
+    "whose fit was then reduced to the few terms that best reproduce it. The penalty, its relaxation and the number "
+    "of terms were set by five-fold cross-validation in which the candidates were regrown."
 )
 _TEST = (
     "Each variable was tested by a sequential permutation test of its association with the response (Besag and "

@@ -108,7 +108,8 @@ def _parts(
     """`title` and `note` are formats."""
     parts = []
     for section in sections:
-        parts.append(title.format(escape(section.title)))
+        if section.title:
+            parts.append(title.format(escape(section.title)))
         if section.rows:
             parts.append(table(section))
         parts += [note.format(escape(text)) for text in section.notes]

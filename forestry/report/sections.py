@@ -1,6 +1,5 @@
 """What a summary shows of each result frame."""
 
-import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -124,56 +123,3 @@ def _cells(column: pl.Series) -> list[str]:
     if column.name.startswith("p_"):
         return [digits.p_value(p, False) for p in column]
     return digits.aligned(column.to_list()) if column.dtype.is_float() else [f"{count:,}" for count in column]
-
-
-def rules(
-    response: Response,
-    table: pl.DataFrame,
-    ratio: str | None,
-    own: pl.DataFrame | None = None,
-    forest: pl.DataFrame | None = None,
-) -> Section:
-    """`own` and `forest` are performance tables to compare in the title."""
-    if table.is_empty():
-        return Section("Rules", notes=["None: no set of rules predicted held-out rows better than chance."])
-    about = response.effect_words(ratio)
-    if own is not None and forest is not None:
-        metric = response.headline_metric
-        values = [digits.metric(metric, scores.filter(metric=metric)["value"].item()) for scores in (own, forest)]
-        about += f"; cross-validated {METRIC_TITLES[metric]} {values[0]}, the forest's {values[1]}"
-    headers = ["term", *["class"] * (response.outputs > 1), ratio or "effect", "support", "in / outside", "stability"]
-    note = (
-        "Effects are adjusted for the other terms, and describe the rows that chose them. "
-        f"In / outside: {response.outcome_words}, by the rule alone. Stability: share of folds with a like term."
-    ) + " A slope holds between its limits, and is flat beyond them." * bool((table["kind"] != "rule").any())
-    return Section(
-        f"Rules ({about})", headers, [_rule_row(term, response, ratio) for term in table.iter_rows(named=True)], [note]
-    )
-
-
-def _rule_row(term: dict, response: Response, ratio: str | None) -> list[str]:
-    name, effect, support, outcomes = term["term"], term["coefficient"], "", ""
-    if term["kind"] == "rule":
-        show = digits.percent if response.labels else digits.significant
-        support = digits.percent(term["support"])
-        outcomes = " / ".join("none" if term[side] is None else show(term[side]) for side in ("inside", "outside"))
-    else:
-        name, step = linear_label(term)
-        effect *= step
-    shown = digits.ratio(effect) if ratio else digits.significant(effect)
-    return [
-        name,
-        *([term["class"]] if response.outputs > 1 else []),
-        shown,
-        support,
-        outcomes,
-        digits.percent(term["stability"]),
-    ]
-
-
-def linear_label(term: dict) -> tuple[str, float]:
-    """A linear term's name, with a round step that is small beside its range, and that step."""
-    step = 10.0 ** round(math.log10((term["upper"] - term["lower"]) / 6))
-    step = max(step, 1.0) if term["lower"] % 1 == term["upper"] % 1 == 0 else step  # most likely a count
-    lower, upper = digits.limits(term["lower"], term["upper"])
-    return f"{term['variable']} from {lower} to {upper}, per {step:,g}", step

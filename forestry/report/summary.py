@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import polars as pl
 
 from forestry.errors import ForestryError
-from forestry.report import digits
+from forestry.report import digits, rule_sections
 from forestry.report.latex import as_latex, latex_table
 from forestry.report.render import Section, as_html, as_markdown, as_text, markdown_table
 from forestry.runtime.forks import refused_after_fork
@@ -30,7 +30,10 @@ class Summary:
 @refused_after_fork
 def to_markdown(result: Summary | pl.DataFrame) -> str:
     """A summary, or any result table with all its rows, as Markdown."""
-    return as_markdown(result.sections) if isinstance(result, Summary) else markdown_table(_as_section(result))
+    if isinstance(result, Summary):
+        return as_markdown(result.sections)
+    section = _as_section(result)
+    return as_markdown([section]) if section.notes else markdown_table(section)
 
 
 @refused_after_fork
@@ -39,13 +42,17 @@ def to_latex(result: Summary | pl.DataFrame) -> str:
 
     The preamble needs \usepackage[T1]{fontenc} and \usepackage{booktabs,longtable}.
     """
-    return as_latex(result.sections) if isinstance(result, Summary) else latex_table(_as_section(result))
+    if isinstance(result, Summary):
+        return as_latex(result.sections)
+    section = _as_section(result)
+    return as_latex([section]) if section.notes else latex_table(section)
 
 
 def _as_section(table: pl.DataFrame) -> Section:
     if not isinstance(table, pl.DataFrame):
         raise ForestryError(f"Only a summary or a polars frame can be exported, not a {type(table).__name__}.")
-    return Section("", table.columns, [list(map(_cell, row)) for row in table.iter_rows()])
+    rows = [list(map(_cell, row)) for row in table.iter_rows()]
+    return rule_sections.frame_section(table) or Section("", rule_sections.plain_headers(table.columns), rows)
 
 
 def _cell(value: object) -> str:

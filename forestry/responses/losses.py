@@ -16,7 +16,7 @@ class Loss:
 
     task: ClassVar[str] = "regression"
     ratio: ClassVar[str | None] = None  # what exp(coefficient) is called
-    glm_family: ClassVar[str] = "normal"  # glum's name for the family that intervals are fitted under
+    outputs_compete: ClassVar[bool] = False  # as shares of one whole do, so that only their differences matter
 
     def __init__(self, response: Response, weights: Array) -> None:
         self.y = response.as_outputs(weights).T
@@ -39,6 +39,10 @@ class Loss:
 
     def curvature(self, mean: Array) -> Array:
         return np.ones_like(mean)
+
+    def exact_curvature(self, mean: Array) -> Array:
+        """The second derivative itself, where `curvature` is a bound that makes steps safe."""
+        return self.curvature(mean)
 
     def of_rows(self, link: Array) -> Array:
         return (self.y - link)[0] ** 2 / 2
@@ -76,6 +80,9 @@ class Huber(Loss):
     def curvature(self, mean: Array) -> Array:
         return np.minimum(1, self.threshold / np.maximum(np.abs(self.y - mean), 1e-300))
 
+    def exact_curvature(self, mean: Array) -> Array:
+        return 1.0 * (np.abs(self.y - mean) <= self.threshold)
+
     def of_rows(self, link: Array) -> Array:
         clipped = self.residuals(link)[0]
         return clipped * ((self.y - link)[0] - clipped / 2)
@@ -84,7 +91,6 @@ class Huber(Loss):
 class Binomial(Loss):
     task = "classification"
     ratio = "odds ratio"
-    glm_family = "binomial"
 
     @staticmethod
     def prediction(link: Array) -> Array:
@@ -106,6 +112,8 @@ class Binomial(Loss):
 
 
 class Multinomial(Binomial):
+    outputs_compete = True
+
     @staticmethod
     def prediction(link: Array) -> Array:
         powers = np.exp(link - link.max(axis=0))
@@ -118,7 +126,6 @@ class Multinomial(Binomial):
 
 class Poisson(Loss):
     ratio = "rate ratio"
-    glm_family = "poisson"
 
     @staticmethod
     def prediction(link: Array) -> Array:

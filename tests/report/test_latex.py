@@ -35,8 +35,8 @@ def test_a_long_word_may_break():
     assert latex_text.escaped("W" * 30, room=20).split(r"\allowbreak{}") == ["W"] * 30
 
 
-def test_a_rule_table_goes_on_in_panels_that_lose_no_column(heart):
-    rules = forestry.rulefit("disease ~ .", heart).rules
+def test_a_wide_table_goes_on_in_panels_that_lose_no_column(heart):
+    rules = forestry.rulefit("disease ~ .", heart).rules.drop("label", "lower", "upper")
     panels = tables(forestry.to_latex(rules))
     assert len(panels) > 1
     assert [name.replace("\\", "") for _, rows in panels for name in rows[0][1:]] == rules.columns[1:]

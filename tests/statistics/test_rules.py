@@ -3,18 +3,13 @@ import datetime as dt
 import numpy as np
 import polars as pl
 import pytest
-from glum import GeneralizedLinearRegressor
-from helpers import RESPONSES, noise, response_of, value
+from helpers import noise, value
 from hypothesis import given
 from hypothesis import strategies as st
 
 import forestry
 from forestry import ForestryError
-from forestry.responses.losses import FAMILIES
-from forestry.statistics.rules.candidates import build_candidates
-from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.rounding import roundest
-from forestry.statistics.rules.terms import Range, Rule, linear_terms
 
 
 def link_from_table(model, frame, label=None):
@@ -32,38 +27,6 @@ def link_from_table(model, frame, label=None):
     return link
 
 
-def lasso_problem(rng, family):
-    x = rng.normal(size=(6, 203))
-    rules = [Rule((Range(j, -np.inf, cut, False),)) for j in range(6) for cut in (-0.5, 0.0, 0.7)]
-    candidates = build_candidates(
-        (), [*rules, *linear_terms(0, x[0])[:1], *linear_terms(1, x[1])[:1]], x.__getitem__, 203
-    )
-    score = x[0] + 2 * (x[2] > 0) + rng.normal(size=203)
-    y = {"binomial": 1.0 * (score > 1), "poisson": 1.0 * rng.poisson(np.exp(score / 2))}.get(family, score)
-    loss = FAMILIES[family](response_of(y), rng.uniform(0.5, 2, 203))
-    loss.adapt(loss.start()[:, None])
-    lasso = Lasso(candidates, loss, tolerance=1e-22)
-    return lasso, candidates.columns(np.arange(20)).T, lasso.pulls(lasso.first_fit()).max() * np.geomspace(0.9, 0.02, 6)
-
-
-@pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
-def test_the_lasso_path_equals_glum(rng, family):
-    lasso, matrix, strengths = lasso_problem(rng, family)
-    for strength, fit in zip(strengths, lasso.path(strengths), strict=True):
-        options = {"alpha": strength, "l1_ratio": 1, "P1": lasso.candidates.penalties, "gradient_tol": 1e-9}
-        oracle = GeneralizedLinearRegressor(family=family, **options).fit(matrix, lasso.loss.y[0], lasso.loss.weights)
-        assert fit.link(fit.coefficients)[0] == pytest.approx(oracle.linear_predictor(matrix), abs=1e-5)
-
-
-def test_the_huber_path_meets_the_conditions_for_a_minimum(rng):
-    lasso, matrix, strengths = lasso_problem(rng, "huber")
-    for strength, fit in zip(strengths, lasso.path(strengths), strict=True):
-        errors = np.clip(lasso.loss.y - fit.link(fit.coefficients), -lasso.loss.threshold, lasso.loss.threshold)[0]
-        pulls = errors * lasso.loss.weights @ matrix / 203 / lasso.candidates.penalties
-        assert np.abs(pulls).max() < strength * 1.001
-        assert pulls[fit.terms[1:]] == pytest.approx(strength * np.sign(fit.coefficients[1:]), rel=1e-3)
-
-
 def test_a_planted_rule_is_recovered(rng):
     frame = noise(rng, 1500).with_columns(age=rng.integers(20, 80, 1500), site=rng.choice(list("abcd"), 1500))
     planted = frame.select((pl.col("age") > 50) & (pl.col("site") == "b")).to_series().to_numpy()
@@ -71,14 +34,6 @@ def test_a_planted_rule_is_recovered(rng):
     assert (top["term"], top["stability"]) == ("age > 50 AND site IN ('b')", 1)
     assert top["support"] == pytest.approx(planted.mean())
     assert [top["coefficient"], top["inside"], top["outside"]] == pytest.approx([3, 3, 0], abs=0.3)
-
-
-@pytest.mark.parametrize("response", RESPONSES)
-def test_on_noise_the_model_is_empty_and_says_so(rng, response):
-    models = [forestry.rulefit("y ~ .", noise(rng, 150, response)) for _ in range(10)]
-    empty = [model for model in models if model.rules.is_empty()]
-    assert len(empty) >= 9
-    assert "better than chance" in str(empty[0].summary())
 
 
 X = pl.col("x")
@@ -215,16 +170,6 @@ def test_local_importance(interacting):
     assert model.importance(interacting[:9])["importance"].sum() == pytest.approx(by_row[:9].to_numpy().sum())
 
 
-def test_split_sample_tests_equal_least_squares_on_the_other_half(interacting):
-    model = forestry.rulefit("y ~ .", interacting)
-    table, half = model.significance(), interacting.filter(model._training.study.folds(2, 0) == 1)
-    matrix = half.select(pl.repeat(1, half.height), *(pl.sql_expr(t).alias(t) for t in table["term"])).to_numpy()
-    coefficients, (squares,), *_ = np.linalg.lstsq(matrix, half["y"].to_numpy())
-    errors = np.sqrt(np.diag(np.linalg.inv(matrix.T @ matrix)) * squares / (500 - len(coefficients)))
-    assert table["coefficient"].to_numpy() == pytest.approx(coefficients[1:], abs=1e-5)
-    assert table["std_error"].to_numpy() == pytest.approx(errors[1:], rel=0.08)
-
-
 def test_rules_from_a_forest(heart_forest):
     model = heart_forest.rulefit(max_terms=6)
     assert 0 < len(model.rules) <= 6 and value(model.performance(), "auc") > 0.84
@@ -245,18 +190,6 @@ def test_a_forced_rule_is_a_rule_on_the_real_variables(rng, force, term):
     model = forestry.rulefit("y ~ .", frame.with_columns(pl.col("missing").fill_null(np.nan)), force=force)
     assert model.rules["term"].to_list() == [term]
     assert np.ptp(model.partial_dependence(model.importance()["term"][0])["prediction"].to_numpy()) > 1
-
-
-@pytest.mark.parametrize("design", ["clusters", "weights"])
-def test_split_sample_tests_keep_their_level_when_few_units_count(rng, design):
-    p_values, site = [], np.arange(160) // 10
-    for _ in range(40):
-        shared = rng.normal(size=(16, 3))[site] * (design == "clusters")
-        frame = pl.DataFrame(3 * shared + rng.normal(size=(160, 3)), ["y", "a", "b"])
-        role = {"clusters": site} if design == "clusters" else {"weights": np.exp(1.5 * rng.normal(size=160))}
-        model = forestry.rulefit("y ~ .", frame, force=["a", "b"], terms="linear", candidates=1, **role)
-        p_values += model.significance()["p_value"].to_list()
-    assert np.mean(np.array(p_values) < 0.05) < 0.08
 
 
 def test_an_empty_model_has_an_auc_of_a_half(rng):

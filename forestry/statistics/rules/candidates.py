@@ -1,115 +1,123 @@
-"""The columns that the lasso chooses among: rules packed as bits, then linear terms."""
+"""The columns that the lasso chooses among: rules packed as bits, then slopes.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache, reduce
+They cover all rows, so that the folds can share them, but each fold learns from its training rows alone.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 
 from forestry.runtime.kernels import Array, kernel, step
-from forestry.runtime.tasks import blocks
-from forestry.runtime.vectors import WIDTH, load, padded_zeros, store
-from forestry.statistics.rules.terms import Columns, Condition, Levels, Linear, Rule, Term
+from forestry.statistics.rules.terms import Columns, Linear, Rule, Term
 
-_LINEAR_SPREAD = 0.8  # a typical rule has 0.4, but is also the pick of many cuts
-_PENALTY_PER_CONDITION = 0.25
-_PENALTY_FOR_HINGE = 0.1
-_FEWEST_ROWS = 5  # on either side of a rule
+SLOPE_SPREAD = 0.8  # a typical rule has 0.4, but is also the pick of many cuts
+
+
+class Slopes(NamedTuple):
+    terms: list[Linear]
+    columns: Array  # (terms, rows) float32: (term - its fill) x scale
+    scales: Array
+
+
+def scaled_slopes(terms: list[Linear], columns: Columns, rows: int) -> Slopes:
+    scaled = np.zeros((len(terms), rows), np.float32)
+    scales = np.zeros(len(terms))
+    for place, term in enumerate(terms):
+        centred = term.values(columns) - term.fill
+        if spread := np.sqrt(centred @ centred / rows):
+            scales[place] = SLOPE_SPREAD / spread
+            scaled[place] = centred * scales[place]
+    return Slopes(terms, scaled, scales)
 
 
 @dataclass(frozen=True)
 class Candidates:
-    terms: list[Term]
+    rules: list[Rule]
     bits: Array  # (rows / 8, rules) uint8; an even number of bytes
-    linear: Array  # (linear terms, rows), centred and scaled
-    means: Array  # for every term, such that column = (term - mean) x scale
-    scales: Array
-    penalties: Array
+    slopes: Slopes
+    training: Array  # (rows,) bool
+    # For every term:
+    means: Array  # column = (term - mean) x scale
+    penalties: Array  # in the lasso; 0 if forced
+    efforts: Array  # how much harder it is to read, and easier to find by chance, than a plain slope or level
 
-    def columns(self, chosen: Array) -> Array:
-        """(chosen, rows): centred columns."""
-        rules, rows = self.bits.shape[1], self.linear.shape[1]
-        dense = np.empty((len(chosen), rows))
-        for place, term in enumerate(chosen):
-            if term < rules:
-                dense[place] = np.unpackbits(self.bits[:, term], count=rows, bitorder="little") - self.means[term]
-            else:
-                dense[place] = self.linear[term - rules]
+    @cached_property
+    def terms(self) -> list[Term]:
+        return [*self.rules, *self.slopes.terms]
+
+    @cached_property
+    def scales(self) -> Array:
+        return np.append(np.ones(len(self.rules)), self.slopes.scales)
+
+    @cached_property
+    def spreads(self) -> Array:
+        """Each column's standard deviation."""
+        shares = self.means[: len(self.rules)]
+        return np.append(np.sqrt(shares * (1 - shares)), np.full(len(self.slopes.terms), SLOPE_SPREAD))
+
+    def additive(self) -> "Candidates":
+        """Without the rules on several variables, unless they are forced."""
+        kept = self.penalties == 0
+        kept |= [len(rule.conditions) == 1 for rule in self.rules] + [True] * len(self.slopes.terms)
+        places = np.flatnonzero(kept[: len(self.rules)])
+        return replace(
+            self,
+            rules=[self.rules[place] for place in places],
+            bits=self.bits.take(places, axis=1),
+            means=self.means[kept],
+            penalties=self.penalties[kept],
+            efforts=self.efforts[kept],
+        )
+
+    def columns(self, chosen: Array, rows: Array) -> Array:
+        """(chosen, rows), where `rows` is a mask. The term -1 is an intercept."""
+        dense = np.empty((len(chosen), np.count_nonzero(rows)))
+        _fill_columns(self.bits, self.slopes.columns, self.means, chosen, np.flatnonzero(rows), dense)
         return dense
 
     def products(self, residuals: Array) -> Array:
-        """(outputs, terms): the mean product of each row of `residuals` with each column."""
-        rules, rows = self.bits.shape[1], residuals.shape[1]
-        centred, sums = residuals - residuals.mean(axis=1, keepdims=True), np.empty((len(residuals), rules))
-        for block in blocks(len(residuals), WIDTH):
-            values, totals, count = (
-                np.zeros((8 * len(self.bits), WIDTH)),
-                padded_zeros(rules * WIDTH),
-                len(centred[block]),
-            )
-            values[:rows, :count] = centred[block].T
-            _sum_within_rules(self.bits, values.ravel(), totals, padded_zeros(2, 256 * WIDTH))
-            sums[block] = totals[: rules * WIDTH].reshape(rules, WIDTH)[:, :count].T
-        return np.hstack([sums, residuals @ self.linear.T]) / rows
+        """(outputs, terms): the mean product of each row of `residuals` with each column, over the training rows."""
+        padded = np.zeros((len(residuals), 8 * len(self.bits)))
+        on_all_rows = padded[:, : len(self.training)]
+        on_all_rows[:, self.training] = residuals - residuals.mean(axis=1, keepdims=True)
+        sums = np.zeros((len(residuals), len(self.means)))
+        _sum_within_rules(self.bits, padded, sums, np.zeros((2, 256)))
+        sums[:, len(self.rules) :] = on_all_rows.astype(np.float32) @ self.slopes.columns.T
+        return sums / residuals.shape[1]
+
+
+@kernel
+def _fill_columns(bits: Array, slopes: Array, means: Array, chosen: Array, rows: Array, dense: Array) -> None:
+    rules = bits.shape[1]
+    for place, term in enumerate(chosen):
+        for position, row in enumerate(rows):
+            if term < 0:
+                dense[place, position] = 1
+            elif term < rules:
+                dense[place, position] = (bits[row >> 3, term] >> (row & 7) & 1) - means[term]
+            else:
+                dense[place, position] = slopes[term - rules, row]
 
 
 @kernel
 def _sum_within_rules(bits: Array, values: Array, sums: Array, subset_sums: Array) -> None:
-    """Tabulate the sum of every subset of eight rows once, then look each rule's subset up.
-
-    Each row of `values` and each rule of `sums` is a vector of outputs.
-    """
+    """Tabulate the sum of every subset of eight rows once, then look each rule's subset up."""
     first, second = subset_sums[0], subset_sums[1]
-    for byte in range(0, len(bits), 2):
-        _tabulate(values[8 * WIDTH * byte :], first)
-        _tabulate(values[8 * WIDTH * (byte + 1) :], second)
-        for rule in range(bits.shape[1]):
-            within = load(first, WIDTH * bits[byte, rule]) + load(second, WIDTH * bits[byte + 1, rule])
-            store(sums, WIDTH * rule, load(sums, WIDTH * rule) + within)
+    for output in range(len(values)):
+        totals = sums[output]
+        for byte in range(0, len(bits), 2):
+            _tabulate(values[output, 8 * byte :], first)
+            _tabulate(values[output, 8 * (byte + 1) :], second)
+            low, high = bits[byte], bits[byte + 1]
+            for rule in range(len(low)):
+                totals[rule] += first[low[rule]] + second[high[rule]]
 
 
 @step
 def _tabulate(values: Array, subset_sums: Array) -> None:
     for bit in range(8):
-        value = load(values, WIDTH * bit)
+        with_bit = subset_sums[1 << bit :]
         for subset in range(1 << bit):
-            store(subset_sums, WIDTH * (subset + (1 << bit)), load(subset_sums, WIDTH * subset) + value)
-
-
-def build_candidates(forced: Sequence[Term], offered: list[Term], columns: Columns, rows: int) -> Candidates:
-    """Forced terms have no penalty. Of rules with the same or opposite rows, only the first is kept."""
-    terms = [*forced, *offered]
-
-    @cache
-    def condition_bits(condition: Condition) -> int:
-        return int.from_bytes(np.packbits(condition.holds(columns(condition.variable)), bitorder="little"), "little")
-
-    everyone, fewest = (1 << rows) - 1, min(_FEWEST_ROWS, max(1, rows // 8))
-    distinct: dict[int, tuple[Rule, int]] = {}
-    for rule in (term for term in terms if isinstance(term, Rule)):
-        members = reduce(int.__and__, map(condition_bits, rule.conditions))
-        if min(members.bit_count(), rows - members.bit_count()) >= (1 if rule in forced else fewest):
-            distinct.setdefault(min(members, everyone ^ members), (rule, members))
-    width = (rows + 15) // 16 * 2
-    packed = np.frombuffer(b"".join(members.to_bytes(width, "little") for _, members in distinct.values()), np.uint8)
-
-    linear = [term for term in terms if isinstance(term, Linear) and np.ptp(term.values(columns)) > 0]
-    kept: list[Term] = [*(rule for rule, _ in distinct.values()), *linear]
-    values = np.array([term.values(columns) for term in linear]).reshape(len(linear), rows)
-    means, scales = values.mean(axis=1), _LINEAR_SPREAD / values.std(axis=1)
-    return Candidates(
-        kept,
-        packed.reshape(len(distinct), width).T.copy(),
-        (values - means[:, None]) * scales[:, None],
-        np.append([members.bit_count() / rows for _, members in distinct.values()], means),
-        np.append(np.ones(len(distinct)), scales),
-        np.array([0.0 if term in forced else _penalty(term) for term in kept]),
-    )
-
-
-def _penalty(term: Term) -> float:
-    """Longer rules, long lists of levels and hinges must do more to be chosen."""
-    if isinstance(term, Linear):
-        return 1 + _PENALTY_FOR_HINGE * term.is_hinge
-    listed = [min(len(own.codes), own.levels - len(own.codes)) for own in term.conditions if isinstance(own, Levels)]
-    return 1 + _PENALTY_PER_CONDITION * (len(term.conditions) - 1 + sum(max(0, size - 3) / 3 for size in listed))
+            with_bit[subset] = subset_sums[subset] + values[bit]

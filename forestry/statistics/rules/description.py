@@ -3,22 +3,22 @@
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.fitting import NEAR_COPY, FittedRules
+from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.terms import Columns, Rule, RuleModel, Term
+from forestry.statistics.rules.terms import Columns, Rule, RuleModel, term_values
 
-
-def term_values(terms: list[Term], columns: Columns, rows: int) -> Array:
-    return np.array([term.values(columns) for term in terms], float).reshape(len(terms), rows)
+_NEAR_COPY = 0.9  # absolute correlation
 
 
 def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
     """Support, importance, stability and the outcome inside and outside a rule: a mean, or events per follow-up."""
-    model, weights = fitted.model, problem.weights / problem.weights.sum()
+    model = fitted.model
+    weights = problem.weights / problem.weights.sum()
     values = term_values(model.terms, problem.columns, len(weights))
     means = (values * weights).sum(axis=1)
     is_rule = np.array([isinstance(term, Rule) for term in model.terms], bool)
-    members, outcomes = np.where(is_rule[:, None], values, np.nan), problem.loss().y[model.outputs]
+    members = np.where(is_rule[:, None], values, np.nan)
+    outcomes = problem.loss().y[model.outputs]
     exposures = weights * problem.study.response.follow_up
     others = (term_values(other.terms, problem.columns, len(weights)) for other in fitted.fold_models)
     with np.errstate(invalid="ignore", divide="ignore"):
@@ -38,7 +38,7 @@ def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
 def has_partner(values: Array, others: Array) -> Array:
     """Is each row of `values` a near-copy of some row of `others`?"""
     one, other = ((part.T - part.mean(axis=1)) / part.std(axis=1) for part in (values, others))
-    return (np.abs(one.T @ other) >= NEAR_COPY * len(one)).any(axis=1)
+    return (np.abs(one.T @ other) >= _NEAR_COPY * len(one)).any(axis=1)
 
 
 def local_importance(model: RuleModel, problem: Problem, columns: Columns, rows: int) -> Array:

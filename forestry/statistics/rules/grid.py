@@ -1,11 +1,12 @@
 """Turning a tree's splits into conditions with round cuts, on a grid that the response has no part in."""
 
 import math
+from functools import cache
 
 import numpy as np
 
 from forestry.engine.records import Predictors
-from forestry.engine.splits import MISSING_RIGHT, named_codes
+from forestry.engine.splits import LEVEL_BITS, MISSING_RIGHT, WORD, named_codes
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.rounding import roundest
 from forestry.statistics.rules.terms import Columns, Condition, Levels, Range
@@ -15,27 +16,47 @@ class Grid:
     """Each variable's cuts are worked out when first needed, since wide data uses few of them."""
 
     def __init__(self, predictors: Predictors, columns: Columns) -> None:
-        self.predictors, self.columns = predictors, columns
+        self.predictors = predictors
+        self.columns = columns
+        # A finer grid would offer near-copies of each rule, between which the rows could not decide.
         self._steps = int(np.clip(0.7 * math.sqrt(predictors.codes.shape[1]), 8, 100))
-        self._edges: dict[int, tuple[Array, Array]] = {}
-        self._sides: dict[tuple[int, int], tuple[Condition, Condition]] = {}
+        self._word_sides = cache(self._find_word_sides)
+        self._range_sides = cache(self._find_range_sides)
+        self._stretch_cut = cache(self._find_stretch_cut)
+        self._bin_edges = cache(self._find_bin_edges)
+
+    def cut_count(self, variable: int) -> int:
+        return min(int(self.predictors.levels[variable]) - 1, self._steps)
+
+    def plain_conditions(self, variable: int) -> list[Condition]:
+        """Those that need no search: each level of a category, last first, or the higher of two values."""
+        levels = int(self.predictors.levels[variable])
+        if self.predictors.nominal[variable]:
+            return [Levels(variable, frozenset([code]), levels, False) for code in range(levels, 0, -1)]
+        return [Range(variable, self._round_cut(variable, 1), np.inf, False)] if levels == 2 else []
 
     def sides(self, variable: int, test: int, level_lists: Array) -> tuple[Condition, Condition]:
         """The conditions for a split's left and right child. They speak of missing values only if there are any."""
-        if self.predictors.nominal[variable]:
-            levels = int(self.predictors.levels[variable])
-            return self._level_sides(variable, frozenset(named_codes(test, levels, level_lists).tolist()))
-        if (variable, test) not in self._sides:
-            self._sides[variable, test] = self._range_sides(variable, test)
-        return self._sides[variable, test]
+        if not self.predictors.nominal[variable]:
+            return self._range_sides(variable, test)
+        levels = int(self.predictors.levels[variable])
+        payload, kind = divmod(test, 4)
+        if kind == LEVEL_BITS and levels + 2 <= WORD:  # the common case, which can be looked up by its one word
+            return self._word_sides(variable, int(level_lists[payload]))
+        return self._level_sides(variable, frozenset(named_codes(test, levels, level_lists).tolist()))
+
+    def _find_word_sides(self, variable: int, word: int) -> tuple[Condition, Condition]:
+        return self._level_sides(variable, frozenset(code for code in range(WORD) if word >> code & 1))
 
     def _level_sides(self, variable: int, right: frozenset[int]) -> tuple[Condition, Condition]:
-        levels, incomplete = int(self.predictors.levels[variable]), bool(self.predictors.incomplete[variable])
+        levels = int(self.predictors.levels[variable])
+        incomplete = bool(self.predictors.incomplete[variable])
         on_left = Levels(variable, frozenset(range(1, levels + 1)) - right, levels, incomplete and 0 not in right)
         return on_left, Levels(variable, right - {0}, levels, 0 in right)
 
-    def _range_sides(self, variable: int, test: int) -> tuple[Condition, Condition]:
-        kind, payload, incomplete = test & 3, test >> 2, bool(self.predictors.incomplete[variable])
+    def _find_range_sides(self, variable: int, test: int) -> tuple[Condition, Condition]:
+        payload, kind = divmod(test, 4)
+        incomplete = bool(self.predictors.incomplete[variable])
         if payload + kind == 0:
             return Range(variable, np.inf, np.inf, True), Range(variable, -np.inf, np.inf, False)
         cut = self._round_cut(variable, payload + kind)
@@ -49,13 +70,15 @@ class Grid:
         gaps = int(self.predictors.levels[variable]) - 1
         width = math.ceil(gaps / self._steps)
         first = (code - 1) // width * width
-        lowest, highest = self._bin_edges(variable)
-        return roundest(highest[first], lowest[min(first + width, gaps)])
+        return self._stretch_cut(variable, first, min(first + width, gaps))
 
-    def _bin_edges(self, variable: int) -> tuple[Array, Array]:
-        if variable not in self._edges:
-            ordered = np.sort(self.columns(variable))
-            sizes = np.bincount(self.predictors.codes[variable], minlength=self.predictors.levels[variable] + 1)[1:]
-            ends = np.cumsum(sizes)
-            self._edges[variable] = (ordered[np.minimum(ends - sizes, ends[-1] - 1)], ordered[np.maximum(ends - 1, 0)])
-        return self._edges[variable]
+    def _find_stretch_cut(self, variable: int, first_bin: int, last_bin: int) -> float:
+        lowest, highest = self._bin_edges(variable)
+        return roundest(highest[first_bin], lowest[last_bin])
+
+    def _find_bin_edges(self, variable: int) -> tuple[Array, Array]:
+        """Each bin's lowest value, and its highest."""
+        ordered = np.sort(self.columns(variable))
+        sizes = np.bincount(self.predictors.codes[variable], minlength=self.predictors.levels[variable] + 1)[1:]
+        ends = np.cumsum(sizes)
+        return ordered[np.minimum(ends - sizes, ends[-1] - 1)], ordered[np.maximum(ends - 1, 0)]

@@ -1,101 +1,139 @@
-"""Intervals and p-values for terms: chosen on one half of the rows, and fitted without penalty on the other."""
+"""Intervals and p-values for a model's terms, on all rows, allowing for the search that chose them.
 
-import warnings
+The terms are refitted without penalty. Each test is then held to the standard that every term of its form, chosen or
+not, could have been held to at once (Bonferroni's), so it does not matter how the rows singled the term out.
+"""
+
+from typing import NamedTuple
 
 import numpy as np
 
+from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.rules.description import term_values
-from forestry.statistics.rules.fitting import fit_rules
+from forestry.statistics.rules.grid import Grid
+from forestry.statistics.rules.multiplicity import alternatives
+from forestry.statistics.rules.newton import Fit, dispersion, hessian, intercepts_only, minimise
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.terms import RuleModel
+from forestry.statistics.rules.terms import RuleModel, term_reader, term_values
+from forestry.study.design import Design
 
 _FEWEST_ROWS = 5  # on either side of a rule
+_ALIASED = 1e6  # a variance inflation that only a sum of other terms has
+_RIDGE = 1e-9  # keeps the information of aliased or separating terms invertible
 
 
-def split_sample_tests(problem: Problem, level: float, seed: int, threads: int) -> tuple[RuleModel, dict[str, Array]]:
-    """The first half's terms with the second half's coefficients, and their tests. NaN where none is possible."""
+class _Estimates(NamedTuple):
+    values: Array
+    std_errors: Array
+    degrees_of_freedom: Array
+
+
+def term_tests(problem: Problem, model: RuleModel, level: float) -> dict[str, Array]:
+    """`coefficient, std_error, conf_low, conf_high, p_value, p_adjusted`; NaN where no test is possible."""
     from scipy.special import stdtr, stdtrit
 
-    halves = problem.study.folds(2, seed)
-    model = fit_rules(problem, np.flatnonzero(halves == 0), seed, threads).model
-    rows = np.flatnonzero(halves == 1)
-    values = term_values(model.terms, problem.columns_of(rows), len(rows))
-    design = problem.study.design.take(rows)
-    loss = problem.family(problem.study.response.take(rows), design.weights)
-    family = loss.glm_family
-    estimates, errors, dfs = np.full((3, len(model.terms)), np.nan)
-    for output, y in enumerate(loss.y):  # with many classes, each against the rest
-        kept, testable = _usable(values, np.flatnonzero(model.outputs == output), y, family)
-        if testable.any() and design.unit_count > len(kept) + 2:
-            fitted = _fit_glm(values[kept], y, loss.weights, design.clusters, family)
-            estimates[kept[testable]], errors[kept[testable]], dfs[kept[testable]] = fitted[:, testable]
-    with np.errstate(invalid="ignore", divide="ignore"):
-        p_values = np.maximum(2 * stdtr(dfs, -np.abs(estimates / errors)), np.finfo(float).tiny)
-    margins, adjusted = stdtrit(dfs, (1 + level) / 2) * errors, p_values.copy()
-    adjusted[~np.isnan(p_values)] = ADJUSTMENTS["holm"](p_values[~np.isnan(p_values)])
-    tests = {"std_error": errors, "conf_low": estimates - margins, "conf_high": estimates + margins}
-    return RuleModel(model.intercepts, model.terms, model.outputs, estimates), tests | {
+    estimates, errors, degrees = _estimates(problem, model)
+    grid = Grid(problem.study.predictors, problem.columns)
+    searched = np.array([alternatives(term, problem, grid) for term in model.terms], float)
+    p_values = np.clip(2 * stdtr(degrees, -np.abs(estimates / errors)) * searched, np.finfo(float).tiny, 1)
+    margins = -stdtrit(degrees, (1 - level) / 2 / searched) * errors
+    tested = ~np.isnan(p_values)
+    adjusted = p_values.copy()
+    adjusted[tested] = ADJUSTMENTS["holm"](p_values[tested])
+    return {
+        "coefficient": estimates,
+        "std_error": errors,
+        "conf_low": estimates - margins,
+        "conf_high": estimates + margins,
         "p_value": p_values,
         "p_adjusted": adjusted,
     }
 
 
-def _usable(values: Array, terms: Array, y: Array, family: str) -> tuple[Array, Array]:
-    """The terms that are neither constant nor aliased, and which of them have a Wald test worth the name."""
-    kept: list[int] = []
-    for term in terms[np.ptp(values[terms], axis=1) > 0].tolist() if np.ptp(y) else []:
-        if np.linalg.eigvalsh(np.atleast_2d(np.corrcoef(values[[*kept, term]])))[0] > 1e-9:
-            kept.append(term)
-
-    def is_testable(column: Array) -> bool:
-        if family == "binomial" and (
-            column[y == 1].min() >= column[y == 0].max() or column[y == 0].min() >= column[y == 1].max()
-        ):
-            return False  # it separates the classes
-        if len(np.unique(column)) > 2:
-            return True
-        sides = [y[column == column.min()], y[column == column.max()]]
-        return all(len(side) >= _FEWEST_ROWS and (family == "normal" or side.any()) for side in sides)
-
-    return np.array(kept, int), np.array([is_testable(values[term]) for term in kept], bool)
+def _estimates(problem: Problem, model: RuleModel) -> Array:
+    """(3, terms). A forced term is fitted without the chosen terms on its variables, which would change its meaning."""
+    loss = problem.loss()
+    loss.adapt(model.link(term_reader(problem.columns), len(problem.study)))
+    values = term_values(model.terms, problem.columns, len(problem.study))
+    estimates = np.array(_refit(loss, problem.study.design, values, model.outputs))
+    is_forced = np.array([term in problem.forced for term in model.terms], bool)
+    forced_variables = {variable for term in problem.forced for variable in term.variables}
+    kept = is_forced | np.array([forced_variables.isdisjoint(term.variables) for term in model.terms], bool)
+    if not kept.all():
+        apart = np.array(_refit(loss, problem.study.design, values[kept], model.outputs[kept]))
+        estimates[:, is_forced] = apart[:, is_forced[kept]]
+    return estimates
 
 
-def _fit_glm(values: Array, y: Array, weights: Array, clusters: Array | None, family: str) -> Array:
-    """(3, terms): estimates, the larger of the jackknife's and the model's standard error, and degrees of freedom."""
-    from glum import GeneralizedLinearRegressor
+def _refit(loss: Loss, design: Design, values: Array, outputs: Array) -> _Estimates:
+    """Without penalty, and with the larger of the jackknife's and the model's standard error."""
+    count = len(values)
+    if count == 0 or design.unit_count <= count + 2:
+        return _Estimates(*np.full((3, count), np.nan))
+    spreads = values.std(axis=1)
+    standardised = (values - values.mean(axis=1, keepdims=True)) / spreads[:, None]
+    columns = np.vstack([np.ones(loss.y.shape), standardised])
+    fit = intercepts_only(loss).joined(np.arange(count), outputs, np.zeros(count))
+    fit = minimise(loss, fit, columns, 0)
+    mean = loss.mean(fit.link(columns))
+    if loss.outputs_compete:  # only differences between the classes' intercepts are known
+        known = np.arange(len(columns)) != loss.y.sum(axis=1).argmax()
+        fit = fit.keeping(known)
+        columns = columns[known]
 
-    spreads, unit = values.std(axis=1), y.std() if family == "normal" else 1.0
-    x, y = (values.T - values.mean(axis=1)) / spreads, (y - y.mean()) / unit if family == "normal" else y
-    with warnings.catch_warnings(action="ignore"):  # separation shows as a huge standard error
-        # The trace of a ridge keeps separated terms finite.
-        glm = GeneralizedLinearRegressor(family=family, alpha=1e-8, l1_ratio=0, gradient_tol=1e-8).fit(x, y, weights)
-        modelled, means = np.diag(glm.covariance_matrix(x, y, sample_weight=weights, robust=False)), glm.predict(x)
-    curvatures = weights * glm.family_instance.unit_variance(means)
-    jackknifed, dfs = _jackknife(
-        np.column_stack([np.ones(len(x)), x]), weights * (y - means), curvatures, weights, clusters
-    )
-    errors = np.sqrt(np.maximum(modelled, jackknifed))[1:]
-    return np.array([glm.coef_ * unit / spreads, errors * unit / spreads, dfs[1:]])
+    curvature = loss.exact_curvature(mean)
+    information = hessian(loss, fit, columns, loss.weights, mean, curvature) + _RIDGE * np.eye(len(columns))
+    inverse = np.linalg.inv(information)
+    noise = dispersion(loss, mean) * (1 if loss.ratio else len(loss.weights) / (len(loss.weights) - len(columns)))
+    modelled = noise * np.diag(inverse @ hessian(loss, fit, columns, loss.weights**2, mean, curvature) @ inverse)
+    jackknifed, degrees = _jackknife(loss, design, fit, columns, mean, information)
+    errors = np.sqrt(np.maximum(np.maximum(modelled, jackknifed), 1e-300))
+
+    is_testable = (np.diag(inverse) * np.diag(information))[-count:] < _ALIASED
+    is_testable &= [_has_wald_test(loss, column, output) for column, output in zip(values, outputs, strict=True)]
+    found = fit.coefficients[-count:] / spreads, errors[-count:] / spreads, degrees[-count:]
+    return _Estimates(*np.where(is_testable, found, np.nan))
+
+
+def _has_wald_test(loss: Loss, column: Array, output: int) -> bool:
+    """Not if the term has few rows on a side, or if its estimate is infinite."""
+    y = loss.y[output]
+    at_lowest = column == column.min()
+    at_highest = column == column.max()
+    if (at_lowest | at_highest).all() and min(at_lowest.sum(), at_highest.sum()) < _FEWEST_ROWS:
+        return False
+    if loss.task == "classification":
+        return bool(column[y == 1].min() < column[y == 0].max() and column[y == 0].min() < column[y == 1].max())
+    return loss.ratio is None or bool(y[~at_lowest].any() and y[~at_highest].any())
 
 
 def _jackknife(
-    x: Array, residuals: Array, curvatures: Array, weights: Array, clusters: Array | None
+    loss: Loss, design: Design, fit: Fit, columns: Array, mean: Array, information: Array
 ) -> tuple[Array, Array]:
     """Variances from a Newton step without each row or cluster (HC3, CR3), and Satterthwaite's degrees of freedom.
 
     The plain sandwich is far too small when a few clusters, or a few heavy rows, decide a coefficient.
     """
-    information = x.T @ (x * curvatures[:, None]) + 1e-9 * np.eye(x.shape[1])
-    influences = np.linalg.solve(information, x.T).T
-    parts = influences**2 * (curvatures * weights)[:, None]  # of each coefficient's variance
-    if clusters is None:
-        steps = influences * (residuals / np.maximum(1 - (influences * x).sum(axis=1) * curvatures, 1e-9))[:, None]
+    weights = loss.weights
+    curvature = loss.exact_curvature(mean)
+    inverse = np.linalg.inv(information)
+    scores = design.unit_sums(columns * (weights * loss.residuals(mean))[fit.outputs])
+    leverages = np.zeros(len(weights))
+    parts = np.zeros(columns.shape)  # each row's part of each coefficient's variance
+    for output in np.unique(fit.outputs):
+        members = fit.outputs == output
+        influences = inverse[:, members] @ columns[members]
+        leverages += (influences[members] * columns[members]).sum(axis=0) * weights * curvature[output]
+        parts += influences**2 * weights**2 * curvature[output]
+    if design.is_clustered:
+        steps = np.empty(scores.shape)
+        ends = np.cumsum(np.bincount(design.units))
+        for unit, rows in enumerate(np.split(np.argsort(design.units), ends[:-1])):
+            rest = information - hessian(loss, fit, columns[:, rows], weights[rows], mean[:, rows], curvature[:, rows])
+            steps[:, unit] = np.linalg.solve(rest, scores[:, unit])
     else:
-        members = np.split(np.argsort(clusters), np.cumsum(np.bincount(clusters))[:-1])
-        rests = [information - x[rows].T @ (x[rows] * curvatures[rows, None]) for rows in members]
-        steps = np.linalg.solve(rests, np.array([residuals[rows] @ x[rows] for rows in members])[:, :, None])[:, :, 0]
-        parts = np.array([parts[rows].sum(axis=0) for rows in members])
-    effective = parts.sum(axis=0) ** 2 / (parts**2).sum(axis=0)
-    return (steps**2).sum(axis=0), np.minimum(effective, max(1, len(steps) - x.shape[1]))
+        steps = inverse @ scores / np.maximum(1 - leverages, _RIDGE)
+    parts = design.unit_sums(parts)
+    effective = parts.sum(axis=1) ** 2 / np.maximum((parts**2).sum(axis=1), 1e-300)
+    return (steps**2).sum(axis=1), np.clip(effective, 1, max(1, design.unit_count - len(columns)))

@@ -14,9 +14,9 @@ KINDS = ("both", "rules", "linear", "leaves")
 
 
 class Settings(NamedTuple):
-    max_terms: int = 25
+    max_terms: int = 100
     terms: str = "both"  # one of KINDS
-    candidates: int = 1400  # rules proposed, before duplicates go
+    candidates: int | None = None  # rules proposed, before duplicates go
     mean_leaves: float = 4
     max_conditions: int = 3
     sample_share: float | None = None
@@ -37,6 +37,11 @@ class Problem:
     @property
     def weights(self) -> Array:
         return self.study.design.weights
+
+    @property
+    def candidates(self) -> int:
+        """By default, more rules are proposed where there are more rows to choose among them."""
+        return self.settings.candidates or min(500 + len(self.study) // 2, 2000)
 
     def loss(self) -> Loss:
         return self.family(self.study.response, self.weights)

@@ -16,26 +16,27 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.statistics.rules.terms import Levels, Rule
+from forestry.statistics.rules.terms import Rule
 
-_TREES_PER_ROUND = 6  # they share one set of residuals, which such small steps hardly change
+# The trees of a round share one set of residuals, so together they must take less than a whole Newton step.
+_STEP_PER_ROUND = 0.6
+_MOST_TREES_PER_ROUND = 20
+_LARGEST_MIN_LEAF = 7  # as in ctree
 
 
 def propose_rules(problem: Problem, grid: Grid, rows: Array, loss: Loss, rng: np.random.Generator) -> list[Rule]:
-    """Distinct rules, plainest first, learned from `rows` alone. `loss` is bound to those rows."""
+    """Distinct rules, learned from `rows` alone. `loss` is bound to those rows."""
     settings = problem.settings
-    batches = _boost(problem, rows, loss, rng) if problem.forest is None else [_regrow(problem.forest, rows, settings)]
-    rules = {rule: None for trees in batches for rule in _node_rules(trees, grid, settings)}
-    return [] if settings.terms == "linear" else sorted(rules, key=_reading_effort)
+    if problem.forest is None:
+        batches = list(_boost(problem, rows, loss, rng))
+    else:
+        batches = [_regrow(problem.forest, rows, problem.candidates, settings)]
+    return list(dict.fromkeys(rule for trees in batches for rule in _node_rules(trees, grid, settings)))
 
 
-def _reading_effort(rule: Rule) -> tuple[int, int]:
-    """A rule that names its levels is plainer than its opposite, which says NOT IN."""
-    return len(rule.conditions), sum(isinstance(own, Levels) and own.by_exclusion for own in rule.conditions)
-
-
-def _regrow(forest: Ensemble, rows: Array, settings: Settings) -> Trees:
-    count = min(forest.recipe.trees, math.ceil(settings.candidates / (2 ** (settings.max_conditions + 1) - 2)))
+def _regrow(forest: Ensemble, rows: Array, candidates: int, settings: Settings) -> Trees:
+    rules_per_tree = 2 ** (settings.max_conditions + 1) - 2
+    count = min(forest.recipe.trees, math.ceil(candidates / rules_per_tree))
     if len(rows) == forest.codes.shape[1]:
         return forest.trees.part(slice(0, count))
     growth = forest.recipe.growth._replace(max_depth=min(forest.recipe.growth.max_depth, settings.max_conditions))
@@ -43,43 +44,71 @@ def _regrow(forest: Ensemble, rows: Array, settings: Settings) -> Trees:
 
 
 def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) -> Iterator[Trees]:
-    settings, predictors, variables = problem.settings, problem.study.predictors, problem.variables
+    settings = problem.settings
+    predictors = problem.study.predictors
     link = np.repeat(loss.start()[:, None], len(rows), axis=1)
-    # A rare class or event makes a row tell less, so that more rows are needed.
-    information = min(1, max(1e-6, 4 * loss.curvature(loss.mean(link)).mean(axis=1).min()))
-    share = settings.sample_share or min(0.5, (100 + 6 * math.sqrt(len(rows)) / information) / len(rows))
+    share = settings.sample_share or _sample_share(loss, link)
     sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
-    mtry, min_leaf = min(len(variables), max(100, len(variables) // 10)), int(np.clip(share * len(rows) / 8, 1, 7))
+    mtry = min(len(problem.variables), max(100, len(problem.variables) // 10))
+    min_leaf = int(np.clip(share * len(rows) / 8, 1, _LARGEST_MIN_LEAF))
     target = number_target(np.zeros(len(problem.study)), np.ones(len(problem.study)))
-    rounds = math.ceil(settings.candidates / (2 * (settings.mean_leaves - 1) * _TREES_PER_ROUND))
-    for turn in range(max(rounds, rounds * len(link) // 4)):
+    rounds, trees_per_round = _schedule(problem.candidates, settings, len(link))
+    for turn, leaves in enumerate(_leaf_counts(settings.mean_leaves, rounds, rng)):
         stop_if_abandoned()
-        loss.adapt(link)
-        output, mean = turn % len(link), loss.mean(link)
-        curvature = loss.curvature(mean)[output]
-        curvature = np.maximum(curvature, 1e-2 * curvature.mean() + 1e-9)
+        output = turn % len(link)
+        if output == 0:
+            loss.adapt(link)
+            mean = loss.mean(link)
+            residuals = loss.residuals(mean)
+            curvatures = loss.curvature(mean)
+        curvature = np.maximum(curvatures[output], 1e-2 * curvatures[output].mean() + 1e-9)
         # With these weights and values, a leaf's mean is the Newton step.
-        target.weights[rows], target.values[rows] = loss.weights * curvature, loss.residuals(mean)[output] / curvature
-        leaves = 2 + int(rng.exponential(settings.mean_leaves - 2))
-        growth = Growth(variables, mtry, min_leaf, 2 * min_leaf, settings.max_conditions, leaves)
-        seeds = rng.integers(2**64, size=_TREES_PER_ROUND, dtype=np.uint64)
+        target.weights[rows] = loss.weights * curvature
+        target.values[rows] = residuals[output] / curvature
+        growth = Growth(problem.variables, mtry, min_leaf, 2 * min_leaf, settings.max_conditions, leaves)
+        seeds = rng.integers(2**64, size=trees_per_round, dtype=np.uint64)
         trees = grow_trees(Job(predictors, target, growth), sampling, seeds)
-        steps = np.zeros((predictors.codes.shape[1], 1))
+        steps = np.zeros((len(problem.study), 1))
         add_predictions(trees, predictors.codes, sampling.rows, steps)
-        link[output] += min(settings.learning_rate, 1 / _TREES_PER_ROUND) * steps[rows, 0]
+        link[output] += settings.learning_rate * steps[rows, 0]
         yield trees
+
+
+def _sample_share(loss: Loss, link: Array) -> float:
+    """Friedman and Popescu's, but a rare class or event makes a row tell less, so that more rows are needed."""
+    rows = link.shape[1]
+    information = np.clip(4 * loss.curvature(loss.mean(link)).mean(axis=1).min(), 1e-6, 1)
+    return min(0.5, (100 + 6 * math.sqrt(rows) / information) / rows)
+
+
+def _schedule(candidates: int, settings: Settings, outputs: int) -> tuple[int, int]:
+    """How many rounds, and the trees in each. A round serves one output, and over four outputs need more trees."""
+    trees = candidates / (2 * (settings.mean_leaves - 1)) * np.clip(outputs / 4, 1, 2)
+    most = _MOST_TREES_PER_ROUND
+    if settings.learning_rate * most > _STEP_PER_ROUND:
+        most = max(1, int(_STEP_PER_ROUND / settings.learning_rate))
+    rounds = outputs * math.ceil(trees / most / outputs)
+    return rounds, math.ceil(trees / rounds)
+
+
+def _leaf_counts(mean_leaves: float, rounds: int, rng: np.random.Generator) -> list[int]:
+    """Two plus an exponential, drawn at even quantiles so that a few rounds cover all sizes."""
+    quantiles = (rng.permutation(rounds) + 0.5) / rounds
+    return (2 - (mean_leaves - 2) * np.log1p(-quantiles)).astype(int).tolist()
 
 
 def _node_rules(trees: Trees, grid: Grid, settings: Settings) -> Iterator[Rule]:
     starts = trees.split_starts.tolist()
+    leaves_only = settings.terms == "leaves"
     for tree, list_start in enumerate(trees.list_starts[:-1].tolist()):
+        level_lists = trees.level_lists[list_start:]
         waiting = [(0, Rule(()), 1)] if starts[tree + 1] > starts[tree] else []
         for node, path, depth in waiting:
             variable, test, left, right = trees.splits[starts[tree] + node].tolist()
-            on_left, on_right = grid.sides(variable, test, trees.level_lists[list_start:])
+            on_left, on_right = grid.sides(variable, test, level_lists)
             for child, rule in ((right, path.narrowed(on_right)), (left, path.narrowed(on_left))):
                 goes_on = child >= 0 and depth < settings.max_conditions
                 if goes_on:
                     waiting.append((child, rule, depth + 1))
-                if not (goes_on and settings.terms == "leaves"):
+                if not (goes_on and leaves_only):
                     yield rule

@@ -1,5 +1,6 @@
 """The terms of a rule model, and their values on any rows."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
@@ -13,6 +14,9 @@ from forestry.statistics.rules.rounding import roundest
 # A variable's values on some rows: floats with NaN for missing or, for a category, codes with 0.
 Columns = Callable[[int], Array]
 
+_WINSORISED = 0.025  # of the rows at each end, as in Friedman and Popescu (2008)
+_KNOT_WINDOWS = (0.2, 0.3), (0.45, 0.55), (0.7, 0.8)  # a hinge bends at a round number near each quartile
+
 
 class Range(NamedTuple):
     """above < x <= up_to. An infinite bound is no bound, and above = inf admits no value."""
@@ -25,6 +29,10 @@ class Range(NamedTuple):
     def holds(self, values: Array) -> Array:
         inside = values <= self.up_to if self.above == -np.inf else (values > self.above) & (values <= self.up_to)
         return inside | np.isnan(values) if self.or_missing else inside
+
+    @property
+    def cuts(self) -> int:
+        return math.isfinite(self.above) + math.isfinite(self.up_to)
 
     def merge(self, other: "Range") -> "Range":
         above, up_to = max(self.above, other.above), min(self.up_to, other.up_to)
@@ -65,18 +73,21 @@ class Rule(NamedTuple):
         return [condition.variable for condition in self.conditions]
 
     def narrowed(self, condition: Condition) -> "Rule":
-        others = [own for own in self.conditions if own.variable != condition.variable]
-        if len(others) < len(self.conditions):
-            condition = self.conditions[self.variables.index(condition.variable)].merge(condition)  # type: ignore[arg-type]
-        return Rule(tuple(sorted([*others, condition])))
+        for place, held in enumerate(self.conditions):
+            if held.variable == condition.variable:
+                return self.replacing(place, held.merge(condition))  # type: ignore[arg-type]
+        return Rule(tuple(sorted((*self.conditions, condition))))
+
+    def replacing(self, place: int, condition: Condition) -> "Rule":
+        return Rule((*self.conditions[:place], condition, *self.conditions[place + 1 :]))
 
     def values(self, columns: Columns) -> Array:
-        return reduce(np.logical_and, (own.holds(columns(own.variable)) for own in self.conditions))
+        return reduce(np.logical_and, (each.holds(columns(each.variable)) for each in self.conditions))
 
 
 @dataclass(frozen=True)
 class Linear:
-    """A variable held within limits, with `fill` where it is missing. A hinge has a limit near the middle."""
+    """A variable held within limits, with `fill` where it is missing. A hinge covers only a stretch of its range."""
 
     variable: int
     lower: float
@@ -94,23 +105,40 @@ class Linear:
 
 
 def linear_terms(variable: int, values: Array) -> list[Linear]:
-    """The winsorised term learned from these values, then any hinges; none if a rule says as much."""
+    """The winsorised slope learned from these values, the slope over their whole range, then any hinges.
+
+    There are none if a rule says as much.
+    """
     finite = np.sort(values[np.isfinite(values)]).astype(float)
     if (finite[1:] != finite[:-1]).sum() < 2:
         return []
-    tail = int(0.025 * len(finite))
-    lower, upper = (finite[[tail, -1 - tail]] if finite[tail] < finite[-1 - tail] else finite[[0, -1]]).tolist()
-    if not 1e-100 < upper / 2 - lower / 2 < 1e100:  # its square would not be a float
+    tail = int(_WINSORISED * len(finite))
+    if finite[tail] == finite[-1 - tail]:
+        tail = 0
+    lower, upper = finite[[tail, -1 - tail]].tolist()
+    if not _has_square(lower, upper):
         return []
-    limits = [(lower, upper, False)]
-    early, late = finite[[int(0.4 * len(finite)), int(0.6 * len(finite))]]
-    if lower < early < late < upper:
-        knot = roundest(early, late)
-        limits += [(lower, knot, True), (knot, upper, True)]
-    return [Linear(variable, low, high, float(np.clip(finite, low, high).mean()), bent) for low, high, bent in limits]
+    limits = {(lower, upper): False}
+    if _has_square(finite[0], finite[-1]):
+        limits[float(finite[0]), float(finite[-1])] = False
+    for window in _KNOT_WINDOWS:
+        early, late = (finite[int(share * len(finite))] for share in window)
+        knot = roundest(early, late) if early < late else float(early)
+        if lower < knot < upper:
+            limits |= {(lower, knot): True, (knot, upper): True}
+    return [Linear(variable, *ends, float(finite.clip(*ends).mean()), is_hinge) for ends, is_hinge in limits.items()]
+
+
+def _has_square(lower: float, upper: float) -> bool:
+    """Is the square of this range a float?"""
+    return 1e-100 < upper / 2 - lower / 2 < 1e100
 
 
 Term = Rule | Linear
+
+
+def term_values(terms: list[Term], columns: Columns, rows: int) -> Array:
+    return np.array([term.values(columns) for term in terms], float).reshape(len(terms), rows)
 
 
 def term_reader(columns: Columns) -> Callable[[Term], Array]:
@@ -125,6 +153,9 @@ class RuleModel:
     terms: list[Term]
     outputs: Array
     coefficients: Array
+
+    def rescaled(self, centre: float, scale: float) -> "RuleModel":
+        return RuleModel(self.intercepts * scale + centre, self.terms, self.outputs, self.coefficients * scale)
 
     def link(self, values_of: Callable[[Term], Array], rows: int) -> Array:
         link = np.repeat(self.intercepts[:, None], rows, axis=1)

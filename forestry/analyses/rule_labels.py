@@ -1,0 +1,92 @@
+"""A rule model's terms as a reader sees them: their SQL, but with two-valued variables and references named."""
+
+import numpy as np
+import polars as pl
+
+from forestry.data.formulas import sql
+from forestry.export.term_sql import TermWriter
+from forestry.models.rules import FittedRuleFit
+from forestry.report.rule_sections import slope_label
+from forestry.statistics.rules.terms import Condition, Linear, Range, Rule, Term
+from forestry.study.training import Training
+
+_MOST_NAMED = 3  # levels of a reference
+_FEWEST_ROWS = 5  # of a level that is named, since a table is published
+
+
+def term_labels(model: FittedRuleFit) -> pl.Series:
+    rules = model.fitted.model
+    labels = []
+    for term, output in zip(rules.terms, rules.outputs, strict=True):
+        if isinstance(term, Linear):
+            labels.append(slope_label(model.training.names[term.variable], term.lower, term.upper))
+        else:
+            beside = [other for other, owner in zip(rules.terms, rules.outputs, strict=True) if owner == output]
+            labels.append(_rule_label(model, term, beside))
+    return pl.Series("label", labels, pl.String)
+
+
+def _rule_label(model: FittedRuleFit, rule: Rule, beside: list[Term]) -> str:
+    texts = [_condition_label(model.training, condition) for condition in rule.conditions]
+    if len(texts) == 1:
+        reference = _reference(model, rule, beside)
+        return f"{texts[0]} (vs {reference})" if reference else texts[0]
+    has_alternative = [
+        condition.or_missing and " OR " in text for condition, text in zip(rule.conditions, texts, strict=True)
+    ]
+    return " AND ".join(
+        f"({text})" if bracketed else text for text, bracketed in zip(texts, has_alternative, strict=True)
+    )
+
+
+def _condition_label(training: Training, condition: Condition) -> str:
+    pair = _two_values(training, condition)
+    if pair is None:
+        return TermWriter(training).term(Rule((condition,)))
+    name = training.names[condition.variable]
+    return f"{name} = {pair[0]}" + (f" OR {name} IS NULL" if condition.or_missing else "")
+
+
+def _two_values(training: Training, condition: Condition) -> tuple[str, str] | None:
+    """For a cut of a two-valued number or date: the value inside it, and the one outside."""
+    column = training.values.to_series(condition.variable)
+    is_cut = isinstance(condition, Range) and condition.cuts == 1
+    if not is_cut or column.dtype in (pl.Boolean, pl.Enum) or training.encoding.levels[condition.variable] != 2:
+        return None
+    present = column.drop_nulls()
+    values = (present.drop_nans() if column.dtype.is_float() else present).unique().sort()
+    if len(values) != 2:
+        return None
+    low, high = (_written(values.slice(place, 1)) for place in range(2))
+    return (low, high) if isinstance(condition, Range) and condition.above == -np.inf else (high, low)
+
+
+def _written(value: pl.Series) -> str:
+    return value.cast(pl.String).item().removesuffix(".0") if value.dtype.is_numeric() else str(value.item())
+
+
+def _reference(model: FittedRuleFit, rule: Rule, beside: list[Term]) -> str:
+    """The levels that a rule on one category is compared with: those that differ from its own by this rule alone."""
+    training = model.training
+    (condition,) = rule.conditions
+    if pair := _two_values(training, condition):
+        return pair[1]
+    variable = condition.variable
+    if not (training.encoding.nominal[variable] or training.encoding.dtypes[variable] == pl.Enum):
+        return ""
+    codes, sizes = np.unique(model.problem.columns(variable), return_counts=True)
+    others = [term for term in beside if isinstance(term, Rule) and term.variables == [variable] and term != rule]
+    patterns = [tuple(row) for row in np.array([term.conditions[0].holds(codes) for term in (rule, *others)]).T]
+    places = [place for place, pattern in enumerate(patterns) if not pattern[0] and (True, *pattern[1:]) in patterns]
+    labels = training.encoding.categories.labels(variable)
+    names = [_level_name(labels, codes[place], sizes[place]) for place in places]
+    if len(places) > _MOST_NAMED or None in names:
+        return "the levels in no rule" if others else "all other levels"
+    return ", ".join(map(str, names))
+
+
+def _level_name(labels: pl.Series, code: float, size: int) -> str | None:
+    """None for the levels that are too rare to be named."""
+    if np.isnan(code) or code == 0:
+        return "missing"
+    return sql.text(labels[int(code) - 1]) if code <= len(labels) and size >= _FEWEST_ROWS else None

@@ -1,0 +1,74 @@
+"""Restating a model so that no row falls under two slopes, or two lists of levels, of one variable.
+
+Each coefficient is then the whole effect of its stretch or its levels, and the predictions of known values stay as
+they were.
+"""
+
+import itertools
+from collections import defaultdict
+from collections.abc import Collection
+
+import numpy as np
+
+from forestry.runtime.kernels import Array
+from forestry.statistics.rules.terms import Columns, Levels, Linear, Rule, RuleModel, Term
+
+_Effects = list[tuple[Term, float]]
+
+
+def disjoint(model: RuleModel, columns: Columns, forced: Collection[Term]) -> RuleModel:
+    """`columns` are those that the slopes' fills were learned from. Forced terms stay as they are."""
+    groups: dict[tuple[int, int | None], _Effects] = defaultdict(list)
+    for term, output, coefficient in zip(model.terms, model.outputs.tolist(), model.coefficients, strict=True):
+        is_restated = term not in forced and (isinstance(term, Linear) or lone_levels(term) is not None)
+        groups[output, term.variables[0] if is_restated else None].append((term, coefficient))
+    intercepts = model.intercepts.copy()
+    terms, outputs, coefficients = [], [], []
+    for (output, variable), effects in groups.items():
+        if variable is not None and len(effects) > 1:
+            restate = _stretches if isinstance(effects[0][0], Linear) else _level_groups
+            constant, effects = restate(effects, columns(variable))
+            intercepts[output] += constant
+        terms += [term for term, _ in effects]
+        outputs += [output] * len(effects)
+        coefficients += [coefficient for _, coefficient in effects]
+    return RuleModel(intercepts, terms, np.array(outputs, int), np.array(coefficients, float))
+
+
+def lone_levels(term: Term) -> Levels | None:
+    """The term's list of levels, if that is all there is to it."""
+    if isinstance(term, Rule) and len(term.conditions) == 1 and isinstance(term.conditions[0], Levels):
+        return term.conditions[0]
+    return None
+
+
+def _stretches(effects: _Effects, values: Array) -> tuple[float, _Effects]:
+    slopes = [(term, slope) for term, slope in effects if isinstance(term, Linear)]
+    finite = values[np.isfinite(values)].astype(float)
+    limits = sorted({limit for term, _ in slopes for limit in (term.lower, term.upper)})
+    constant = sum(slope * term.fill for term, slope in slopes)
+    stretches: _Effects = []
+    for lower, upper in itertools.pairwise(limits):
+        if covering := [slope for term, slope in slopes if term.lower <= lower and upper <= term.upper]:
+            stretch = Linear(slopes[0][0].variable, lower, upper, float(finite.clip(lower, upper).mean()), True)
+            stretches.append((stretch, sum(covering)))
+            constant -= sum(covering) * stretch.fill
+    return constant, stretches
+
+
+def _level_groups(effects: _Effects, codes: Array) -> tuple[float, _Effects]:
+    """Levels in the same rules form a group. The largest is the reference."""
+    lists = [levels for term, _ in effects if (levels := lone_levels(term)) is not None]
+    variable, _, count, _ = lists[0]
+    sizes = np.bincount(codes, minlength=count + 1)
+    groups = defaultdict(list)
+    for code in np.flatnonzero(sizes[: count + 1]).tolist():
+        groups[tuple(code in levels.codes if code else levels.or_missing for levels in lists)].append(code)
+    reference = max(groups, key=lambda pattern: sizes[groups[pattern]].sum())
+    totals = {pattern: np.dot(pattern, [coefficient for _, coefficient in effects]) for pattern in groups}
+    restated: _Effects = [
+        (Rule((Levels(variable, frozenset(members) - {0}, count, 0 in members),)), totals[pattern] - totals[reference])
+        for pattern, members in groups.items()
+        if pattern != reference
+    ]
+    return totals[reference], restated

@@ -1,0 +1,96 @@
+"""A rule model's cross-validation: a lasso for each fold, with rules regrown without that fold's rows."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import TypeVar
+
+import numpy as np
+
+from forestry.engine.streams import Purpose, generator
+from forestry.runtime.kernels import Array
+from forestry.runtime.tasks import run_tasks
+from forestry.statistics.rules.catalogue import Catalogue
+from forestry.statistics.rules.disjoint import disjoint
+from forestry.statistics.rules.lasso import Lasso
+from forestry.statistics.rules.newton import Fit
+from forestry.statistics.rules.problem import Problem
+from forestry.statistics.rules.proposals import propose_rules
+from forestry.statistics.rules.sharpening import sharpened_rules
+from forestry.statistics.rules.terms import RuleModel, term_reader
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+_FOLDS = 5
+
+
+class Folds:
+    """Lists of lassos, and of their fits, have one for each fold and then one for all rows."""
+
+    def __init__(self, problem: Problem, rows: Array, seed: int, threads: int) -> None:
+        self.problem = problem
+        self.catalogue = Catalogue(problem, rows)
+        self.design = problem.study.design.take(rows)
+        self._threads = threads
+        self._response = problem.study.response.take(rows)
+        self.of_rows = self.design.folds(self._response.fold_strata, _FOLDS, seed)
+        self._centre = 0.0
+        self.scale = 1.0
+        if problem.family.ratio is None:  # so that tolerances mean the same in any unit
+            values = self._response.values
+            self._centre = values.mean()
+            self.scale = values.std() or 1.0
+            self._response = replace(self._response, values=(values - self._centre) / self.scale)
+
+        self._held_out = [self.of_rows == fold for fold in range(self.of_rows.max() + 1)]
+        trainings = [~held for held in self._held_out] + [np.ones(len(rows), bool)]
+        streams = generator(seed, Purpose.RULES).spawn(len(trainings))
+        self.lassos = self.each(lambda job: self._lasso(*job), list(zip(trainings, streams, strict=True)))
+        loss = self.lassos[-1].loss
+        self._scorers = [loss.on(self._response.take(held), self.design.weights[held]) for held in self._held_out]
+
+    def each(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return list(run_tasks(task, items, self._threads, "Fitting rules"))
+
+    def losses(self, lassos: list[Lasso], fits: Sequence[Fit]) -> Array:
+        """Each unit's held-out loss, scaled so that their mean is the weighted mean over rows."""
+        losses = np.empty(len(self.of_rows))
+        for lasso, fit, held, scorer in zip(lassos, fits, self._held_out, self._scorers, strict=False):
+            losses[held] = scorer.of_rows(fit.link(lasso.candidates.columns(fit.terms, held)))
+        weights = self.design.weights
+        return self.design.unit_sums(losses * weights) * (self.design.unit_count / weights.sum())
+
+    def model(self, lasso: Lasso, fit: Fit) -> RuleModel:
+        """The fit as it is printed."""
+        model = lasso.as_model(fit).rescaled(self._centre, self.scale)
+        return disjoint(model, self.catalogue.columns, self.problem.forced)
+
+    def fold_models(self, lassos: list[Lasso], fits: Sequence[Fit]) -> list[RuleModel]:
+        return [self.model(lasso, fit) for lasso, fit in zip(lassos[:-1], fits[:-1], strict=True)]
+
+    def predictions(self, fold_models: list[RuleModel]) -> Array:
+        """(rows, outputs): each row's, by the fold that never saw it."""
+        links = np.empty((self._response.outputs, len(self.of_rows)))
+        for model, held in zip(fold_models, self._held_out, strict=True):
+            rows = self.catalogue.rows[held]
+            links[:, held] = model.link(term_reader(self.problem.columns_of(rows)), len(rows))
+        return self.problem.family.prediction(links).T
+
+    def _lasso(self, training: Array, rng: np.random.Generator) -> Lasso:
+        rows = self.catalogue.rows[training]
+        loss = self.problem.family(self._response.take(training), self.design.weights[training])
+        proposed = propose_rules(self.problem, self.catalogue.grid, rows, loss, rng)
+        lasso = Lasso(self.catalogue.candidates(proposed, training), loss)
+        if sharpened := sharpened_rules(lasso, self.problem.columns_of(rows)):
+            return Lasso(self.catalogue.candidates(sharpened + proposed, training), loss)
+        return lasso
+
+
+def standard_error(differences: Array) -> Array:
+    """Of the mean over units, which lie along the last axis."""
+    return differences.std(axis=-1) / np.sqrt(differences.shape[-1])
+
+
+def beats(losses: Array, rival: Array, standard_errors: float) -> bool:
+    gains = rival - losses
+    return bool(gains.mean() > standard_errors * standard_error(gains))

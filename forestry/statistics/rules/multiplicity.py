@@ -1,0 +1,33 @@
+"""How many terms like a given one the search could have found, which a test of that term must allow for."""
+
+import math
+
+from forestry.statistics.rules.grid import Grid
+from forestry.statistics.rules.problem import Problem
+from forestry.statistics.rules.terms import Condition, Levels, Linear, Term
+
+_STRETCHES = 10  # between a variable's two limits and three knots
+_MOST = 1e100
+
+
+def alternatives(term: Term, problem: Problem, grid: Grid) -> float:
+    """The terms of the same form, over all variables, cuts, levels and outputs; 1 for a forced term."""
+    if term in problem.forced:
+        return 1
+    count = math.comb(len(problem.variables), len(term.variables)) * problem.study.response.outputs
+    if isinstance(term, Linear):
+        return count * (_STRETCHES if term.is_hinge else 1)
+    for condition in term.conditions:
+        count *= _conditions_like(condition, grid)
+    if len(term.conditions) > 1:  # alone, a condition and its opposite are the same term
+        count *= 2 ** len(term.conditions)
+    return min(count, _MOST)
+
+
+def _conditions_like(condition: Condition, grid: Grid) -> int:
+    """A condition and its opposite count once."""
+    sides_for_missing = 1 + bool(grid.predictors.incomplete[condition.variable])
+    if isinstance(condition, Levels):
+        lists = math.comb(condition.levels, len(condition.codes))
+        return sides_for_missing * (lists // 2 if 2 * len(condition.codes) == condition.levels else lists)
+    return sides_for_missing * max(1, math.comb(max(0, grid.cut_count(condition.variable)), condition.cuts))

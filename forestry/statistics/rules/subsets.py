@@ -1,0 +1,114 @@
+"""The few columns that come closest to a longer model: forward selection with swaps, on a quadratic loss."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.runtime.kernels import Array, kernel, step
+
+_ALIASED = 1e-6  # a column with less than this share of its variance left is a sum of those chosen
+
+
+class _Search(NamedTuple):
+    """Goodnight's (1979) sweep table, with the longer model as its last row and column.
+
+    Between chosen columns it holds minus their inverse Hessian, and between the others what those leave unexplained.
+    """
+
+    table: Array
+    chosen: Array
+    fixed: Array
+    floors: Array  # the least that may be left unexplained of a column that enters
+    costs: Array
+
+
+def closest_subsets(
+    hessian: Array, longer: Array, fixed: Array, costs: Array, sizes: Iterable[int]
+) -> Iterator[tuple[Array, Array]]:
+    """For each ascending size: which columns are kept beside the `fixed`, and all columns' coefficients.
+
+    A subset seeks the least `d' hessian d` plus its columns' `costs`, where d is its difference from `longer`.
+    """
+    count = len(longer)
+    floors = _ALIASED * hessian.diagonal() + 1e-14
+    table = np.zeros((count + 1, count + 1))
+    table[:count, :count] = hessian + np.diag(floors / 100)
+    table[count, :count] = table[:count, count] = hessian @ longer
+    search = _Search(table, np.zeros(count, bool), fixed, floors, costs)
+    for size in sizes:
+        _grow_to(search, size)
+        yield search.chosen | fixed, np.where(search.chosen, table[count, :count], 0)
+
+
+@kernel
+def _grow_to(search: _Search, size: int) -> None:
+    count = len(search.chosen)
+    for column in range(count):
+        if search.fixed[column] and not search.chosen[column] and search.table[column, column] > search.floors[column]:
+            _sweep(search, column)
+        size -= search.chosen[column] and not search.fixed[column]
+    for _ in range(size):
+        entering = _best_addition(search)
+        if entering >= 0:
+            _sweep(search, entering)
+    for _ in range(count):
+        leaving, entering = _best_swap(search)
+        if entering < 0:
+            break
+        _sweep(search, leaving)
+        _sweep(search, entering)
+
+
+@step
+def _best_addition(search: _Search) -> int:
+    table = search.table
+    best = -1
+    best_gain = -np.inf
+    for column in range(len(search.chosen)):
+        if not (search.chosen[column] or search.fixed[column]) and table[column, column] > search.floors[column]:
+            gain = table[-1, column] ** 2 / table[column, column] - search.costs[column]
+            if gain > best_gain:
+                best = column
+                best_gain = gain
+    return best
+
+
+@step
+def _best_swap(search: _Search) -> tuple[int, int]:
+    table = search.table
+    best = (-1, -1)
+    best_gain = 1e-10
+    for leaving in range(len(search.chosen)):
+        if not search.chosen[leaving] or search.fixed[leaving]:
+            continue
+        variance = -table[leaving, leaving]
+        lost = table[-1, leaving] ** 2 / variance - search.costs[leaving]
+        for entering in range(len(search.chosen)):
+            unexplained = table[entering, entering] + table[leaving, entering] ** 2 / variance
+            if search.chosen[entering] or search.fixed[entering] or unexplained <= search.floors[entering]:
+                continue
+            pull = table[-1, entering] + table[leaving, entering] * table[-1, leaving] / variance
+            gain = pull**2 / unexplained - search.costs[entering] - lost
+            if gain > best_gain:
+                best = (leaving, entering)
+                best_gain = gain
+    return best
+
+
+@step
+def _sweep(search: _Search, column: int) -> None:
+    """Take the column in, or out again."""
+    pivot_row = search.table[column]
+    pivot = pivot_row[column]
+    sign = -1.0 if search.chosen[column] else 1.0
+    for other, row in enumerate(search.table):
+        if other != column:
+            factor = row[column] / pivot
+            for place in range(len(row)):
+                row[place] -= factor * pivot_row[place]
+            row[column] = sign * factor
+    for place in range(len(pivot_row)):
+        pivot_row[place] *= sign / pivot
+    pivot_row[column] = -1 / pivot
+    search.chosen[column] = not search.chosen[column]
