@@ -15,7 +15,7 @@ from forestry.models.predictors import TreePredictor
 from forestry.runtime.kernels import Array
 from forestry.statistics.dependence import mean_dependence
 from forestry.statistics.performance import Assessment, out_of_bag
-from forestry.statistics.survival_curves import forest_incidence
+from forestry.statistics.survival_curves import ForestCurves
 from forestry.study.training import Training
 
 
@@ -76,11 +76,15 @@ class FittedForest(FittedModel):
         encoding.encode_labels(self.training.values[rows], codes)  # as in prediction, for levels of one row
         return mean_dependence(self.ensemble, codes, self.training.design.weights[rows], points, variables)
 
+    @cached_property
+    def _curves(self) -> ForestCurves:
+        return ForestCurves(self.ensemble)
+
     def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
         if values is None:
             self.refuse_if_selected("An out-of-bag prediction")
-            return forest_incidence(self.ensemble, None, times)
-        return forest_incidence(self.ensemble, self.training.encoding.encode(values, self.threads), times)
+            return self._curves.incidence(None, times)
+        return self._curves.incidence(self.training.encoding.encode(values, self.threads), times)
 
     def refuse_if_selected(self, subject: str) -> None:
         if self.is_selected:

@@ -16,16 +16,20 @@ _LARGE_STEP = 0.2  # a time at which this share of those at risk have an event i
 _ALMOST_ALL = 1 - 1e-12  # so that a logarithm of the rest is finite
 
 
-def hazard_steps(target: Target, risk_sets: RiskSets) -> Array:
-    """(causes, times): the share of those at risk who have an event of that cause.
+def guarded_at_risk(target: Target, risk_sets: RiskSets) -> Array:
+    """The weight at risk at each time. While rows have yet to enter, it is at least the root of the number of rows.
 
-    While rows have yet to enter, a risk set counts as at least the root of the number of rows. One event among the
-    first few to enter would otherwise pull the whole curve down, even to 0 (Lai and Ying 1991).
+    One event among the first few to enter would otherwise pull the whole curve down, even to 0 (Lai and Ying 1991).
     """
     weights = target.weights
     least = np.minimum(risk_sets.remaining(weights), math.sqrt(len(weights)) * weights.mean())
-    at_risk = np.maximum(risk_sets.exposure(weights), least)
-    return np.array([risk_sets.leaving(weights * events) for events in cause_indicators(target)]) / at_risk
+    return np.maximum(risk_sets.exposure(weights), least)
+
+
+def hazard_steps(target: Target, risk_sets: RiskSets) -> Array:
+    """(causes, times): the share of those at risk who have an event of that cause."""
+    events = np.array([risk_sets.leaving(target.weights * events) for events in cause_indicators(target)])
+    return events / guarded_at_risk(target, risk_sets)
 
 
 def event_free(steps: Array) -> Array:
@@ -79,7 +83,7 @@ class Baseline:
         kinds = self._target.events[rows].astype(np.intp)
         shape = count, 1 + self._target.outputs, self.periods
         cells = np.ravel_multi_index((groups, kinds, self._period_of[exits]), shape)
-        table = np.bincount(cells, weights, math.prod(shape)).reshape(shape)
+        table = np.bincount(cells, weights, math.prod(shape)).reshape(shape).astype(float, copy=False)
         table[:, 0] = self._exposure_before(exits + 1, groups, count, weights)
         if self._risk_sets.is_late:
             table[:, 0] -= self._exposure_before(self._risk_sets.missed[rows], groups, count, weights)
@@ -108,10 +112,10 @@ class Baseline:
         periods = self._period_of[np.maximum(passed - 1, 0)]
         cells = groups * np.int64(self.periods) + periods
         begun = self._hazard[passed] - self._hazard[self._starts[periods]]
-        exposure = np.bincount(cells, weights * begun, count * self.periods).reshape(count, -1)
-        ending = np.bincount(cells, weights, count * self.periods).reshape(count, -1)
-        exposure[:, :-1] += np.cumsum(ending[:, :0:-1], axis=1)[:, ::-1] * self._period_hazards[:-1]
-        return exposure
+        exposure = np.bincount(cells, weights * begun, count * self.periods).reshape(count, self.periods)
+        ending = np.bincount(cells, weights, count * self.periods).reshape(count, self.periods)
+        outlasting = _running_sums(ending[:, ::-1])[:, -2::-1]
+        return exposure + outlasting * self._period_hazards
 
 
 def _period_starts(events: Array, steps: Array) -> Array:

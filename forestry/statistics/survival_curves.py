@@ -1,5 +1,7 @@
 """A model's curves of cumulative incidence. Survival is one less their sum over the causes."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from forestry.engine.records import Target, Trees
@@ -11,23 +13,81 @@ from forestry.statistics.incidence import Baseline, ratio
 
 _BLOCK_ROWS = 4_096  # whose curves are worked out at once
 _LEAST_EXPOSURE = 0.1  # in a period, as a share of what all rows have there
+_LEAST_HAZARD = 1e-3  # relative, so that it has a logarithm
+_POWERS = np.arange(0, 61) / 20
+# In log likelihood, for each unit that a power is from 1. Leaving a row out moves its hazard against it, which alone
+# is worth about 1.
+_POWER_COST = 2.0
 
 
-def forest_incidence(forest: Ensemble, codes: Array | None, times: Array) -> Array:
-    """(rows, causes, times). Without `codes`, out-of-bag, and NaN for a row that never was.
+class _Hazards(NamedTuple):
+    """Of some rows' neighbours, relative to those of all rows."""
 
-    A row's curve is that of its neighbours: the in-bag rows of its leaves, pooled over the trees (Hothorn et al. 2004).
-    A mean of the leaves' own curves would not do, as each goes flat where its leaf's follow-up ends.
+    levels: Array  # (rows, causes, 1): over all periods
+    shapes: Array  # (rows, causes, periods): each period's, as a multiple of that
+
+    def raised(self, powers: Array) -> Array:
+        """(rows, causes, periods). A power below 1 finds the neighbours too noisy, so it flattens their shape too."""
+        return self.levels**powers * (1 + np.minimum(powers, 1) * (self.shapes - 1))
+
+
+class ForestCurves:
+    """A row's curve is that of its neighbours: the in-bag rows of its leaves, pooled over the trees (Hothorn et al.).
+
+    A mean of the leaves' own curves would not do, as each goes flat where its leaf's follow-up ends. Neighbours differ
+    too little where the signal is strong, and too much where it is weak. So their relative hazard is raised to the
+    power that best fits the out-of-bag rows, and scaled so that in each period those at risk have a mean of 1.
     """
-    baseline = Baseline(forest.recipe.target)
-    overall = baseline.total(forest.weights)
-    neighbours = _neighbours(forest, baseline, codes).reshape(-1, *overall.shape)
-    curves = np.empty((len(neighbours), forest.response.outputs, len(times)))
-    for block in blocks(len(curves), _BLOCK_ROWS):
-        curves[block] = baseline.incidence(_relative_hazards(neighbours[block], overall), times)
-    if codes is None:
-        curves[forest.out_of_bag_counts == 0] = np.nan
-    return curves
+
+    def __init__(self, forest: Ensemble) -> None:
+        self._forest = forest
+        self._baseline = baseline = Baseline(forest.recipe.target)
+        self._overall = baseline.total(forest.weights)
+        self._out_of_bag = self._hazards(None)
+        rows = np.flatnonzero(forest.out_of_bag_counts)
+        held_out = _Hazards(self._out_of_bag.levels[rows], self._out_of_bag.shapes[rows])
+        tallies = baseline.tally(rows, np.arange(len(rows)), len(rows), forest.weights[rows])
+        exposure = tallies[:, 0]
+        self.powers = np.ones((forest.response.outputs, 1))
+        for cause in range(len(self.powers)):
+            shaped = exposure * held_out.shapes[:, cause]
+            self.powers[cause] = _best_power(held_out.levels[:, cause, 0], shaped, tallies[:, 1 + cause])
+        means = ratio(np.einsum("rcp,rp->cp", held_out.raised(self.powers), exposure), exposure.sum(axis=0))
+        self._means = np.where(means > 0, means, 1)
+
+    def incidence(self, codes: Array | None, times: Array) -> Array:
+        """(rows, causes, times). Without `codes`, out-of-bag, and NaN for a row that never was."""
+        hazards = self._out_of_bag if codes is None else self._hazards(codes)
+        curves = np.empty((*hazards.levels.shape[:2], len(times)))
+        for block in blocks(len(curves), _BLOCK_ROWS):
+            raised = _Hazards(hazards.levels[block], hazards.shapes[block]).raised(self.powers)
+            curves[block] = self._baseline.incidence(raised / self._means, times)
+        if codes is None:
+            curves[self._forest.out_of_bag_counts == 0] = np.nan
+        return curves
+
+    def _hazards(self, codes: Array | None) -> _Hazards:
+        """Where few neighbours are at risk, their level fills in."""
+        tallies = _neighbours(self._forest, self._baseline, codes).reshape(-1, *self._overall.shape)
+        exposure = tallies[:, :1]
+        observed = tallies[:, 1:]
+        rates = ratio(self._overall[1:], self._overall[:1])
+        levels = ratio(observed.sum(axis=2, keepdims=True), (rates * exposure).sum(axis=2, keepdims=True))
+        usual = self._overall[0] * ratio(exposure.sum(axis=2, keepdims=True), self._overall[0].sum())
+        shortfall = np.maximum(_LEAST_EXPOSURE * usual - exposure, 0)
+        shapes = ratio(ratio(observed, levels * rates) + shortfall, exposure + shortfall)
+        return _Hazards(np.maximum(levels, _LEAST_HAZARD), shapes)
+
+
+def _best_power(levels: Array, exposure: Array, events: Array) -> float:
+    """By Cox's partial likelihood, with the (rows, periods) of `exposure` for risk sets."""
+    at_risk = np.einsum("rs,rp->sp", levels[:, None] ** _POWERS, exposure)
+    likelihoods = _POWERS * (np.log(levels) * events.sum(axis=1)).sum()
+    likelihoods -= (np.log(np.where(at_risk > 0, at_risk, 1)) * events.sum(axis=0)).sum(axis=1)
+    exposure = levels[:, None] * exposure
+    residuals = (events - exposure * ratio(events.sum(axis=0), exposure.sum(axis=0))).sum(axis=1)
+    dispersion = ratio(np.sum(residuals**2), events.sum())  # weights make it other than 1
+    return _POWERS[(likelihoods - _POWER_COST * dispersion * np.abs(_POWERS - 1)).argmax()] if dispersion else 1.0
 
 
 def _neighbours(forest: Ensemble, baseline: Baseline, codes: Array | None) -> Array:
@@ -51,17 +111,6 @@ def _neighbours(forest: Ensemble, baseline: Baseline, codes: Array | None) -> Ar
     leaves_a_row = len(forest.trees.leaves) / len(forest.trees.seeds) / len(forest.weights)
     cost = max(0.1, 2 * leaves_a_row * (1 + forest.response.outputs))
     return np.asarray(sum(forest.map_trees(sum_batch, "Survival curves", cost)))
-
-
-def _relative_hazards(tallies: Array, overall: Array) -> Array:
-    """(rows, causes, periods). Where few neighbours are at risk, their hazard over all periods fills in."""
-    exposure = tallies[:, :1]
-    rates = ratio(overall[1:], overall[:1])
-    observed = tallies[:, 1:]
-    throughout = ratio(observed.sum(axis=2, keepdims=True), (rates * exposure).sum(axis=2, keepdims=True))
-    usual = overall[0] * ratio(exposure.sum(axis=2, keepdims=True), overall[0].sum())
-    shortfall = np.maximum(_LEAST_EXPOSURE * usual - exposure, 0)
-    return ratio(observed + throughout * rates * shortfall, rates * (exposure + shortfall))
 
 
 def cox_incidence(target: Target, fitted_links: Array, links: Array, times: Array) -> Array:

@@ -114,3 +114,16 @@ def test_the_plots_curves_do_not_part_on_noise(rng):
 def test_without_any_event_the_incidence_is_zero():
     target = response_of([1, 2, 3], events=[0, 0, 0]).target(np.ones(3))
     assert not cox_incidence(target, np.zeros((3, 1)), np.zeros((2, 1)), TIMES).any()
+
+
+@pytest.mark.parametrize("effect", [0, 1])
+def test_curves_spread_as_far_as_the_truth_does(rng, effect):
+    x = rng.normal(size=(12, 3000))
+    hazards = np.exp(effect * x[:3].sum(axis=0) / 2)
+    frame = pl.DataFrame(x.T).with_columns(time=rng.exponential(1 / hazards), status=1)
+    forest = forestry.fit("Surv(time, status) ~ .", frame[:1000], trees=100, min_leaf=10)
+    predicted = forest.predict_survival(frame[1000:], times=0.7)["0.7"].to_numpy()
+    if effect:
+        assert np.polyfit(predicted, np.exp(-0.7 * hazards[1000:]), 1)[0] == pytest.approx(1, abs=0.1)
+    else:
+        assert predicted.std() < 0.03
