@@ -51,7 +51,6 @@ class Recipe:
     threads: int
     chooses_size: bool = False  # if so, `tuning` may raise growth.min_leaf
     stretch: float | None = 1.0  # None for `tuning` to choose
-    turn: int = 0  # which of the response's targets is split on
     # Grows a batch in place of `grow_batch`, to choose anew for each tree or sample which variables are on offer.
     batch_grower: Callable[["Recipe", Array], Trees] | None = None
 
@@ -71,12 +70,8 @@ class Recipe:
         return weights if self.class_weights is None else weights * np.take(self.class_weights, self.response.strata)
 
     @cached_property
-    def targets(self) -> list[Target]:
-        return self.response.targets(self.weights)
-
-    @property
     def target(self) -> Target:
-        return self.targets[self.turn]
+        return self.response.target(self.weights)
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -105,13 +100,8 @@ class Recipe:
     def grow(self, seed: int) -> "Ensemble":
         """With these very settings; `tuning.fit_ensemble` first chooses those that are open."""
         seeds = spawn_seeds(seed, Purpose.TREES, self.trees)
-        turns = [self, *(replace(self, turn=turn) for turn in range(1, len(self.targets)))]
-        batches = [
-            (recipe, turn_seeds[batch])
-            for recipe, turn_seeds in zip(turns, np.array_split(seeds, len(turns)), strict=True)
-            for batch in blocks(len(turn_seeds), self._batch_size)
-        ]
-        parts = run_tasks(lambda batch: Recipe._grow_with_leaves(*batch), batches, self.threads, "Growing trees")
+        batches = [seeds[batch] for batch in blocks(self.trees, self._batch_size)]
+        parts = run_tasks(self._grow_with_leaves, batches, self.threads, "Growing trees")
         return Ensemble(self, join_trees(list(parts)), seed)
 
     def _grow_with_leaves(self, seeds: Array) -> Trees:

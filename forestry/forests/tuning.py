@@ -66,7 +66,7 @@ def _pilot_losses(recipe: Recipe, shrinkages: Array, seed: int) -> Array:
     count = int(np.clip(_PILOT_SHARE * recipe.trees, *_PILOT_TREES))
     pilot = replace(recipe, trees=count, batch_grower=None).grow(seed)
     outputs = recipe.response.as_outputs(recipe.weights)
-    outputs = outputs - np.average(outputs, axis=0, weights=recipe.weights)
+    outputs = recipe.response.as_errors(outputs - np.average(outputs, axis=0, weights=recipe.weights))
     by_row = np.column_stack([outputs, np.ones(len(outputs))]) * recipe.weights[:, None]
     is_scored = _scored_rows(recipe, len(shrinkages), seed)
     places = np.cumsum(is_scored) - 1
@@ -151,7 +151,7 @@ def _chosen_scaling(forest: Ensemble) -> Scaling:
     units = max(1, len(np.unique(recipe.study.design.units[rows])))
 
     def cost(scaling: Scaling) -> float:
-        loss = (weights * (scaling.predictions(response, means) - outputs) ** 2).sum()
+        loss = (weights * response.as_errors(scaling.predictions(response, means) - outputs) ** 2).sum()
         return loss * (1 + _STRETCH_PRIOR * np.log(scaling.stretch) ** 2 / units)
 
     nearest_first = _STRETCHES[np.argsort(np.abs(np.log(_STRETCHES)))].tolist()

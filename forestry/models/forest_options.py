@@ -153,13 +153,11 @@ def _check_stretch(stretch: Any, response: Response) -> float | None:
 
 
 def _check_split(split: Any, response: Response) -> str:
-    tasks = {name: kind.task for kind in KINDS for name in kind.cart_splits}
-    split = options.one_of("split", split, ["unbiased", *tasks])
+    known = dict.fromkeys(name for kind in KINDS for name in kind.cart_splits)
+    split = options.one_of("split", split, ["unbiased", *known])
     suited = ["unbiased", *response.cart_splits]
     if split not in suited:
-        raise ForestryError(
-            f"split={split!r} is for {tasks[split]}. For {response.task}, choose from {listing(suited)}."
-        )
+        raise ForestryError(f"split={split!r} does not suit {response.name!r}. Choose from {listing(suited)}.")
     return split
 
 

@@ -25,6 +25,7 @@ METRIC_TITLES = {
     "calibration_slope": "calibration slope",
     "calibration_intercept": "calibration intercept",
     "observed_over_expected": "observed / expected",
+    "rps": "ranked probability score",
 }
 
 

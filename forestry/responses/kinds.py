@@ -13,10 +13,11 @@ from forestry.responses.classes import Classes, TwoClasses, learn_classes
 from forestry.responses.columns import read_column
 from forestry.responses.competing_risks import CompetingRisks, learn_competing_risks
 from forestry.responses.numbers import Numbers, learn_numbers
+from forestry.responses.ordinal import Ordinal, learn_ordinal
 from forestry.responses.response import Response
 from forestry.responses.survival import Survival, learn_survival
 
-KINDS: tuple[type[Response], ...] = (TwoClasses, Classes, Numbers, Survival, CompetingRisks)
+KINDS: tuple[type[Response], ...] = (TwoClasses, Classes, Ordinal, Numbers, Survival, CompetingRisks)
 TASKS = tuple(dict.fromkeys(kind.task for kind in KINDS))
 
 
@@ -42,6 +43,8 @@ def learn_response(formula: Formula, frame: pl.DataFrame, task: str | None, posi
         if positive is not None:
             raise ForestryError(f"positive= is for two classes, but {column.name!r} is a regression response.")
         return learn_numbers(variable, frame)
+    if variable.declared(column.name) == "ordered":
+        return learn_ordinal(variable, frame, distinct, positive)
     return learn_classes(variable, frame, distinct, positive)
 
 

@@ -92,6 +92,10 @@ class Response(ABC):
         """The same, in a form that heavy tails cannot swamp."""
         return self.as_outputs(weights)
 
+    def as_errors(self, differences: Array) -> Array:
+        """Differences between (rows, outputs), in the form whose squares measure them."""
+        return differences
+
     def uninformed(self, weights: Array, rows: int) -> Array:
         """The prediction for so many rows by a model that ignores the predictors."""
         return np.tile(np.average(self.as_outputs(weights), axis=0, weights=weights), (rows, 1))
@@ -105,10 +109,6 @@ class Response(ABC):
     @abstractmethod
     def target(self, weights: Array) -> Target:
         """The response as the grower reads it."""
-
-    def targets(self, weights: Array) -> list[Target]:
-        """Each is split on by an equal share of the trees."""
-        return [self.target(weights)]
 
     def leaves(self, weights: Array, trees: Trees, in_bag: Visits) -> Array:
         """(leaves, outputs), if `refills_leaves`: by default, the weighted means of the outputs."""

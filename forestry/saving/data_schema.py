@@ -14,6 +14,7 @@ from forestry.data.formulas.transforms import Transform
 from forestry.responses import numbers
 from forestry.responses.classes import Classes, TwoClasses
 from forestry.responses.competing_risks import CompetingRisks
+from forestry.responses.ordinal import Ordinal
 from forestry.responses.response import Response
 from forestry.responses.survival import Survival
 from forestry.saving import checks
@@ -29,6 +30,7 @@ _RESPONSES: dict[str, tuple[type[Response], dict[str, str]]] = {
     "numbers": (numbers.Numbers, {}),
     "two classes": (TwoClasses, {"classes": "classes"}),
     "classes": (Classes, {"classes": "classes"}),
+    "ordinal": (Ordinal, {"classes": "classes"}),
     "survival": (Survival, _TIME_TO_EVENT | {"event_status": "event_status"}),
     "competing risks": (CompetingRisks, _TIME_TO_EVENT | {"statuses": "statuses"}),
 }

@@ -38,7 +38,7 @@ def test_every_option_is_at_chance_on_noise(rng, options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"split": "variance"}, "is for regression"),
+        ({"split": "variance"}, "does not suit"),
         ({"replace": True}, "would bias"),
         ({"balance": {"present": 2}}, "each of 'absent', 'present'"),
         ({"clusters": "sex"}, "2 values"),
