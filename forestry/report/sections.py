@@ -26,6 +26,7 @@ METRIC_TITLES = {
     "calibration_intercept": "calibration intercept",
     "observed_over_expected": "observed / expected",
     "rps": "ranked probability score",
+    "scaled_rps": "scaled ranked probability score",
 }
 
 

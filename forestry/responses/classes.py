@@ -44,7 +44,7 @@ class Classes(Response):
         "calibration_slope": calibration.slope,
     }
     headline_metric = "auc"
-    compared_metrics = ("error_rate", "auc", "brier")
+    compared_metrics: ClassVar[tuple[str, ...]] = ("error_rate", "auc", "brier")
     error_metric = "error_rate"
     cart_splits: ClassVar = {"gini": VARIANCE, "entropy": ENTROPY, "misclassification": MISCLASSIFICATION}
     families = ("multinomial",)

@@ -13,19 +13,35 @@ class Ordering(NamedTuple):
     ranks: Array
     leads: Array  # 1.0 or 0.0
     weights: Array
+    reach: Array = np.empty(0)  # if not empty: the highest rank that each row is compared with
 
     def take(self, rows: Array) -> "Ordering":
-        return Ordering(*(array[rows] for array in self))
+        reach = self.reach[rows] if len(self.reach) else self.reach
+        return Ordering(self.ranks[rows], self.leads[rows], self.weights[rows], reach)
 
     def comparable(self, leaders: Array, others: Array) -> Array:
         """(leaders, others): should the one score above the other?"""
-        return self.ranks[leaders, None] > self.ranks[others]
+        ranks = self.ranks[leaders, None]
+        return (ranks > self.ranks[others]) & (ranks <= self.reach[others] if len(self.reach) else True)
 
 
 def count_pairs(ordering: Ordering, scores: Array) -> Array:
     """(2, rows): the weight of the rows that each is rightly ordered with, ties counting a half; and compared with."""
+    if len(ordering.reach) == 0:
+        return _count_all_pairs(ordering, scores)
+    # A copy of each row, ranked at its reach and of opposite weight, cancels the pairs beyond that.
+    with_copies = Ordering(
+        np.append(ordering.ranks, ordering.reach),
+        np.append(ordering.leads, np.zeros(len(scores))),
+        np.append(ordering.weights, -ordering.weights),
+    )
+    of_rows, of_copies = np.hsplit(_count_all_pairs(with_copies, np.tile(scores, 2)), 2)
+    return of_rows - of_copies
+
+
+def _count_all_pairs(ordering: Ordering, scores: Array) -> Array:
     order = np.argsort(ordering.ranks, kind="stable")
-    ranks, leads, weights = ordering.take(order)
+    ranks, leads, weights, _ = ordering.take(order)
     # Rounded, so that scores which differ only by the order of a sum still tie.
     places = np.unique(scores[order].round(12), return_inverse=True)[1] + 1
     as_leader = _count_below(ranks, places, weights) * leads

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.responses.figures import Figure, Scale, Scored, mean_figure, undefined
+from forestry.responses.figures import Figure, Metric, Scale, Scored, mean_figure, undefined
 from forestry.runtime.kernels import Array
 
 
@@ -75,10 +75,15 @@ def absolute_error(scored: Scored) -> Figure:
 
 
 def r_squared(scored: Scored) -> Figure:
+    return skill(squared_error, scored)
+
+
+def skill(loss: Metric, scored: Scored) -> Figure:
+    """The share of the loss that is saved, against predicting these rows' own mean."""
     truth = scored.truth
     if len(truth) == 0 or np.ptp(truth.values) == 0:
         return undefined(len(truth))
-    left = squared_error(scored)
-    whole = squared_error(scored._replace(predictions=truth.uninformed(scored.weights, len(truth))))
+    left = loss(scored)
+    whole = loss(scored._replace(predictions=truth.uninformed(scored.weights, len(truth))))
     share_left = left.value / whole.value
     return Figure(1 - share_left, (share_left * whole.influences - left.influences) / whole.value, Scale.AT_MOST_ONE)

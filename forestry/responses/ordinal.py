@@ -15,24 +15,28 @@ from forestry.engine.routing import Visits
 from forestry.errors import ForestryError, listing
 from forestry.responses import impurity, metrics, tree_errors
 from forestry.responses.classes import Classes, learn_classes
+from forestry.responses.figures import Figure, Scale, Scored, mean_figure
 from forestry.responses.numbers import normal_scores
-from forestry.responses.response import Estimate, Response
+from forestry.responses.response import Estimate
 from forestry.runtime.kernels import Array
 
 
-def _ranked_errors(truth: Response, predictions: Array, weights: Array) -> Array:
-    """For each row, the mean Brier score over the cuts between classes (Epstein 1969)."""
-    return (truth.as_errors(truth.as_outputs(weights) - predictions)[:, :-1] ** 2).mean(axis=1)
-
-
-def ranked_probability_score(truth: Response, predictions: Array, weights: Array) -> float:
-    return metrics.weighted_mean(_ranked_errors(truth, predictions, weights), weights)
+def ranked_probability_score(scored: Scored) -> Figure:
+    """The mean Brier score over the cuts between classes (Epstein 1969)."""
+    truth = scored.truth
+    errors = truth.as_errors(truth.as_outputs(scored.weights) - scored.predictions)[:, :-1]
+    return mean_figure((errors**2).mean(axis=1), scored.weights, Scale.POSITIVE)
 
 
 @dataclass(frozen=True)
 class Ordinal(Classes):
-    metrics: ClassVar = {"rps": ranked_probability_score} | Classes.metrics
-    headline_metric = "rps"
+    metrics: ClassVar = {
+        "rps": ranked_probability_score,
+        "scaled_rps": partial(metrics.skill, ranked_probability_score),
+        **Classes.metrics,
+    }
+    headline_metric = "scaled_rps"
+    compared_metrics = ("rps", *Classes.compared_metrics)
     error_metric = "rps"
     cart_splits: ClassVar = {"variance": VARIANCE}
     refills_leaves = True
@@ -74,8 +78,8 @@ class Ordinal(Classes):
         return partial(impurity.number_scores, impurity.moments(normal_scores(self.values), weights))
 
     def error(self, predictions: Array, weights: Array) -> Estimate:
-        errors = _ranked_errors(self, predictions, weights) * weights / weights.mean()
-        return Estimate(errors.mean(), errors.std() / math.sqrt(len(errors)))
+        score = ranked_probability_score(Scored(self, predictions, weights))
+        return Estimate(score.value, math.hypot(*score.influences))
 
     def smooth_error(self, predictions: Array, weights: Array) -> float:
         return self.error(predictions, weights).value

@@ -86,10 +86,14 @@ class TimeToEvent(Response):
         return cause_indicators(target).T - target.expected
 
     def orderings(self, weights: Array) -> list[Ordering]:
-        """At equal times, an event comes before a censored row. An event of another cause censors."""
-        latest_first = np.unique(-self.values, return_inverse=True)[1]
+        """At equal times, an event comes before a censored row. An event of another cause censors.
+
+        A row is not compared with the events before its entry.
+        """
+        negated_times, latest_first = np.unique(-self.values, return_inverse=True)
+        reach = np.empty(0) if self.entries is None else 2.0 * np.searchsorted(negated_times, -self.entries) - 1
         causes = [(self.events == cause).astype(float) for cause in range(1, self.outputs + 1)]
-        return [Ordering(2 * latest_first + events, events, weights) for events in causes]
+        return [Ordering(2 * latest_first + events, events, weights, reach) for events in causes]
 
     def target(self, weights: Array) -> Target:
         entries = np.empty(0) if self.entries is None else self.entries

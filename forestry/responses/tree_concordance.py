@@ -30,6 +30,7 @@ class _Block(NamedTuple):
     """One block's rows, those that lead first, then zeros."""
 
     ranks: Array
+    reach: Array
     weights: Array
     lead_weights: Array
     scores: Array
@@ -55,7 +56,7 @@ def concordance_falls(orderings: list[Ordering], trees: Trees, visits: Visits, c
         changes.leaves[by_case],
     )
     sums, gains, scored = np.zeros(len(cases)), np.empty(len(cases)), 0
-    block = _Block(*padded_zeros(5, _BLOCK), places=np.empty(_BLOCK, np.uint32))  # type: ignore[misc]
+    block = _Block(*padded_zeros(6, _BLOCK), places=np.empty(_BLOCK, np.uint32))  # type: ignore[misc]
     for ordering, leaves in zip(orderings, trees.leaves.T.copy(), strict=True):
         scored += _add_falls(ordering, leaves, dealt, block, gains, sums)
     falls = np.empty(len(cases))
@@ -75,7 +76,7 @@ def _add_falls(ordering: Ordering, leaves: Array, dealt: _Dealt, block: _Block, 
             for i in range(leaders):
                 below = spread(0)
                 for j in range(0, _BLOCK, WIDTH):
-                    below += where(load(block.ranks, j) < block.ranks[i], load(block.weights, j), 0)
+                    below += _weights_below(block, j, block.ranks[i])
                 pairs += block.weights[i] * total(below)
             while change < len(gains) and dealt.cases[change] >> 32 == start:
                 if change == 0 or dealt.cases[change] != dealt.cases[change - 1]:
@@ -103,6 +104,7 @@ def _fill_block(ordering: Ordering, leaves: Array, rows: Array, reached: Array, 
     for i in range(len(rows)):
         row, place = rows[i], block.places[i]
         block.ranks[place], block.scores[place] = ordering.ranks[row], leaves[np.uint32(reached[i])]
+        block.reach[place] = ordering.reach[row] if len(ordering.reach) else np.inf
         block.weights[place], block.lead_weights[place] = (
             ordering.weights[row],
             ordering.weights[row] * ordering.leads[row],
@@ -115,14 +117,18 @@ def _gain(block: _Block, leaders: int, i: int, new: float) -> float:
     """The weight of the pairs with row i that its new score puts right, less those that it puts wrong."""
     gains, rank, old = spread(0), block.ranks[i], block.current[i]
     for j in range(0, _BLOCK if i < leaders else 0, WIDTH):
-        gains += where(load(block.ranks, j) < rank, load(block.weights, j), 0) * _passed(
-            load(block.current, j), old, new
-        )
+        gains += _weights_below(block, j, rank) * _passed(load(block.current, j), old, new)
     for j in range(0, leaders, WIDTH):
-        gains += where(load(block.ranks, j) > rank, load(block.lead_weights, j), 0) * _passed(
-            load(block.current, j), new, old
-        )
+        ranks = load(block.ranks, j)
+        above = where((ranks > rank) & (ranks <= block.reach[i]), load(block.lead_weights, j), 0)
+        gains += above * _passed(load(block.current, j), new, old)
     return block.weights[i] * total(gains)
+
+
+@step
+def _weights_below(block: _Block, start: int, rank: float) -> Vector:
+    """Of a vector of rows: the weights of those that a leader of this rank is compared with."""
+    return where((load(block.ranks, start) < rank) & (load(block.reach, start) >= rank), load(block.weights, start), 0)
 
 
 @step

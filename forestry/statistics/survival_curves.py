@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.records import Target, Trees
+from forestry.engine.records import UNBIASED, Target, Trees
 from forestry.engine.routing import add_leaves, add_predictions
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
@@ -49,7 +49,8 @@ class ForestCurves:
         tallies = baseline.tally(rows, np.arange(len(rows)), len(rows), forest.weights[rows])
         exposure = tallies[:, 0]
         self.powers = np.ones((forest.response.outputs, 1))
-        for cause in range(len(self.powers)):
+        is_plain = forest.recipe.growth.criterion != UNBIASED  # CART is for reproducing other packages
+        for cause in range(0 if is_plain else len(self.powers)):
             shaped = exposure * held_out.shapes[:, cause]
             self.powers[cause] = _best_power(held_out.levels[:, cause, 0], shaped, tallies[:, 1 + cause])
         means = ratio(np.einsum("rcp,rp->cp", held_out.raised(self.powers), exposure), exposure.sum(axis=0))
