@@ -1,15 +1,16 @@
 """A forest that fits itself to the data: the size of its leaves, and their stretch, come from the out-of-bag rows.
 
 One pilot of deep trees is scored as if each split were shrunk by 1 / (1 + shrinkage / rows in the node), for several
-shrinkages (Agarwal et al. 2022). The best says how many rows it takes to tell signal from noise.
+shrinkages (Agarwal et al. 2022). The best says how many rows it takes to tell signal from noise. A child smaller than
+that is diluted as it would be in such a leaf, so that a rare value with a large effect keeps the leaves small.
 """
 
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 
 from forestry.engine.anatomy import child_sums
-from forestry.engine.growing.screening import root_tests
 from forestry.engine.records import LEFT, Trees
 from forestry.engine.routing import add_leaves
 from forestry.engine.streams import Purpose, generator
@@ -32,9 +33,6 @@ _STRETCHES = np.round(
 _SCORED_CELLS = 2**21  # rows x outputs x shrinkages or stretches; beyond that, a random sample of rows
 _SCORED_ROWS = 20_000
 _PILOT_CELLS = 2**23  # sampled rows x outputs x trees in one task
-_LEAVES_PER_RARE_VALUE = 6  # so that a rare value can still be split off two levels down, in a sample
-_RARE_SHARE = 0.1
-_RARE_VALUE_LEVEL = 0.001  # after Bonferroni's correction
 
 
 def fit_ensemble(recipe: Recipe, seed: int) -> Ensemble:
@@ -51,7 +49,7 @@ def with_chosen_size(recipe: Recipe, seed: int) -> Recipe:
     if largest > min_leaf + 0.5:
         sizes = np.append(0, np.geomspace(min_leaf + 1, max(largest, min_leaf + 1), _SHRINKAGES)).round()
         best = sizes[_pilot_losses(recipe, sizes / _ROWS_PER_SHRINKAGE, seed).argmin()]
-        min_leaf = max(min_leaf, int(min(best, _room_for_rare_values(recipe, best))))
+        min_leaf = max(min_leaf, int(best))
     growth = recipe.growth._replace(min_leaf=min_leaf, min_split=max(2 * min_leaf, recipe.growth.min_split))
     return replace(recipe, growth=growth, chooses_size=False)
 
@@ -107,33 +105,14 @@ def _shrink(trees: Trees, sums: Array, shrinkages: Array, nodes: Array, leaves: 
             for side in range(2):
                 child = trees.splits[split, LEFT + side]
                 values = nodes[first + child] if child >= 0 else leaves[first + tree + ~child]
+                child_weight = sums[split, side, outputs]
                 for output in range(outputs):
                     mean = (sums[split, 0, output] + sums[split, 1, output]) / weight
-                    change = (sums[split, side, output] / sums[split, side, outputs] - mean) * weight
+                    change = sums[split, side, output] / child_weight - mean
                     for k in range(len(shrinkages)):
-                        values[k, output] = nodes[split, k, output] + change / (weight + shrinkages[k])
+                        divisor = max(1 + shrinkages[k] / weight, _ROWS_PER_SHRINKAGE * shrinkages[k] / child_weight)
+                        values[k, output] = nodes[split, k, output] + change / divisor
                         values[k, outputs] += values[k, output] ** 2
-
-
-def _room_for_rare_values(recipe: Recipe, min_leaf: float) -> float:
-    """The largest leaves that can hold a rare value, such as an allele, which is plainly related to the response."""
-    from scipy.special import chdtrc
-
-    variables = recipe.growth.variables
-    variables = variables[recipe.predictors.levels[variables] <= _LEAVES_PER_RARE_VALUE * min_leaf]
-    if len(variables) == 0:
-        return np.inf
-    codes = recipe.predictors.codes[variables]
-    # A value that most rows share is the median of a sample of them.
-    usual = np.median(codes[:, :: max(1, codes.shape[1] // 100)], axis=1, keepdims=True).astype(codes.dtype)
-    room = np.count_nonzero(codes != usual, axis=1) / _LEAVES_PER_RARE_VALUE
-    is_rare = (room < min_leaf) & (room < _RARE_SHARE * codes.shape[1] / _LEAVES_PER_RARE_VALUE) & (room >= 1)
-    if not is_rare.any():
-        return np.inf
-    growth = recipe.growth._replace(variables=variables[is_rare])
-    statistics, dfs = root_tests(recipe.predictors, recipe.target, growth, recipe.sampling.rows).T
-    is_related = chdtrc(np.maximum(dfs, 1), statistics) * len(statistics) < _RARE_VALUE_LEVEL
-    return room[is_rare][is_related].min(initial=np.inf)
 
 
 def _chosen_scaling(forest: Ensemble) -> Scaling:
@@ -148,11 +127,17 @@ def _chosen_scaling(forest: Ensemble) -> Scaling:
     means = forest.out_of_bag_means[rows]
     outputs = outputs[rows]
     weights = recipe.weights[rows, None]
-    units = max(1, len(np.unique(recipe.study.design.units[rows])))
+    units = max(1, recipe.study.design.effective_units(recipe.study.design.weights * rows))
 
-    def cost(scaling: Scaling) -> float:
-        loss = (weights * response.as_errors(scaling.predictions(response, means) - outputs) ** 2).sum()
-        return loss * (1 + _STRETCH_PRIOR * np.log(scaling.stretch) ** 2 / units)
+    @cache
+    def cost(stretch: float) -> float:
+        predictions = Scaling(centre, stretch, limits).predictions(response, means)
+        return (weights * (predictions - outputs) ** 2).sum() * (1 + _STRETCH_PRIOR * np.log(stretch) ** 2 / units)
 
-    nearest_first = _STRETCHES[np.argsort(np.abs(np.log(_STRETCHES)))].tolist()
-    return min((Scaling(centre, stretch, limits) for stretch in nearest_first), key=cost)
+    best = 1.0
+    for outward in (_STRETCHES[_STRETCHES > 1], _STRETCHES[_STRETCHES < 1][::-1]):
+        for stretch in outward.tolist():
+            if cost(stretch) >= cost(best):
+                break
+            best = stretch
+    return Scaling(centre, best, limits)

@@ -46,6 +46,11 @@ class Design:
         starts = np.searchsorted(self.clusters[order], np.arange(self.unit_count))
         return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
 
+    def effective_units(self, weights: Array) -> float:
+        """How many units of equal weight are worth as much as these rows (Kish 1965)."""
+        sums = self.unit_sums(weights)
+        return float(sums.sum() ** 2 / (sums**2).sum()) if sums.any() else 0.0
+
     def unit_strata(self, row_strata: Array) -> Array:
         """Each unit's stratum, or zeros if the units do not each lie in one."""
         strata = np.zeros(self.unit_count, row_strata.dtype)

@@ -52,6 +52,19 @@ def test_a_rare_value_with_a_large_effect_keeps_its_own_leaves(rng):
     assert forestry.fit("y ~ .", frame).predict_proba()["true"][:40].mean() > 0.4
 
 
+@pytest.mark.parametrize("kind", ["tail", "level"])
+def test_a_rare_tail_or_level_with_a_large_effect_is_not_diluted(rng, kind):
+    found = []
+    for _ in range(5):
+        rows = np.arange(1000)
+        marker = np.sqrt(rows) if kind == "tail" else np.where(rows < 15, "e", np.array(list("abcd"))[rows % 4])
+        frame = weak(rng, 1000).with_columns(marker=marker, y=4 * (rows < 15) + rng.normal(size=1000))
+        found.append(
+            forestry.fit("y ~ .", frame.sample(1000, shuffle=True, seed=0), trees=200).predict(frame[:15]).mean()
+        )
+    assert np.mean(found) > 2.3
+
+
 def test_clusters_make_the_leaves_no_smaller_than_their_subjects_allow(rng):
     frame = noise(rng, 60, "number").with_row_index("subject")[np.repeat(np.arange(60), 10)]
     frame = frame.with_columns(pl.col("y") + rng.normal(0, 0.1, 600))
@@ -79,7 +92,7 @@ def test_the_pilots_losses_equal_a_slow_version(rng):
                 child = next(child for child in trees.splits[first + node, 2:] if leaves[row] in below(child))
                 parent, own = (in_bag[np.isin(leaves[in_bag], below(each))] for each in (node, child))
                 change = np.average(y[own], 0, w[own]) - np.average(y[parent], 0, w[parent])
-                node, total = child, total + change / (1 + shrinkage / w[parent].sum())
+                node, total = child, total + change / max(1 + shrinkage / w[parent].sum(), shrinkage / 2 / w[own].sum())
             values[row].append(total)
     pairs = [[(y[row] - a) @ (y[row] - b) for a in own for b in own if a is not b] for row, own in enumerate(values)]
     expected = sum(w[row] * (np.mean(own) - y[row] @ y[row]) for row, own in enumerate(pairs) if own)
