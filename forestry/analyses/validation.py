@@ -12,6 +12,7 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
 from forestry.statistics.performance import Assessment, Difference, differences, score
 from forestry.statistics.resampling import fold_splits, pooled
+from forestry.study.design import Design
 from forestry.study.roles import read_groups
 from forestry.study.training import Training
 
@@ -69,13 +70,18 @@ def check_comparable(first: Training, second: Training, same_rows: bool) -> None
             f"The models were fitted to different rows ({len(one):,} and {len(other):,}), or to rows in another order. "
             "Fit both to one frame, or pass new data."
         )
-    if not np.allclose(first.design.weights, second.design.weights):
+    _check_same_design(first.design, second.design)
+
+
+def _check_same_design(first: Design, second: Design) -> None:
+    if len(first.weights) != len(second.weights) or not np.allclose(first.weights, second.weights):
         raise ForestryError("The models have different weights. Fit both with the same.")
-    if not np.array_equal(first.design.units, second.design.units):
+    if not np.array_equal(first.units, second.units):
         raise ForestryError("The models have different clusters. Fit both with the same clusters=.")
 
 
 def comparison(first: Assessment, second: Assessment, level: float) -> pl.DataFrame:
+    _check_same_design(first.design, second.design)
     response = first.truth
     metrics = {name: response.metrics[name] for name in response.compared_metrics}
     return pl.DataFrame(differences(first, second, metrics, level), Difference._fields, orient="row").fill_nan(None)

@@ -8,14 +8,15 @@ from forestry.responses.losses import Binomial, Loss
 from forestry.runtime.kernels import Array
 
 _LEAST_PROBABILITY = 1e-4  # or one wrong 0 would decide the slope
-_LEAST_SPREAD = 1e-9
-_SEPARATED = 1e-5  # a mean loss below which the classes do not overlap, so that the slope has no finite estimate
+_LEAST_SPREAD = 1e-12  # as a share of the predictions' size; less is rounding
 
 
 def slope(scored: Scored) -> Figure:
     """1 if predictions are as extreme as they should be, and less if they are more so."""
     loss, links = _on_link_scale(scored)
     if len(links) == 0 or links.std() <= _LEAST_SPREAD * np.abs(links).max() or np.ptp(loss.y) == 0:
+        return undefined(len(scored.weights))
+    if scored.truth.labels and _are_separated(links[loss.y[0] == 0], links[loss.y[0] == 1]):
         return undefined(len(scored.weights))
     columns = np.array([np.ones(len(links)), (links - links.mean()) / links.std()])
     figure = _coefficient(loss, columns, 0.0, len(scored.weights))
@@ -46,6 +47,11 @@ METRICS = {
 }
 
 
+def _are_separated(controls: Array, cases: Array) -> bool:
+    """Unless the classes overlap, the slope has no finite estimate."""
+    return bool(controls.max() <= cases.min() or cases.max() <= controls.min())
+
+
 def _on_link_scale(scored: Scored) -> tuple[Loss, Array]:
     """Many classes are laid end to end, each against the rest."""
     truth = scored.truth
@@ -62,8 +68,6 @@ def _coefficient(loss: Loss, columns: Array, offsets: Array | float, rows: int) 
     """That of the last column."""
     coefficients = fit_linear(loss, columns, offsets=offsets)
     link = offsets + coefficients @ columns
-    if loss.ratio and len(columns) > 1 and loss.of_rows(link).mean() < _SEPARATED:
-        return undefined(rows)
     mean = loss.mean(link)
     information = (columns * (loss.weights * loss.curvature(mean))) @ columns.T
     influences = np.linalg.pinv(information)[-1] @ columns * loss.weights * loss.residuals(mean)[0]

@@ -8,28 +8,27 @@ from forestry.responses.figures import Figure, Scale
 from forestry.study.design import Design
 
 _LARGEST_LOG = 50.0
+_FEWEST_UNITS = 1.5  # from one case alone, no variance can be estimated
 
 
 class Uncertainty(NamedTuple):
     std_error: float
     df: float
-
-    def quantile(self, level: float) -> float:
-        from scipy.special import stdtrit
-
-        return float(stdtrit(self.df, (1 + level) / 2))
+    skewness: float = 0.0
 
 
 def uncertainty(figure: Figure, design: Design, inflation: float) -> Uncertainty:
     """The degrees of freedom are Satterthwaite's, so they are few where few units decide the variance."""
-    sums = design.unit_sums(figure.influences)
-    units = len(sums)
-    largest = np.abs(sums).max(initial=0)
-    if units < 2 or largest == 0:
+    units = design.unit_count
+    if units < 2 or not figure.influences.any():
         return Uncertainty(0.0, max(1, units - 1))
-    squares = (sums / largest) ** 2
-    df = min(units - 1, 2 * squares.sum() ** 2 / max(units * squares.var(), 1e-12))
-    return Uncertainty(inflation * largest * np.sqrt(squares.sum() * units / (units - 1)), df)
+    # A unit pulls the figure toward itself, which hides that share of its influence (as in HC3).
+    leverages = design.unit_sums(design.weights) / design.weights.sum()
+    sums = design.unit_sums(figure.influences) / (1 - leverages)
+    std_error = float(np.linalg.norm(sums))
+    standardised = sums / (std_error or 1)
+    df = min(units - 1, 2 / max(units * np.var(standardised**2), 1e-12))
+    return Uncertainty(inflation * std_error, df, float((standardised**3).sum()))
 
 
 def interval(figure: Figure, design: Design, level: float, inflation: float = 1.0) -> tuple[float, float]:
@@ -37,30 +36,57 @@ def interval(figure: Figure, design: Design, level: float, inflation: float = 1.
     if np.isnan(value) or design.unit_count < 2:
         return np.nan, np.nan
     spread = uncertainty(figure, design, inflation)
-    quantile = spread.quantile(level)
-    margin = quantile * spread.std_error
     if figure.scale is Scale.SHARE:
-        return _wilson(value, _effective_rows(figure, design, spread.std_error, inflation), quantile)
+        return _of_share(figure, design, level, spread.std_error, inflation)
     if figure.scale is Scale.POSITIVE:
-        return _on_log_scale(value, margin)
+        return _of_positive(value, spread, level)
     if figure.scale is Scale.AT_MOST_ONE:
-        least, most = _on_log_scale(1 - value, margin)
+        least, most = _of_positive(1 - value, spread._replace(skewness=-spread.skewness), level)
         return 1 - most, 1 - least
+    margin = _t_quantile(spread.df, level) * spread.std_error
     return value - margin, value + margin
 
 
-def _on_log_scale(value: float, margin: float) -> tuple[float, float]:
-    factor = np.exp(min(margin / value, _LARGEST_LOG)) if value > 0 else 1.0
-    return value / factor, value * factor
+def p_value(figure: Figure, design: Design, inflation: float) -> float:
+    """Two-sided, for a true value of 0."""
+    from scipy.special import stdtr
+
+    if np.isnan(figure.value) or design.unit_count < 2:
+        return np.nan
+    if figure.value == 0:
+        return 1.0
+    spread = uncertainty(figure, design, inflation)
+    by_t = 2 * stdtr(spread.df, -abs(figure.value) / spread.std_error) if spread.std_error else 0.0
+    return float(max(by_t, 0.5 ** (design.unit_count - 1)))  # the chance that every unit favours the same side
 
 
-def _effective_rows(figure: Figure, design: Design, std_error: float, inflation: float) -> float:
-    """The number of independent rows whose share would be as uncertain (Korn and Graubard 1998)."""
-    if 0 < figure.value < 1:
-        return figure.value * (1 - figure.value) / std_error**2 if std_error > 1e-12 else np.inf
+def _t_quantile(df: float, level: float) -> float:
+    from scipy.special import stdtrit
+
+    return float(stdtrit(df, (1 + level) / 2))
+
+
+def _of_positive(value: float, spread: Uncertainty, level: float) -> tuple[float, float]:
+    """On the log scale. A sample mostly lacks the largest errors, so skewness raises the upper limit (Hall 1992)."""
+    if value <= 0:
+        return value, value
+    quantile = _t_quantile(spread.df, level)
+    reach = max(0, spread.skewness) * (2 * _t_quantile(np.inf, level) ** 2 + 1) / 6
+    steps = np.array([-quantile, quantile + reach]) * spread.std_error / value
+    lower, upper = value * np.exp(np.clip(steps, -_LARGEST_LOG, _LARGEST_LOG))
+    return float(lower), float(upper)
+
+
+def _of_share(figure: Figure, design: Design, level: float, std_error: float, inflation: float) -> tuple[float, float]:
+    """Wilson's, for the number of independent rows whose share would be as uncertain (Korn and Graubard 1998)."""
     assert figure.weights is not None
-    weights = design.unit_sums(figure.weights)
-    return float(weights.sum() ** 2 / (weights**2).sum()) / inflation**2
+    share = figure.value
+    units = design.effective_units(figure.weights)
+    if units < _FEWEST_UNITS or not 0 < share < 1:
+        rows = units / inflation**2
+    else:
+        rows = share * (1 - share) / std_error**2 if std_error > 1e-12 else np.inf
+    return _wilson(share, rows, _t_quantile(max(1, units - 1), level))
 
 
 def _wilson(share: float, rows: float, quantile: float) -> tuple[float, float]:

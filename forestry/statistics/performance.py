@@ -11,15 +11,18 @@ from forestry.responses.figures import Figure, Metric, PairCounter, Scored
 from forestry.responses.metrics import called_classes
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
-from forestry.statistics.intervals import interval, uncertainty
+from forestry.statistics.intervals import interval, p_value, uncertainty
 from forestry.statistics.out_of_bag_pairs import OutOfBagPairs
 from forestry.study.design import Design
 from forestry.study.study import Study
 
-# Held-out rows help to predict one another, so their errors are correlated (Bates et al. 2024). That can double a
-# variance, as it does for two models that differ by noise alone. One model's factor is from the calibration study.
-_HELD_OUT_INFLATION = 1.15
-_HELD_OUT_DIFFERENCE_INFLATION = 2**0.5
+# Held-out rows help to predict one another, so their errors are correlated (Bates et al. 2024). That doubles the
+# variance of what rests on noise alone: the ranking by a model that knows nothing, or the difference between two models
+# that know the same. The other two constants were set on the first group of designs in benchmarks/intervals.py.
+_NOISE_INFLATION = 2**0.5
+_LEAST_INFLATION = 1.1
+_HALFWAY_Z = 3.0  # standard errors above no information, at which the factor is halfway between those
+_STEADY_METRICS = {"brier", "rmse", "mae", "calibration_intercept", "observed_over_expected"}  # noise moves them little
 
 
 class Assessment(NamedTuple):
@@ -35,10 +38,6 @@ class Assessment(NamedTuple):
     @property
     def is_held_out(self) -> bool:
         return self.folds is not None or self.forest is not None
-
-    @property
-    def inflation(self) -> float:
-        return _HELD_OUT_INFLATION if self.is_held_out else 1.0
 
     def take(self, rows: Array) -> "Assessment":
         return Assessment(
@@ -92,12 +91,28 @@ def score(assessment: Assessment, training: Study, level: float = 0.95, threshol
     scored = assessment.scored(threshold)
     uninformed = training.response.uninformed(training.design.weights, len(scored.truth))
     baseline = scored._replace(predictions=uninformed, pair_counter=None)
+    metrics = assessment.truth.metrics
+    figures = {name: metric(scored) for name, metric in metrics.items()}
+    baselines = {name: metric(baseline).value for name, metric in metrics.items()}
+    headline = assessment.truth.headline_metric
     scores = []
-    for name, metric in assessment.truth.metrics.items():
-        figure = metric(scored)
-        limits = interval(figure, assessment.design, level, assessment.inflation)
-        scores.append(Score(name, figure.value, metric(baseline).value, *limits))
+    for name, figure in figures.items():
+        inflation = _inflation(assessment, name, figures[headline], baselines[headline])
+        limits = interval(figure, assessment.design, level, inflation)
+        scores.append(Score(name, figure.value, baselines[name], *limits))
     return scores
+
+
+def _inflation(assessment: Assessment, metric: str, headline: Figure, no_information: float) -> float:
+    """The factor on a standard error. It falls as the headline figure shows that the model knows something."""
+    if not assessment.is_held_out:
+        return 1.0
+    if metric in _STEADY_METRICS:
+        return _LEAST_INFLATION
+    gain = headline.value - no_information
+    noise_variance = (_HALFWAY_Z * uncertainty(headline, assessment.design, 1.0).std_error) ** 2
+    noise_share = noise_variance / (noise_variance + gain**2) if gain > 0 else 1.0
+    return _LEAST_INFLATION + noise_share * (_NOISE_INFLATION - _LEAST_INFLATION)
 
 
 class Difference(NamedTuple):
@@ -110,20 +125,16 @@ class Difference(NamedTuple):
 
 def differences(first: Assessment, second: Assessment, metrics: dict[str, Metric], level: float) -> list[Difference]:
     """The second's figures less the first's, on the rows that both predict."""
-    from scipy.special import stdtr
-
     rows = np.flatnonzero(~np.isnan(first.predictions[:, 0] + second.predictions[:, 0]))
     design = first.design.take(rows)
     pair = first.take(rows).scored(), second.take(rows).scored()
-    inflation = _HELD_OUT_DIFFERENCE_INFLATION if first.is_held_out else 1.0
+    inflation = _NOISE_INFLATION if first.is_held_out else 1.0
     found = []
     for name, metric in metrics.items():
         before, after = map(metric, pair)
         change = Figure(after.value - before.value, after.influences - before.influences)
-        spread = uncertainty(change, design, inflation)
-        p_value = 2 * stdtr(spread.df, -abs(change.value) / spread.std_error) if spread.std_error else 1.0
         limits = interval(change, design, level, inflation)
-        found.append(Difference(name, change.value, *limits, np.nan if np.isnan(change.value) else p_value))
+        found.append(Difference(name, change.value, *limits, p_value(change, design, inflation)))
     return found
 
 

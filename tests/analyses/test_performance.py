@@ -52,7 +52,7 @@ def test_a_shares_interval_on_new_rows_is_wilsons(fitted):
     wrong = (forest.predict(new) != new["y"]).sum()
     expected = stats.binomtest(wrong, 500).proportion_ci(0.9, "wilson")
     found = forest.performance(new, level=0.9).filter(metric="error_rate")["lower", "upper"].row(0)
-    assert found == pytest.approx(expected, abs=3e-4)
+    assert found == pytest.approx(expected, abs=4e-4)
 
 
 def test_perfect_figures_still_have_an_interval():
@@ -60,6 +60,35 @@ def test_perfect_figures_still_have_an_interval():
     table = forestry.fit("y ~ x", frame).performance(frame)
     for metric in ("auc", "sensitivity"):
         assert value(table, metric) == value(table, metric, "upper") == 1 and 0.7 < value(table, metric, "lower") < 0.9
+
+
+def test_one_error_widens_an_interval_only_a_little():
+    frame = pl.DataFrame({"x": np.r_[0:100, 200:300] / 2, "y": np.arange(200) >= 100})
+    table = forestry.fit("y ~ x", frame, trees=20).performance(frame.with_columns(y=pl.col("y") | (pl.col("x") == 0)))
+    assert value(table, "error_rate", "upper") == pytest.approx(
+        stats.binomtest(1, 200).proportion_ci(0.95, "wilson")[1], 0.03
+    )
+
+
+def test_one_case_says_nothing_of_the_auc_or_the_slope(fitted):
+    forest, new = fitted
+    ranked = new.with_columns(risk=forest.predict_proba(new)["true"]).sort("risk").drop("risk")
+    middle, top = (forest.performance(ranked.with_columns(y=pl.int_range(500) == case)) for case in (350, 499))
+    assert value(middle, "auc", "lower") < 0.1 and value(middle, "auc", "upper") > 0.95
+    assert value(top, "calibration_slope") is None
+
+
+def test_the_slope_does_not_depend_on_the_responses_origin(rng):
+    frame = pl.DataFrame(rng.normal(size=(100, 2))).with_columns(y=pl.col("column_0") + rng.normal(size=100))
+    forests = (forestry.fit("y ~ .", frame.with_columns(pl.col("y") + origin), trees=50) for origin in (0, 2e9))
+    near, far = (value(forest.performance(), "calibration_slope") for forest in forests)
+    assert far == pytest.approx(near, abs=0.1)
+
+
+def test_the_out_of_bag_auc_of_noise_is_covered(rng):
+    frames = (pl.DataFrame(rng.normal(size=(100, 3))).with_columns(y=rng.random(100) < 0.5) for _ in range(100))
+    tables = pl.concat(forestry.fit("y ~ .", frame, trees=200).performance().filter(metric="auc") for frame in frames)
+    assert ((tables["lower"] < 0.5) & (tables["upper"] > 0.5)).mean() >= 0.9
 
 
 def test_repeated_rows_of_a_cluster_do_not_narrow_an_interval(rng):
