@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import polars as pl
 
+from forestry.analyses.horizons import summary_times
 from forestry.api.forest import Forest
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
@@ -57,12 +58,13 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
     if isinstance(model, Forest):
         figures["Importance"] = partial(plots.importance, model)
         figures["Performance by number of trees"] = partial(plots.error_by_trees, model)
-        figures |= {"Survival by risk": partial(plots.survival, model)} if model.task == "survival" else {}
-    elif model.task != "survival" and len(model.rules):
+    elif len(model.rules):
         figures["The terms without shrinkage, with intervals that allow for their choice"] = partial(
             plots.rule_effects, model
         )
-    if model.classes:
+    if model._training.response.usual_time is not None:
+        figures["Observed curves by held-out risk"] = partial(plots.survival, model)
+    if model.classes or summary_times(model._model.held_out):
         figures |= {"ROC curve": partial(plots.roc, model), "Calibration": partial(plots.calibration, model)}
     drawable = model.variables.filter((pl.col("kind") == "ordered") | pl.col("levels").is_between(2, 29))["term"]
     for term in model.importance().head(2)["term"]:

@@ -9,6 +9,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from forestry import options
+from forestry.analyses.horizons import chosen_time
 from forestry.analyses.survival import risk_groups
 from forestry.analyses.variables import variable_indexes
 from forestry.analyses.waterfalls import forest_waterfall, rule_waterfall
@@ -68,34 +69,57 @@ def error_by_trees(forest: Forest, *, ax: Axes | None = None) -> Axes:
     return charts.lines(ax, {"": (table["trees"], table["value"])}, "trees", f"out-of-bag {METRIC_TITLES[metric]}")
 
 
-def roc(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
-    """Sensitivity against 1 - specificity on `data`, or on held-out training rows; of each class if there are many."""
+def roc(
+    model: Model, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
+) -> Axes:
+    """Sensitivity against 1 - specificity on `data`, or on held-out training rows; of each class if there are many.
+
+    For survival, this and the next three plots are of an event by a `time`: by default the summary's. With competing
+    risks, it is one of a `cause`: by default the first.
+    """
     ax = _axes(ax, model, Model)
-    table = model.roc(data)
-    return validation_charts.roc(
-        ax, table, model.performance(data).filter(metric="auc")["value", "lower", "upper"].row(0)
-    )
+    event = _event(model, time, cause)
+    table = event.rows(model.roc(data, time=event.time), "class")
+    areas = event.rows(model.performance(data, times=event.time), "cause").filter(metric="auc")
+    return validation_charts.roc(ax, table, areas["value", "lower", "upper"].row(0))
 
 
-def calibration(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
+def calibration(
+    model: Model, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
+) -> Axes:
     """The observed share of a class, with its interval, against its predicted probability, in tenths of the rows."""
     ax = _axes(ax, model, Model)
-    return validation_charts.calibration(ax, model.calibration(data))
+    event = _event(model, time, cause)
+    return validation_charts.calibration(ax, event.rows(model.calibration(data, time=event.time), "class"))
 
 
-def decision_curve(model: Model, data: Any = None, *, ax: Axes | None = None) -> Axes:
+def decision_curve(
+    model: Model, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
+) -> Axes:
     """The net benefit of treating the rows above each threshold, beside treating all and none."""
     ax = _axes(ax, model, Model)
-    return validation_charts.decision_curve(ax, model.decision_curve(data))
+    event = _event(model, time, cause)
+    return validation_charts.decision_curve(ax, event.rows(model.decision_curve(data, time=event.time), "class"))
 
 
-def partial_dependence(model: Model, variables: str | Sequence[str], *, ax: Axes | None = None) -> Axes:
+def partial_dependence(
+    model: Model,
+    variables: str | Sequence[str],
+    *,
+    time: float | None = None,
+    cause: Any = None,
+    ax: Axes | None = None,
+) -> Axes:
     """The mean prediction against one variable, with a line for each class or each value of a second variable."""
-    ax, names = _axes(ax, model, Model), options.several("variables", variables)
+    ax = _axes(ax, model, Model)
+    names = options.several("variables", variables)
     if len(names) > 1 and len(model.classes) > 2:
         raise ForestryError("With many classes, plot one variable at a time; partial_dependence() tabulates two.")
-    table = model.partial_dependence(names)
-    about = model._response.prediction_words
+    event = _event(model, time, cause)
+    table = model.partial_dependence(names, time=event.time)
+    if event.cause is not None and model._response.outputs > 1:
+        table = event.rows(table, table.columns[-2]).drop(table.columns[-2])
+    about = model._response.prediction_words if event.time is None else f"probability of {event.words}"
     return charts.dependence(ax, table, about, model.variables.filter(term=names[0])["kind"].item() == "category")
 
 
@@ -105,13 +129,38 @@ def survival(model: Model, data: Any = None, *, cause: Any = None, ax: Axes | No
     With competing risks, they are curves of the incidence of a `cause`, by default the first.
     """
     ax = _axes(ax, model, Model)
-    response = model._response
-    response.require("plots.survival()", "survival")
-    cause = next(iter(response.output_labels), None) if cause is None else cause
-    output = response.cause_index(cause)
+    model._response.require("plots.survival()", "survival")
+    cause = _event(model, None, cause).cause
     if data is None:
-        return survival_charts.observed(ax, risk_groups(model._model, output), cause)
+        return survival_charts.observed(ax, risk_groups(model._model, cause), cause)
     return survival_charts.predicted(ax, model.predict_incidence(data, cause=cause), cause)
+
+
+class _Event(NamedTuple):
+    """What a survival model's plot is of."""
+
+    time: float | None  # None for any other model
+    cause: str | None  # None without competing risks
+
+    @property
+    def words(self) -> str:
+        return f"{'the event' if self.cause is None else f'cause {self.cause}'} by time {self.time:,g}"
+
+    def rows(self, table: pl.DataFrame, causes: str) -> pl.DataFrame:
+        """Those of the cause, which the column `causes` gives. That then names the event in full, for a legend."""
+        if self.cause is not None:
+            table = table.filter(table[causes] == self.cause)
+        return table if self.time is None else table.with_columns(pl.lit(self.words).alias(causes))
+
+
+def _event(model: Model, time: Any, cause: Any) -> _Event:
+    response = model._training.response
+    causes = list(response.by_cause())
+    label = causes[0] if causes else None
+    if cause is not None:
+        output = response.cause_index(cause)
+        label = causes[output]
+    return _Event(chosen_time(response, time), label)
 
 
 def selection_path(selection: Selection, *, ax: Axes | None = None) -> Axes:

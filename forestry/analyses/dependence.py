@@ -1,31 +1,53 @@
 """Partial dependence."""
 
 from functools import reduce
+from typing import Any
 
 import numpy as np
 import polars as pl
 
+from forestry.analyses.horizons import checked_times
 from forestry.analyses.tables import free_name
 from forestry.engine.streams import Purpose, generator
 from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
+from forestry.runtime.kernels import Array
 from forestry.study.training import Training
 
 MAX_POINTS = 10_000
 _AVERAGED_ROWS = 1_000
+_MOST_CURVES = 40_000  # rows x points, unless that leaves too few rows
+_FEWEST_ROWS = 50
+_BLOCK_CELLS = 2**24  # rows x points x variables
 
 
-def partial_dependence(model: FittedModel, variables: list[int], points: int) -> pl.DataFrame:
+def partial_dependence(model: FittedModel, variables: list[int], points: int, time: Any = None) -> pl.DataFrame:
     if len(variables) > 2:
         raise ForestryError(f"partial_dependence() takes one or two variables, not {len(variables)}.")
     training = model.training
     grid = _grid(training, variables, points)
-    rows = np.sort(generator(model.seed, Purpose.FOLDS).permutation(len(training.response))[:_AVERAGED_ROWS])
-    means = model.mean_predictions(rows, training.values[[0] * grid.height].with_columns(grid), variables)
+    rows = generator(model.seed, Purpose.FOLDS).permutation(len(training.response))[:_AVERAGED_ROWS]
+    if time is None:
+        means = model.mean_predictions(np.sort(rows), training.values[[0] * grid.height].with_columns(grid), variables)
+    else:
+        means = _mean_incidence(model, rows, grid, checked_times(training.response, "time", [time])[0])
     if training.response.outputs > 1:
         classes = pl.DataFrame({free_name("class", grid.columns): training.response.output_labels})
         grid = grid.join(classes, how="cross", maintain_order="left")
     return grid.with_columns(pl.Series(free_name("prediction", grid.columns), means.ravel()))
+
+
+def _mean_incidence(model: FittedModel, rows: Array, grid: pl.DataFrame, time: float) -> Array:
+    """(points, causes). A curve is no sum over the trees, so each of `rows` is predicted at each point."""
+    rows = rows[: max(_FEWEST_ROWS, _MOST_CURVES // grid.height)]
+    background = model.training.values[rows]
+    means = []
+    for points in grid.iter_slices(max(1, _BLOCK_CELLS // (len(rows) * background.width))):
+        copies = background[np.tile(np.arange(len(rows)), points.height)]
+        values = copies.with_columns(points[np.arange(points.height).repeat(len(rows))])
+        curves = model.incidence(values, np.array([time])).reshape(points.height, len(rows), -1)
+        means.append(np.average(curves, axis=1, weights=model.training.design.weights[rows]))
+    return np.vstack(means)
 
 
 def _grid(training: Training, variables: list[int], points: int) -> pl.DataFrame:

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from forestry.analyses import rule_tables
+from forestry.analyses.horizons import summary_times
 from forestry.analyses.performance import performance
 from forestry.analyses.selection_tables import SelectionTables
 from forestry.models.fitted import FittedModel
@@ -27,7 +28,7 @@ _SHORT_TABLE = 10  # terms
 
 def forest_summary(forest: FittedForest, importance: pl.DataFrame, test: sections.TestFacts) -> Summary:
     response = forest.training.response
-    scores = performance(forest)
+    scores = performance(forest, times=summary_times(forest.held_out))
     settings = Settings(max_terms=max(_SHORT_TABLE, 2 * len(response.labels)))
     rule_model = fit_rulefit(forest.training, RuleOptions(response.families[0], settings), forest.seed, forest.threads)
     rules = rule_tables.rules_table(rule_model)
@@ -42,13 +43,16 @@ def forest_summary(forest: FittedForest, importance: pl.DataFrame, test: section
 
 def rule_summary(model: FittedRuleFit) -> Summary:
     forest = model.options.source or fit_forest(model.training, ForestOptions(), model.seed, model.threads)
-    scores = performance(model)
+    times = summary_times(model.held_out)
+    scores = performance(model, times=times)
     importance = rule_tables.importance(model)
     rules = rule_tables.rules_table(model)
     title = "Performance: the rules cross-validated, a forest out of bag"
     parts = [
         _model_heading("RuleFit", model),
-        sections.performance(title, model.training.response, {"rules": scores, "forest": performance(forest)}),
+        sections.performance(
+            title, model.training.response, {"rules": scores, "forest": performance(forest, times=times)}
+        ),
         sections.rule_importance(importance),
         _rules(model, rules),
     ]
@@ -72,7 +76,7 @@ def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_secti
     longer = None
     if model.fitted.longer is not None and (reached := headline(model.fitted.longer.held_out)) > short:
         longer = model.fitted.longer.terms, digits.metric(metric, reached)
-    forest = digits.metric(metric, forest_scores.filter(metric=metric)["value"].item())
+    forest = digits.metric(metric, forest_scores.filter(metric=metric)["value"][0])
     shown = digits.metric(metric, None if np.isnan(short) else short)
     return rule_sections.Comparison(sections.METRIC_TITLES[metric], shown, forest, longer)
 

@@ -9,9 +9,10 @@ from forestry import options
 from forestry.analyses.tables import as_table, plain_numbers
 from forestry.data.frames import as_frame
 from forestry.models.fitted import FittedModel
+from forestry.responses.incidence import observed_incidence
 from forestry.responses.risk_sets import count_at_risk
 from forestry.runtime.kernels import Array
-from forestry.statistics.incidence import observed_incidence
+from forestry.statistics.curves import equal_groups, risks_by_output
 
 _GROUP_NAMES = {1: ["all"], 2: ["low", "high"], 3: ["low", "middle", "high"]}
 
@@ -30,17 +31,18 @@ def predict_incidence(model: FittedModel, data: Any, times: Any, cause: Any) -> 
     return _curve_table(model, data, times, _incidence(model, data, times)[:, output])
 
 
-def risk_groups(model: FittedModel, output: int) -> pl.DataFrame:
+def risk_groups(model: FittedModel, cause: Any) -> pl.DataFrame:
     """`group, time, incidence, at_risk`: what was observed in each third of the held-out predictions.
 
     `at_risk` counts the rows at risk at that time, and at any time since the one before.
     """
-    held_out = model.held_out.predicted()
-    risks = held_out.predictions[:, output]
-    edges = np.quantile(risks, [1 / 3, 2 / 3])
-    thirds, groups = np.unique(np.searchsorted(edges, risks), return_inverse=True)
+    response = model.training.response
+    output = response.cause_index(cause)
+    # With one cause the hazard ranks the rows. With more, a row at risk of another has little time for this one.
+    held_out = (model.held_out if response.outputs == 1 else model.held_out_at(response.usual_time or 0)).predicted()
+    groups = equal_groups(risks_by_output(held_out)[output], len(_GROUP_NAMES))
     tables = []
-    for group, name in enumerate(_GROUP_NAMES[len(thirds)]):
+    for group, name in enumerate(_GROUP_NAMES[groups.max() + 1]):
         members = held_out.take(np.flatnonzero(groups == group))
         target = members.truth.target(members.design.weights)
         times = np.union1d(target.values, target.entries if len(target.entries) else [0])
@@ -62,7 +64,7 @@ def _chosen_times(model: FittedModel, times: Any) -> Array:
 
 
 def _incidence(model: FittedModel, data: Any, times: Array) -> Array:
-    values = None if data is None else model.training.encoding.read(as_frame(data))
+    values = None if data is None else model.predictor.read(as_frame(data))
     curves = model.incidence(values, times)
     curves[:, :, times > model.training.response.values.max()] = np.nan
     return curves

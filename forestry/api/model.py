@@ -36,12 +36,20 @@ class Model(Predicting):
         return variables_table(self._training)
 
     @options.known_options
-    def performance(self, data: Any = None, *, level: float = 0.95, threshold: float | None = None) -> pl.DataFrame:
+    def performance(
+        self,
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        threshold: float | None = None,
+        times: Sequence[float] | float | None = None,
+    ) -> pl.DataFrame:
         """`metric, value, baseline, lower, upper`. The baseline is the metric for a model that ignores the predictors.
 
-        The positive one of two classes is called where its probability is above `threshold` (0.5).
+        The positive one of two classes is called where its probability is above `threshold` (0.5). For survival,
+        `times` adds the metrics of the risk by each `time`, and competing risks add those of each `cause`.
         """
-        return performance.performance(self._model, data, options.share("level", level), threshold)
+        return performance.performance(self._model, data, options.share("level", level), threshold, times)
 
     @options.known_options
     def validate(
@@ -64,28 +72,37 @@ class Model(Predicting):
         return performance.confusion(self._model, data, threshold)
 
     @options.known_options
-    def roc(self, data: Any = None) -> pl.DataFrame:
-        """`class, specificity, sensitivity, threshold`: for the positive class, or with many, for each."""
-        return performance.roc(self._model, data)
+    def roc(self, data: Any = None, *, time: float | None = None) -> pl.DataFrame:
+        """`class, specificity, sensitivity, threshold`: for the positive class, or with many, for each.
+
+        For survival, here and in `calibration` and `decision_curve`, the class is an event, or one of each cause, by
+        a `time`: by default, the summary's.
+        """
+        return performance.roc(self._model, data, time)
 
     @options.known_options
-    def calibration(self, data: Any = None, *, level: float = 0.95) -> pl.DataFrame:
+    def calibration(self, data: Any = None, *, level: float = 0.95, time: float | None = None) -> pl.DataFrame:
         """`class, predicted, observed, lower, upper, rows`: the mean probability and the class's share, by tenths."""
-        return performance.calibration(self._model, data, options.share("level", level))
+        return performance.calibration(self._model, data, time, options.share("level", level))
 
     @options.known_options
-    def decision_curve(self, data: Any = None, *, thresholds: Sequence[float] | float | None = None) -> pl.DataFrame:
+    def decision_curve(
+        self, data: Any = None, *, thresholds: Sequence[float] | float | None = None, time: float | None = None
+    ) -> pl.DataFrame:
         """`threshold, net_benefit, net_benefit_all, class`: of treating the rows above each threshold, and all rows."""
-        return performance.decision_curve(self._model, data, thresholds)
+        return performance.decision_curve(self._model, data, time, thresholds)
 
     @options.known_options
-    def partial_dependence(self, variables: str | Sequence[str], *, points: int = 20) -> pl.DataFrame:
+    def partial_dependence(
+        self, variables: str | Sequence[str], *, points: int = 20, time: float | None = None
+    ) -> pl.DataFrame:
         """The mean `prediction` with one or two variables set to each level, or each of `points` quantiles.
 
-        For classes it is a probability: of the positive class, or with many, of each `class`.
+        For classes it is a probability: of the positive class, or with many, of each `class`. With a `time`, it is
+        the probability of an event by then.
         """
         indexes = variable_indexes(self._training, "variables", variables)
-        return partial_dependence(self._model, indexes, options.whole_number("points", points, 2, 1000))
+        return partial_dependence(self._model, indexes, options.whole_number("points", points, 2, 1000), time)
 
     @options.known_options
     def predict_survival(self, data: Any = None, *, times: Sequence[float] | float | None = None) -> pl.DataFrame:

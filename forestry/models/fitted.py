@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
 
 from forestry.models.predictors import Predictor
@@ -42,3 +43,7 @@ class FittedModel(ABC):
     @abstractmethod
     def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
         """(rows, causes, times), for survival: of rows with these predictors, or of the held-out training rows."""
+
+    def held_out_at(self, time: float) -> Assessment:
+        """`held_out`, with each cause's incidence by that time for predictions."""
+        return self.held_out._replace(predictions=self.incidence(None, np.array([time]))[:, :, 0])

@@ -84,7 +84,10 @@ class FittedForest(FittedModel):
         if values is None:
             self.refuse_if_selected("An out-of-bag prediction")
             return self._curves.incidence(None, times)
-        return self._curves.incidence(self.training.encoding.encode(values, self.threads), times)
+        return self._curves.incidence(self.predictor.used_encoding.encode(values, self.threads), times)
+
+    def held_out_at(self, time: float) -> Assessment:
+        return super().held_out_at(time)._replace(forest=self._curves.ranking_trees(time))
 
     def refuse_if_selected(self, subject: str) -> None:
         if self.is_selected:

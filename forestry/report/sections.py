@@ -25,6 +25,7 @@ METRIC_TITLES = {
     "calibration_slope": "calibration slope",
     "calibration_intercept": "calibration intercept",
     "observed_over_expected": "observed / expected",
+    "scaled_brier": "scaled Brier score",
     "rps": "ranked probability score",
     "scaled_rps": "scaled ranked probability score",
 }
@@ -46,7 +47,7 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
         beside = [*(table["value"][place] for _, table in others), score["baseline"]]
         rows.append(
             [
-                METRIC_TITLES.get(metric, metric),
+                _metric_title(score),
                 digits.metric(metric, score["value"]),
                 _span(metric, score["lower"], score["upper"]),
                 *("" if value is None else digits.metric(metric, value) for value in beside),
@@ -62,6 +63,15 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
             f"{METRIC_TITLES[response.headline_metric]} reaches down to that."
         )
     return Section(title, ["metric", name, "95% interval", *dict(others), "no information"], rows, remarks)
+
+
+def _metric_title(score: dict) -> str:
+    title = METRIC_TITLES.get(score["metric"], score["metric"])
+    if score.get("cause") is not None:
+        title += f", cause {score['cause']}"
+    if score.get("time") is not None:
+        title += f", by time {score['time']:,g}"
+    return title
 
 
 def _span(metric: str, lower: float | None, upper: float | None) -> str:

@@ -57,4 +57,4 @@ def decision_curve(ax: Axes, table: pl.DataFrame) -> Axes:
 
 
 def _class_label(part: pl.DataFrame) -> str:
-    return " " + plain_text(part["class"][0], 25)  # the space keeps a name that starts with _ in the legend
+    return " " + plain_text(part["class"][0], 32)  # the space keeps a name that starts with _ in the legend

@@ -32,7 +32,10 @@ def intercept(scored: Scored) -> Figure:
 
 
 def observed_over_expected(scored: Scored) -> Figure:
-    observed = mean_figure(scored.truth.values, scored.weights, Scale.POSITIVE)
+    return over_expected(mean_figure(scored.truth.values, scored.weights, Scale.POSITIVE), scored)
+
+
+def over_expected(observed: Figure, scored: Scored) -> Figure:
     expected = mean_figure(scored.predictions[:, 0], scored.weights, Scale.POSITIVE)
     if not expected.value > 0:
         return undefined(len(scored.weights))

@@ -9,7 +9,8 @@ import polars as pl
 from forestry.data.dtypes import as_labels
 from forestry.data.formulas.formula import Variables
 from forestry.errors import ForestryError, listing, warn
-from forestry.responses.survival import TimeToEvent
+from forestry.responses.response import Response
+from forestry.responses.survival import Survival, TimeToEvent
 from forestry.runtime.kernels import Array
 
 MAX_CAUSES = 20
@@ -38,6 +39,12 @@ class CompetingRisks(TimeToEvent):
     @property
     def output_labels(self) -> list[str]:
         return as_labels(self.statuses).to_list()[1:]
+
+    def by_cause(self) -> dict[str, Response]:
+        return {
+            label: Survival(self.variable, self.values, (self.events == cause) * 1.0, self.entries, self.text, 1)
+            for cause, label in enumerate(self.output_labels, start=1)
+        }
 
     def cause_index(self, cause: Any) -> int:
         if cause is None and self.outputs == 1:

@@ -1,6 +1,7 @@
 """What every kind of response provides."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, NamedTuple, Self
@@ -14,7 +15,7 @@ from forestry.engine.routing import Visits
 from forestry.errors import ForestryError
 from forestry.responses import impurity, tree_errors
 from forestry.responses.concordance import Ordering
-from forestry.responses.figures import Metric
+from forestry.responses.figures import Figure, Metric
 from forestry.responses.tree_errors import Scorer
 from forestry.runtime.kernels import Array
 
@@ -78,6 +79,11 @@ class Response(ABC):
         """What each row's outcome is counted per."""
         return np.ones(len(self))
 
+    @property
+    def usual_time(self) -> float | None:
+        """By which events are predicted, unless a time is named; None if there are no times."""
+        return None
+
     # Scores
 
     @property
@@ -99,6 +105,18 @@ class Response(ABC):
     def uninformed(self, weights: Array, rows: int) -> Array:
         """The prediction for so many rows by a model that ignores the predictors."""
         return np.tile(np.average(self.as_outputs(weights), axis=0, weights=weights), (rows, 1))
+
+    def known_weights(self, weights: Array) -> Array:
+        """Those by which the rows whose outcome is known stand for all."""
+        return weights
+
+    def measured(self, measure: Callable[[Array], Figure], weights: Array) -> Figure:
+        """A figure that is worked out from the `known_weights`, allowing for any error in them."""
+        return measure(weights)
+
+    def by_cause(self) -> "dict[str, Response]":
+        """With competing risks, a response for each cause, which the others censor."""
+        return {}
 
     def orderings(self, weights: Array) -> list[Ordering]:
         """For each output, which rows should be predicted above which."""

@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from dataclasses import dataclass, replace
+from decimal import ROUND_DOWN, Context
 from functools import partial
 from typing import Any, ClassVar, Self
 
@@ -79,6 +80,14 @@ class TimeToEvent(Response):
     @property
     def follow_up(self) -> Array:
         return self.values if self.entries is None else self.values - self.entries
+
+    @property
+    def usual_time(self) -> float:
+        """A round time by which about half of the rows have left, and half of the events have happened."""
+        event_times = self.values[self.events > 0] if self.events.any() else self.values
+        middle = max(np.median(self.values), np.median(event_times))
+        rounded = float(Context(prec=2, rounding=ROUND_DOWN).create_decimal(str(middle)))
+        return rounded if rounded >= event_times.min() else float(middle)
 
     def as_outputs(self, weights: Array) -> Array:
         """Log-rank scores: events less those expected."""

@@ -1,10 +1,12 @@
 """Curves that show how good the probabilities of an outcome are."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
 from forestry.responses.figures import Scale, mean_figure
+from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.statistics.intervals import interval
 from forestry.statistics.performance import Assessment
@@ -18,6 +20,7 @@ _PATTERN_VARIABLES = 100  # rows that agree in so many are alike
 class Risks(NamedTuple):
     """An outcome and its predicted probability."""
 
+    truth: Response
     outcomes: Array  # 1.0 or 0.0
     probabilities: Array
     design: Design
@@ -33,9 +36,8 @@ def risks_by_output(assessment: Assessment) -> list[Risks]:
         codes = assessment.forest.codes[variables][:, assessment.rows]
         multipliers = np.random.default_rng(0).integers(2**63, size=len(codes), dtype=np.uint64)
         patterns = np.unique(multipliers @ codes, return_inverse=True)[1]
-    return [
-        Risks(*pair, assessment.design, patterns) for pair in zip(outcomes.T, assessment.predictions.T, strict=True)
-    ]
+    pairs = zip(outcomes.T, assessment.predictions.T, strict=True)
+    return [Risks(assessment.truth, *pair, assessment.design, patterns) for pair in pairs]
 
 
 def roc(risks: Risks) -> dict[str, Array]:
@@ -49,17 +51,23 @@ def roc(risks: Risks) -> dict[str, Array]:
     }
 
 
-def calibration(risks: Risks, level: float) -> dict[str, Array]:
+def equal_groups(risks: Risks, count: int) -> Array:
+    """Each row's group, from the lowest probabilities. There are fewer than `count` where many rows are alike."""
     cuts = _fair_cuts(risks)
     below = np.searchsorted(np.sort(risks.probabilities), cuts) / len(risks.probabilities)
-    wanted = np.arange(1, _CALIBRATION_GROUPS) / _CALIBRATION_GROUPS
+    wanted = np.arange(1, count) / count
     edges = np.unique(cuts[np.abs(below - wanted[:, None]).argmin(axis=1)]) if len(cuts) else cuts
-    groups = np.searchsorted(edges, risks.probabilities)
+    return np.searchsorted(edges, risks.probabilities)
+
+
+def calibration(risks: Risks, level: float) -> dict[str, Array]:
+    groups = equal_groups(risks, _CALIBRATION_GROUPS)
     table = []
-    for group in range(len(edges) + 1):
+    for group in range(groups.max() + 1):
         rows = np.flatnonzero(groups == group)
         design = risks.design.take(rows)
-        observed = mean_figure(risks.outcomes[rows], design.weights, Scale.SHARE)
+        share = partial(mean_figure, risks.outcomes[rows], scale=Scale.SHARE)
+        observed = risks.truth.take(rows).measured(share, design.weights)
         predicted = mean_figure(risks.probabilities[rows], design.weights, Scale.SHARE)
         table.append((predicted.value, observed.value, *interval(observed, design, level)))
     columns = dict(zip(("predicted", "observed", "lower", "upper"), np.array(table).T, strict=True))
@@ -81,7 +89,7 @@ def _weight_above(risks: Risks, thresholds: Array) -> Array:
     """(2, thresholds): of the rows without the outcome, and with it."""
     order = np.argsort(-risks.probabilities)
     counts = np.searchsorted(-risks.probabilities[order], -thresholds)
-    sides = np.array([1 - risks.outcomes, risks.outcomes]) * risks.design.weights
+    sides = np.array([1 - risks.outcomes, risks.outcomes]) * risks.truth.known_weights(risks.design.weights)
     return np.pad(np.cumsum(sides[:, order], axis=1), ((0, 0), (1, 0)))[:, counts]
 
 

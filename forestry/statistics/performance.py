@@ -49,6 +49,11 @@ class Assessment(NamedTuple):
             None if self.rows is None else self.rows[rows],
         )
 
+    def of_output(self, truth: Response, output: int) -> "Assessment":
+        """One output, as a prediction of `truth`."""
+        forest = self.forest and self.forest.with_leaves(self.forest.trees.leaves[:, [output]])
+        return self._replace(truth=truth, predictions=self.predictions[:, [output]], forest=forest)
+
     def predicted(self) -> "Assessment":
         """Only the rows that have a prediction."""
         return self.take(np.flatnonzero(~np.isnan(self.predictions[:, 0])))

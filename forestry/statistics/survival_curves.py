@@ -7,13 +7,15 @@ import numpy as np
 from forestry.engine.records import UNBIASED, Target, Trees
 from forestry.engine.routing import add_leaves, add_predictions
 from forestry.forests.ensemble import Ensemble
+from forestry.responses.incidence import ratio
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
-from forestry.statistics.incidence import Baseline, ratio
+from forestry.statistics.baseline import Baseline
 
 _BLOCK_ROWS = 4_096  # whose curves are worked out at once
 _LEAST_EXPOSURE = 0.1  # in a period, as a share of what all rows have there
 _LEAST_HAZARD = 1e-3  # relative, so that it has a logarithm
+_PRIOR_SHARE = 0.2  # of the events expected in a leaf, added to those and to the observed, lest few decide its rank
 _POWERS = np.arange(0, 61) / 20
 # In log likelihood, for each unit that a power is from 1. Leaving a row out moves its hazard against it, which alone
 # is worth about 1.
@@ -67,6 +69,22 @@ class ForestCurves:
             curves[self._forest.out_of_bag_counts == 0] = np.nan
         return curves
 
+    def ranking_trees(self, time: float) -> Ensemble:
+        """The trees, with each leaf's own incidence by that time, so that any subset of them can rank two rows."""
+        forest = self._forest
+        periods = self._baseline.period_of(time) + 1
+        rates = ratio(self._overall[1:], self._overall[0])[:, :periods]
+
+        def of_batch(trees: Trees) -> Array:
+            tallies = _leaf_tallies(forest, self._baseline, trees)[:, :, :periods]
+            observed = tallies[:, 1:].sum(axis=2)
+            expected = np.einsum("lp,cp->lc", tallies[:, 0], rates)
+            prior = _PRIOR_SHARE * expected.mean(axis=0)
+            hazards = ratio(observed + prior, expected + prior)
+            return self._baseline.incidence(hazards[:, :, None], np.array([time]))[:, :, 0]
+
+        return forest.with_leaves(np.vstack(list(forest.map_trees(of_batch, "Ranking leaves"))))
+
     def _hazards(self, codes: Array | None) -> _Hazards:
         """Where few neighbours are at risk, their level fills in."""
         tallies = _neighbours(self._forest, self._baseline, codes).reshape(-1, *self._overall.shape)
@@ -91,15 +109,19 @@ def _best_power(levels: Array, exposure: Array, events: Array) -> float:
     return _POWERS[(likelihoods - _POWER_COST * dispersion * np.abs(_POWERS - 1)).argmax()] if dispersion else 1.0
 
 
+def _leaf_tallies(forest: Ensemble, baseline: Baseline, trees: Trees) -> Array:
+    """Per row, and not per unit of weight, which would favour the leaves that happen to hold only light rows."""
+    in_bag = forest.visits(trees, in_bag=True)
+    weights = forest.weights[in_bag.rows] / np.bincount(in_bag.leaves)[in_bag.leaves]
+    return baseline.tally(in_bag.rows, in_bag.leaves, len(trees.leaves), weights)
+
+
 def _neighbours(forest: Ensemble, baseline: Baseline, codes: Array | None) -> Array:
     """For each row, the tallies of its leaves summed over the trees, as a flat row. Leaves store no tally."""
     rows = np.arange((forest.codes if codes is None else codes).shape[1], dtype=np.uint32)
 
     def sum_batch(trees: Trees) -> Array:
-        in_bag = forest.visits(trees, in_bag=True)
-        # Per row, and not per unit of weight, which would favour the leaves that happen to hold only light rows.
-        weights = forest.weights[in_bag.rows] / np.bincount(in_bag.leaves)[in_bag.leaves]
-        tallies = baseline.tally(in_bag.rows, in_bag.leaves, len(trees.leaves), weights).reshape(len(trees.leaves), -1)
+        tallies = _leaf_tallies(forest, baseline, trees).reshape(len(trees.leaves), -1)
         sums = np.zeros((len(rows), tallies.shape[1]))
         if codes is None:
             left_out = forest.visits(trees)

@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import forestry
 from forestry import plots
-from forestry.statistics.incidence import observed_incidence
+from forestry.responses.incidence import observed_incidence
 from forestry.statistics.survival_curves import cox_incidence
 from forestry.study.observations import observe
 

@@ -1,50 +1,17 @@
-"""Cumulative incidence: that of all rows (Aalen and Johansen), and of rows whose hazards are multiples of theirs.
-
-With one cause, the incidence is one less Kaplan and Meier's curve.
-"""
+"""The cumulative incidence of rows whose hazards are multiples of those of all rows."""
 
 import math
 
 import numpy as np
 
 from forestry.engine.records import Target
-from forestry.responses.risk_sets import RiskSets, cause_indicators
+from forestry.responses.incidence import event_free, hazard_steps, ratio, running_sums
+from forestry.responses.risk_sets import RiskSets
 from forestry.runtime.kernels import Array
 
 _PERIODS = 32  # of about equally many events
 _LARGE_STEP = 0.2  # a time at which this share of those at risk have an event is a period of its own
 _ALMOST_ALL = 1 - 1e-12  # so that a logarithm of the rest is finite
-
-
-def guarded_at_risk(target: Target, risk_sets: RiskSets) -> Array:
-    """The weight at risk at each time. While rows have yet to enter, it is at least the root of the number of rows.
-
-    One event among the first few to enter would otherwise pull the whole curve down, even to 0 (Lai and Ying 1991).
-    """
-    weights = target.weights
-    least = np.minimum(risk_sets.remaining(weights), math.sqrt(len(weights)) * weights.mean())
-    return np.maximum(risk_sets.exposure(weights), least)
-
-
-def hazard_steps(target: Target, risk_sets: RiskSets) -> Array:
-    """(causes, times): the share of those at risk who have an event of that cause."""
-    events = np.array([risk_sets.leaving(target.weights * events) for events in cause_indicators(target)])
-    return events / guarded_at_risk(target, risk_sets)
-
-
-def event_free(steps: Array) -> Array:
-    """Along the last axis: the chance of no event before each step, and then after the last."""
-    free = np.ones((*steps.shape[:-1], steps.shape[-1] + 1))
-    np.cumprod(np.maximum(1 - steps, 0), axis=-1, out=free[..., 1:])
-    return free
-
-
-def observed_incidence(target: Target, times: Array) -> Array:
-    """(causes, times)."""
-    risk_sets = RiskSets(target)
-    steps = hazard_steps(target, risk_sets)
-    rises = event_free(steps.sum(axis=0))[:-1] * steps
-    return _running_sums(rises)[:, np.searchsorted(risk_sets.times, times, side="right")]
 
 
 class Baseline:
@@ -63,16 +30,19 @@ class Baseline:
         self.periods = len(self._starts)
         # The period of each time, and the hazard before each time and each period.
         self._period_of = np.searchsorted(self._starts, np.arange(len(any_cause)), side="right") - 1
-        self._hazard = _running_sums(any_cause)
+        self._hazard = running_sums(any_cause)
         self._period_hazards = np.add.reduceat(any_cause, self._starts)
         self._typical_steps = ratio(np.add.reduceat(any_cause**2, self._starts), self._period_hazards)
         # What follows is for a row that is free of events as its period starts.
-        log_free = _running_sums(np.log1p(-any_cause))
+        log_free = running_sums(np.log1p(-any_cause))
         rises = np.exp(log_free[:-1] - log_free[self._starts][self._period_of]) * steps
         period_rises = np.add.reduceat(rises, self._starts, axis=1)
         self._log_stays = np.add.reduceat(np.log1p(-any_cause), self._starts)
         self._cause_shares = ratio(period_rises, period_rises.sum(axis=0))
-        self._progress = _running_sums(ratio(rises, period_rises[:, self._period_of]))
+        self._progress = running_sums(ratio(rises, period_rises[:, self._period_of]))
+
+    def period_of(self, time: float) -> int:
+        return int(self._period_of[max(0, int(np.searchsorted(self._risk_sets.times, time, side="right")) - 1)])
 
     def tally(self, rows: Array, groups: Array, count: int, weights: Array) -> Array:
         """(count, 1 + causes, periods): each group's exposure to the hazard of any cause, then its events of each.
@@ -105,7 +75,7 @@ class Baseline:
         passed = np.searchsorted(self._risk_sets.times, times, side="right")
         periods = self._period_of[np.maximum(passed - 1, 0)]
         progress = self._progress[:, passed] - self._progress[:, self._starts[periods]]
-        return np.minimum(_running_sums(rises)[..., periods] + progress * rises[..., periods], 1)
+        return np.minimum(running_sums(rises)[..., periods] + progress * rises[..., periods], 1)
 
     def _exposure_before(self, passed: Array, groups: Array, count: int, weights: Array) -> Array:
         """(count, periods): the weighted hazard of each row's first `passed` times."""
@@ -114,7 +84,7 @@ class Baseline:
         begun = self._hazard[passed] - self._hazard[self._starts[periods]]
         exposure = np.bincount(cells, weights * begun, count * self.periods).reshape(count, self.periods)
         ending = np.bincount(cells, weights, count * self.periods).reshape(count, self.periods)
-        outlasting = _running_sums(ending[:, ::-1])[:, -2::-1]
+        outlasting = running_sums(ending[:, ::-1])[:, -2::-1]
         return exposure + outlasting * self._period_hazards
 
 
@@ -123,17 +93,7 @@ def _period_starts(events: Array, steps: Array) -> Array:
     with_events = np.flatnonzero(events)
     is_start = np.ones(len(with_events), bool)
     if len(with_events) > _PERIODS:
-        earlier = _running_sums(events[with_events])
+        earlier = running_sums(events[with_events])
         is_large = steps[with_events] >= _LARGE_STEP
         is_start[1:] = (np.diff(earlier[:-1] * _PERIODS // earlier[-1]) > 0) | is_large[1:] | is_large[:-1]
     return np.append(0, with_events[is_start][1:])
-
-
-def _running_sums(values: Array) -> Array:
-    """Along the last axis: the sum before each value, and then of all."""
-    return np.concatenate([np.zeros((*values.shape[:-1], 1)), np.cumsum(values, axis=-1)], axis=-1)
-
-
-def ratio(top: Array, bottom: Array) -> Array:
-    """0 where `bottom` is."""
-    return np.divide(top, bottom, np.zeros(np.broadcast_shapes(top.shape, bottom.shape)), where=bottom != 0)

@@ -1,0 +1,125 @@
+"""A time to an event, as two classes: had the row had an event of some cause by some time?"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import ClassVar, Self
+
+import numpy as np
+import polars as pl
+
+from forestry.engine.records import Target
+from forestry.responses import calibration, metrics
+from forestry.responses.classes import TwoClasses
+from forestry.responses.figures import Figure, Metric, Scale, Scored, mean_figure, undefined
+from forestry.responses.incidence import event_free, guarded_at_risk, hazard_steps, ratio
+from forestry.responses.response import Response
+from forestry.responses.risk_sets import RiskSets
+from forestry.runtime.kernels import Array
+
+_ROUNDING = 1e-9
+
+
+class Horizon:
+    """Each row weighs its share of the Kaplan-Meier curve: an event its step, and those still followed what is left.
+
+    Without late entry, that is the inverse of the chance of being uncensored (Graf et al. 1999; Geskus 2011).
+    """
+
+    def __init__(self, target: Target, time: float) -> None:
+        self._target = target
+        self._risk_sets = risk_sets = RiskSets(target)
+        self._is_passed = risk_sets.times <= time
+        self._steps = hazard_steps(target, risk_sets).sum(axis=0)
+        self._at_risk = guarded_at_risk(target, risk_sets)
+        self._had_event = (target.events > 0) & (target.values <= time)
+        self._is_followed = _followed_beyond(target, time)
+
+        free = event_free(self._steps)
+        left = free[self._is_passed.sum()]
+        shares = self._had_event * (free[:-1] / self._at_risk)[risk_sets.exits]
+        shares += ratio(self._is_followed * left, target.weights @ self._is_followed)
+        self.weights = target.weights * shares * target.weights.sum()
+        self.is_reached = bool(self._is_followed.any() or left < _ROUNDING)  # or else the curve ends before the time
+
+    def with_estimated_weights(self, influence: Array) -> Array:
+        """Each row's influence on a figure that uses `weights`, plus what it has through the other rows' weights."""
+        risk_sets = self._risk_sets
+        weights = self._target.weights
+        of_followed = influence @ self._is_followed
+        of_events = risk_sets.leaving(influence * self._had_event)
+        of_later = (of_followed + of_events.sum() - np.cumsum(of_events)) * self._is_passed
+        # An event lowers the curve, and so all later weights. Being at risk raises it, but shares out its steps.
+        per_event = ratio(of_later, self._at_risk * (1 - self._steps))
+        through_events = self._had_event * per_event[risk_sets.exits]
+        through_risk = risk_sets.over_follow_up(per_event * self._steps - of_events / self._at_risk)
+        through_following = ratio(self._is_followed * of_followed, weights @ self._is_followed)
+        return influence + weights * (through_risk - through_events - through_following)
+
+
+def _followed_beyond(target: Target, time: float) -> Array:
+    """If the study ends at that very time, the rows that are censored then."""
+    entered = target.entries <= time if len(target.entries) else True
+    beyond = entered & (target.values > time)
+    return beyond if beyond.any() else (target.values == time) & (target.events == 0)
+
+
+def _despite_censoring(metric: Metric) -> Metric:
+    def weighted(scored: Scored) -> Figure:
+        truth = scored.truth
+        known = TwoClasses(truth.variable, truth.values, truth.classes)
+        return truth.measured(lambda weights: metric(scored._replace(truth=known, weights=weights)), scored.weights)
+
+    return weighted
+
+
+def _observed_over_expected(scored: Scored) -> Figure:
+    """What is expected is known of every row. But late entrants are those who lasted, so then both are weighted."""
+    truth = scored.truth
+    if len(truth.history.target(scored.weights).entries):
+        return _despite_censoring(calibration.observed_over_expected)(scored)
+    observed = truth.measured(lambda weights: mean_figure(truth.values, weights, Scale.POSITIVE), scored.weights)
+    return calibration.over_expected(observed, scored)
+
+
+@dataclass(frozen=True)
+class AtTime(TwoClasses):
+    """It is only scored against. A row that was censored before the time has the value 0, and no weight."""
+
+    history: Response
+    time: float
+
+    metrics: ClassVar = {
+        "auc": _despite_censoring(metrics.mean_concordance),
+        "brier": _despite_censoring(metrics.squared_error),
+        "scaled_brier": _despite_censoring(metrics.r_squared),
+        "calibration_slope": _despite_censoring(calibration.slope),
+        "observed_over_expected": _observed_over_expected,
+    }
+    compared_metrics = ("auc", "brier")
+
+    def take(self, rows: Array) -> Self:
+        return replace(self, values=self.values[rows], history=self.history.take(rows))
+
+    def horizon(self, weights: Array) -> Horizon:
+        return Horizon(self.history.target(weights), self.time)
+
+    def known_weights(self, weights: Array) -> Array:
+        return self.horizon(weights).weights
+
+    def measured(self, measure: Callable[[Array], Figure], weights: Array) -> Figure:
+        horizon = self.horizon(weights)
+        if not horizon.is_reached:
+            return undefined(len(self))
+        figure = measure(horizon.weights)
+        return figure._replace(influences=horizon.with_estimated_weights(figure.influences))
+
+    def uninformed(self, weights: Array, rows: int) -> Array:
+        return super().uninformed(self.known_weights(weights), rows)
+
+
+def at_time(history: Response, time: float, output: int) -> AtTime:
+    """The outcome is an event of the cause that this output is about. A row with another has had none."""
+    target = history.target(np.ones(len(history)))
+    outcomes = (target.events == output + 1) & (target.values <= time)
+    classes = pl.Series(["no event", (history.output_labels or ["event"])[output]])
+    return AtTime(history.variable, outcomes.astype(float), classes, history, time)
