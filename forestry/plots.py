@@ -188,7 +188,7 @@ def rule_effects(model: RuleFit, *, level: float = 0.95, ax: Axes | None = None)
     ax = _axes(ax, model, RuleFit)
     rows = []
     for term in model.significance(level=level).iter_rows(named=True):
-        prefix = f"{term['class']}: " if len(model.classes) > 2 else ""
+        prefix = f"{term['class']}: " if model._response.outputs > 1 else ""
         if term["p_value"] is None:
             rows.append((f"{prefix}{term['label']} (no test)", np.nan, np.nan, np.nan))
         else:
@@ -209,7 +209,7 @@ def explanation(
     row = as_frame(row)
     if row.height != 1:
         raise ForestryError("This plot explains one row. Pass one, as in data[0].")
-    if probability_of is None and model._response.outputs > 1:
+    if probability_of is None and len(model.classes) > 2:
         probability_of = model.predict(row).item()
     shown = _shown_output(model, probability_of)
     if isinstance(model, Forest):

@@ -70,6 +70,14 @@ class ImportanceTables:
             columns[name] = permutation.class_importance(self._forest, index)
         return ranked_table(self._training.names, columns)
 
+    def beside(self, causes: "dict[str, ImportanceTables]") -> pl.DataFrame:
+        if not causes:
+            raise ForestryError("by='cause' is for competing risks, written Surv(time, factor(status)).")
+        columns = dict(self.columns("permutation"))
+        for label, tables in causes.items():
+            columns[free_name(label, ["term", *columns])] = tables.columns("permutation")["importance"]
+        return ranked_table(self._training.names, columns)
+
     def by_row(self) -> pl.DataFrame:
         otherwise = " The C-index belongs to pairs of rows."
         self._training.response.require("by='row'", "classification", "regression", otherwise=otherwise)

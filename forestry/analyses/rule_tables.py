@@ -74,7 +74,7 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
         "term": "(intercept)",
         "kind": ["intercept"] * outputs,
         "variable": pl.Series([None] * outputs, dtype=pl.String),
-        "class": model.training.response.labels,
+        "class": model.training.response.output_labels,
     }
     terms = pl.concat([pl.DataFrame({name: intercepts[name] for name in terms.columns}), terms])
     rows, places = np.nonzero((by_term != 0).T | (terms["kind"] != "rule").to_numpy())
@@ -84,8 +84,6 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
 
 
 def significance(model: FittedRuleFit, level: float) -> pl.DataFrame:
-    otherwise = " Fit the terms to other rows with a Cox model."
-    model.training.response.require("significance()", "classification", "regression", otherwise=otherwise)
     tests = pl.DataFrame(term_tests(model.problem, model.fitted.model, level), nan_to_null=True)
     table = named_terms(model.training, model.fitted.model).with_columns(tests).select(pl.exclude(LIMITS), *LIMITS)
     if model.ratio:

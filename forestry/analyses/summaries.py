@@ -62,7 +62,8 @@ def rule_summary(model: FittedRuleFit) -> Summary:
 def _rules(model: FittedRuleFit, rules: pl.DataFrame, comparison: rule_sections.Comparison | None = None) -> Section:
     response = model.training.response
     about = response.effect_words(model.ratio)
-    return rule_sections.summary_section(rules, about, response.outcome_words, response.outputs > 1, comparison)
+    by = response.output_word if response.outputs > 1 else None
+    return rule_sections.summary_section(rules, about, response.outcome_words, by, comparison)
 
 
 def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_sections.Comparison:

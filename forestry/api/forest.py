@@ -1,6 +1,7 @@
 """`Forest`."""
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 from typing import Any
 
 import polars as pl
@@ -58,6 +59,7 @@ class Forest(Model):
         "permutation" is the rise in a tree's out-of-bag loss when the variable is permuted: squared error, Brier
         score or 1 - C. It alone can be `scaled` by its error over the trees, be taken for named `groups` of
         variables, or be broken down `by` "class" (a further column for each) or "row" (a column per variable).
+        For competing risks, by="cause" adds the importance in a forest grown for each cause alone.
         """
         if not options.flag("scaled", scaled) and by is None and groups is None:
             return self._importance.table(measure)
@@ -67,9 +69,10 @@ class Forest(Model):
             return self._importance.of_groups(group_indexes(self._training, groups), scaled)
         if scaled or groups is not None:
             raise ForestryError("by= goes with neither scaled nor groups. Ask for one at a time.")
-        if options.one_of("by", by, ("class", "row")) == "class":
-            return self._importance.by_class()
-        return self._importance.by_row()
+        by = options.one_of("by", by, ("class", "cause", "row"))
+        if by == "cause":
+            return self._importance.beside({label: forest._importance for label, forest in self._causes.items()})
+        return self._importance.by_class() if by == "class" else self._importance.by_row()
 
     @options.known_options
     def compare_importance(self, measures: Sequence[str] = ("permutation", "impurity", "minimal_depth")) -> Comparison:
@@ -85,6 +88,7 @@ class Forest(Model):
         adjust: str = "bh",
         refits: int | None = None,
         null: str = "empirical",
+        cause: Any = None,
         client: Any = None,
     ) -> pl.DataFrame:
         """`term, importance, p_value, p_adjusted, smallest_p, ...`, most important first.
@@ -92,10 +96,15 @@ class Forest(Model):
         For "auto", the null is that the variable is unrelated to the response and to the other predictors;
         `summary` states the null of any method. `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
         `refits` and a Dask `client` are for the methods that grow forests, and null="fitted" for "altmann".
+        With competing risks the test is of all hazards together, or of that of one `cause`.
         """
         self._model.refuse_if_selected("A test")
+        forest = self
+        if cause is not None:
+            output = self._response.cause_index(cause)
+            forest = list(self._causes.values())[output]
         with on_cluster(options.client_option(client)):
-            return self._significance.test(method, measure, adjust, refits, null)[0].clone()
+            return forest._significance.test(method, measure, adjust, refits, null)[0].clone()
 
     @options.known_options
     def summary(
@@ -145,6 +154,10 @@ class Forest(Model):
     def predict_interval(self, data: Any = None, *, level: float = 0.9) -> pl.DataFrame:
         """`lower, upper`: central quantiles, moved until they cover `level` of the out-of-bag rows."""
         return self._distributions.interval(data, options.share("level", level))
+
+    @cached_property
+    def _causes(self) -> "dict[str, Forest]":
+        return {label: Forest(forest) for label, forest in self._model.refit_by_cause().items()}
 
     def _document(self, training_rows: bool) -> Document:
         return schema.write_forest(self._model) if training_rows else schema.write_predictor(self._predictor)

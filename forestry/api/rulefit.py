@@ -36,7 +36,9 @@ class RuleFit(Model):
     def intercept(self) -> float | dict[str, float]:
         """On the scale of the coefficients; with many classes, one for each label."""
         intercepts = self._model.fitted.model.intercepts.tolist()
-        return intercepts[0] if len(intercepts) == 1 else dict(zip(self.labels, intercepts, strict=True))
+        return (
+            intercepts[0] if len(intercepts) == 1 else dict(zip(self._response.output_labels, intercepts, strict=True))
+        )
 
     @property
     def path(self) -> pl.DataFrame:

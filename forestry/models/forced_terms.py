@@ -18,7 +18,7 @@ def forced_terms(training: Training, force: list[str], max_terms: int) -> tuple[
     for text in force:
         is_variable = text in training.indexes
         terms |= dict.fromkeys(_variable_terms(training, text, max_terms) if is_variable else [_rule(training, text)])
-    if len(terms) * max(1, len(training.response.labels) - 1) > max_terms:
+    if len(terms) * max(1, len(training.response.labels) - 1, len(training.response.by_cause())) > max_terms:
         raise ForestryError(f"force alone makes more than max_terms={max_terms} terms. Raise it, or force fewer.")
     return tuple(terms)
 

@@ -1,6 +1,6 @@
 """A fitted forest."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import polars as pl
@@ -88,6 +88,13 @@ class FittedForest(FittedModel):
 
     def held_out_at(self, time: float) -> Assessment:
         return super().held_out_at(time)._replace(forest=self._curves.ranking_trees(time))
+
+    def refit_by_cause(self) -> "dict[str, FittedForest]":
+        """With competing risks: for each cause, a forest with the same options, for which the others censor."""
+        return {
+            label: fit_forest(replace(self.training, response=cause), self.options, self.seed, self.threads)
+            for label, cause in self.training.response.by_cause().items()
+        }
 
     def refuse_if_selected(self, subject: str) -> None:
         if self.is_selected:

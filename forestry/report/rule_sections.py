@@ -43,9 +43,12 @@ def _step(lower: float, upper: float) -> float:
 
 
 def summary_section(
-    table: pl.DataFrame, about: str, outcome: str, by_class: bool, comparison: Comparison | None = None
+    table: pl.DataFrame, about: str, outcome: str, by: str | None, comparison: Comparison | None = None
 ) -> Section:
-    """`about` says what the effects change, and `outcome` what is averaged inside and outside a rule."""
+    """`about` says what the effects change, and `outcome` what is averaged inside and outside a rule.
+
+    If there are several outputs, `by` says what they are.
+    """
     if table.is_empty():
         return Section("Rules", notes=["None: no set of rules predicted held-out rows better than chance."])
     notes = []
@@ -56,8 +59,9 @@ def summary_section(
     if comparison is not None and comparison.longer is not None:
         terms, value = comparison.longer
         notes.append(f"This table is kept short: {terms} terms reach {value}, and forestry.rulefit has room for more.")
-    section = _rules(table.head(_LEADING_TERMS), outcome, by_class)
-    return Section(f"Rules ({about})", section.headers, section.rows, notes + section.notes)
+    section = _rules(table.head(_LEADING_TERMS), outcome, by is not None)
+    headers = [by if by and header == "class" else header for header in section.headers]
+    return Section(f"Rules ({about})", headers, section.rows, notes + section.notes)
 
 
 def frame_section(table: pl.DataFrame) -> Section | None:

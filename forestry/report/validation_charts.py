@@ -45,11 +45,12 @@ def calibration(ax: Axes, table: pl.DataFrame) -> Axes:
 def decision_curve(ax: Axes, table: pl.DataFrame) -> Axes:
     """It ends soon after the last threshold at which the model treats anybody."""
     parts = table.partition_by("class")
+    is_plain = len(parts) == 1 and "time" not in table.columns
     ax.axhline(0, color="black", linewidth=0.6, label="treat none")
     if len(parts) == 1:
         ax.plot(table["threshold"], table["net_benefit_all"], color=GREY, linestyle="--", label="treat all")
     for part in parts:
-        ax.plot(part["threshold"], part["net_benefit"], label="model" if len(parts) == 1 else _class_label(part))
+        ax.plot(part["threshold"], part["net_benefit"], label="model" if is_plain else _class_label(part))
     highest = max(float(table["net_benefit", "net_benefit_all"].to_numpy().max()), 0.01)
     treating = table.filter(pl.col("net_benefit") != 0)["threshold"].to_numpy()
     ax.set(xlim=(0, min(1, treating.max(initial=0) + 0.05)), ylim=(-0.15 * highest, _MARGIN * highest))

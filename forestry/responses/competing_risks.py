@@ -21,6 +21,8 @@ _CENSORING_LABELS = {"0", "false", "alive", "censor", "censored", "censoring", "
 class CompetingRisks(TimeToEvent):
     statuses: pl.Series  # in the column's own type: censoring, then the causes
 
+    output_word = "cause"
+
     def _read_events(self, status: pl.Series) -> Array:
         labels = as_labels(status)
         known = as_labels(self.statuses)
@@ -41,10 +43,11 @@ class CompetingRisks(TimeToEvent):
         return as_labels(self.statuses).to_list()[1:]
 
     def by_cause(self) -> dict[str, Response]:
-        return {
-            label: Survival(self.variable, self.values, (self.events == cause) * 1.0, self.entries, self.text, 1)
-            for cause, label in enumerate(self.output_labels, start=1)
-        }
+        causes: dict[str, Response] = {}
+        for cause, label in enumerate(self.output_labels, start=1):
+            events = (self.events == cause).astype(float)
+            causes[label] = Survival(self.variable, self.values, events, self.entries, f"cause {label}", 1)
+        return causes
 
     def cause_index(self, cause: Any) -> int:
         if cause is None and self.outputs == 1:
@@ -60,7 +63,11 @@ class CompetingRisks(TimeToEvent):
         return f"Competing risks, causes {causes}; {as_labels(self.statuses)[0]} is censored ({censored:,})"
 
     def effect_words(self, ratio: str | None) -> str:
-        return "hazard of a cause, among those still free of any event"
+        return "hazard of each cause"
+
+    @property
+    def prediction_words(self) -> str:
+        return f"hazard score of cause {self.output_labels[0]}"
 
     @property
     def prediction_name(self) -> str:

@@ -47,6 +47,18 @@ class Loss:
     def of_rows(self, link: Array) -> Array:
         return (self.y - link)[0] ** 2 / 2
 
+    def scores(self, columns: Array, link: Array, outputs: Array) -> Array:
+        """(columns, rows): how each row pulls on the coefficient of each column, which is for one of the outputs."""
+        return columns * self.residuals(self.mean(link))[outputs]
+
+    def baseline_information(self, columns: Array, link: Array, outputs: Array) -> Array | float:
+        """(columns, columns): what estimating a baseline takes from the information, beyond an intercept's share."""
+        return 0.0
+
+    def squared_weights(self, mean: Array) -> Array:
+        """By which each row's curvature gives the variance of its pull."""
+        return self.weights**2
+
     def on(self, response: Response, weights: Array) -> "Loss":
         """The same loss for other rows."""
         return type(self)(response, weights)
@@ -167,6 +179,36 @@ class Cox(Loss):
 
     def curvature(self, mean: Array) -> Array:
         return mean
+
+    def scores(self, columns: Array, link: Array, outputs: Array) -> Array:
+        """Score residuals (Lin and Wei 1989): a row is compared with each risk set that it is in."""
+        scores = super().scores(columns, link, outputs)
+        ratios = Poisson.prediction(link)
+        for row, (column, output) in enumerate(zip(columns, outputs, strict=True)):
+            events, exposure, means = self._risk_set_means(column, ratios[output], output)
+            scores[row] -= self.y[output] * means[self.risk_sets.exits]
+            scores[row] += ratios[output] * self.risk_sets.over_follow_up(means * events / exposure)
+        return scores
+
+    def baseline_information(self, columns: Array, link: Array, outputs: Array) -> Array:
+        """How the risk sets' means vary from event to event."""
+        ratios = Poisson.prediction(link)
+        deviations = np.empty((len(columns), len(self.risk_sets.times)))
+        for row, (column, output) in enumerate(zip(columns, outputs, strict=True)):
+            events, _, means = self._risk_set_means(column, ratios[output], output)
+            deviations[row] = np.sqrt(events) * (means - events @ means / (events.sum() or 1))
+        return deviations @ deviations.T * (outputs[:, None] == outputs)
+
+    def squared_weights(self, mean: Array) -> Array:
+        """A case-cohort study weighs rows by their outcome, so its heavy rows pull far less than a model expects."""
+        pulls = self.weights * (self.residuals(mean) ** 2).sum(axis=0)
+        return self.weights * (pulls @ self.weights) / (pulls.sum() or 1)
+
+    def _risk_set_means(self, column: Array, ratios: Array, output: int) -> tuple[Array, Array, Array]:
+        """At each time: the events, the exposure at risk, and the column's mean by that exposure."""
+        exposure = self.risk_sets.exposure(self.weights * ratios)
+        means = self.risk_sets.at_risk(self.weights * ratios * column) / exposure
+        return self.risk_sets.leaving(self.weights * self.y[output]), exposure, means
 
     def of_rows(self, link: Array) -> Array:
         exposures = np.array([self.risk_sets.exposure(self.weights * ratios) for ratios in Poisson.prediction(link)])

@@ -45,6 +45,7 @@ class Response(ABC):
     error_metric: ClassVar[str]  # which is plotted against the number of trees
     cart_splits: ClassVar[dict[str, int]]  # the engine's criteria, by the name that users give
     families: ClassVar[tuple[str, ...]]  # of `losses.FAMILIES`; the first is the default
+    output_word: ClassVar[str] = "class"  # what each of several outputs is about
     outcome_words: ClassVar[str]  # what is averaged inside and outside a rule
     is_stretched: ClassVar[bool] = True  # are leaves means of the outputs, so that squared error can calibrate them?
     refills_leaves: ClassVar[bool] = False  # does a prediction need more than the grower writes?

@@ -26,7 +26,7 @@ curves <- with(d, list(
 
 cox <- coxph(Surv(entry, time, status) ~ x + flag, d, weights = w, ties = "breslow", robust = TRUE, id = seq_len(n))
 late <- list(coefficients = coef(cox), std_errors = sqrt(diag(vcov(cox))), martingale = unname(residuals(cox)),
-             scores = unname(residuals(cox, "score")),
+             scores = unname(residuals(cox, "score")), information = unname(solve(cox$naive.var)),
              c_index = concordance(Surv(entry, time, status) ~ risk, d, weights = w, reverse = TRUE)$concordance)
 
 plain <- with(d, data.frame(time, cause, z = x, flag))

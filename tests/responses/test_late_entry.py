@@ -84,3 +84,23 @@ def test_entries_that_are_not_before_their_exits():
     instant = DATA.with_columns(entry=pl.when(pl.int_range(150) < 3).then("time").otherwise("entry"))
     with pytest.warns(ForestryWarning, match="In 3 rows"):
         assert forestry.fit("Surv(entry, time, status) ~ x", instant, trees=50).predict().null_count() == 3
+
+
+def test_cox_scores_and_information_equal_those_of_survival():
+    loss = Cox(RESPONSE, WEIGHTS)
+    columns, outputs = DATA["x", "flag"].to_numpy().T, np.zeros(2, int)
+    link = (R["late"]["coefficients"] @ columns)[None]
+    assert pytest.approx(np.array(R["late"]["scores"]), abs=1e-6) == loss.scores(columns, link, outputs).T
+    expected_events = loss.weights * loss.mean(link)[0]
+    information = np.cov(columns, aweights=expected_events, ddof=0) * expected_events.sum()
+    information -= loss.baseline_information(columns, link, outputs)
+    assert information * WEIGHTS.mean() == pytest.approx(np.array(R["late"]["information"]))
+
+
+def test_forced_cox_terms_have_the_estimates_and_robust_errors_of_survival():
+    frame = DATA.with_columns(pl.col("flag") == 1)
+    model = forestry.rulefit("Surv(entry, time, status) ~ x + flag", frame, force=["x", "flag"], weights="w")
+    tests = model.significance().sort("kind")
+    assert tests["coefficient"].abs().to_list() == pytest.approx(np.abs(R["late"]["coefficients"]), abs=0.02)
+    margins = tests["std_error"].to_numpy() / R["late"]["std_errors"]  # the jackknife exceeds the plain sandwich
+    assert (margins > 1).all() and (margins < 1.2).all()

@@ -76,7 +76,8 @@ def _refit(loss: Loss, design: Design, values: Array, outputs: Array) -> _Estima
     columns = np.vstack([np.ones(loss.y.shape), standardised])
     fit = intercepts_only(loss).joined(np.arange(count), outputs, np.zeros(count))
     fit = minimise(loss, fit, columns, 0)
-    mean = loss.mean(fit.link(columns))
+    link = fit.link(columns)
+    mean = loss.mean(link)
     if loss.outputs_compete:  # only differences between the classes' intercepts are known
         known = np.arange(len(columns)) != loss.y.sum(axis=1).argmax()
         fit = fit.keeping(known)
@@ -84,10 +85,14 @@ def _refit(loss: Loss, design: Design, values: Array, outputs: Array) -> _Estima
 
     curvature = loss.exact_curvature(mean)
     information = hessian(loss, fit, columns, loss.weights, mean, curvature) + _RIDGE * np.eye(len(columns))
+    baseline = loss.baseline_information(columns, link, fit.outputs)
+    information -= baseline
     inverse = np.linalg.inv(information)
     noise = dispersion(loss, mean) * (1 if loss.ratio else len(loss.weights) / (len(loss.weights) - len(columns)))
-    modelled = noise * np.diag(inverse @ hessian(loss, fit, columns, loss.weights**2, mean, curvature) @ inverse)
-    jackknifed, degrees = _jackknife(loss, design, fit, columns, mean, information)
+    squared_weights = loss.squared_weights(mean)
+    variance = hessian(loss, fit, columns, squared_weights, mean, curvature) - baseline * squared_weights.mean()
+    modelled = noise * np.diag(inverse @ variance @ inverse)
+    jackknifed, degrees = _jackknife(loss, design, fit, columns, link, information)
     errors = np.sqrt(np.maximum(np.maximum(modelled, jackknifed), 1e-300))
 
     is_testable = (np.diag(inverse) * np.diag(information))[-count:] < _ALIASED
@@ -109,16 +114,17 @@ def _has_wald_test(loss: Loss, column: Array, output: int) -> bool:
 
 
 def _jackknife(
-    loss: Loss, design: Design, fit: Fit, columns: Array, mean: Array, information: Array
+    loss: Loss, design: Design, fit: Fit, columns: Array, link: Array, information: Array
 ) -> tuple[Array, Array]:
     """Variances from a Newton step without each row or cluster (HC3, CR3), and Satterthwaite's degrees of freedom.
 
     The plain sandwich is far too small when a few clusters, or a few heavy rows, decide a coefficient.
     """
     weights = loss.weights
+    mean = loss.mean(link)
     curvature = loss.exact_curvature(mean)
     inverse = np.linalg.inv(information)
-    scores = design.unit_sums(columns * (weights * loss.residuals(mean))[fit.outputs])
+    scores = design.unit_sums(weights * loss.scores(columns, link, fit.outputs))
     leverages = np.zeros(len(weights))
     parts = np.zeros(columns.shape)  # each row's part of each coefficient's variance
     for output in np.unique(fit.outputs):
