@@ -51,7 +51,8 @@ def test_rules_by_cause(frame, tmp_path):
     model = forestry.rulefit(FORMULA, frame)
     shifts = model.significance().filter(pl.col("term").str.contains("shift")).sort("class")
     assert shifts["class"].to_list() == ["1", "2"]
-    assert shifts["coefficient"].abs().to_list() == pytest.approx([np.log(3)] * 2, abs=0.2)
+    assert ((shifts["coefficient"].abs() - np.log(3)).abs() < 3 * shifts["std_error"]).all()
+    assert (shifts["std_error"] < 0.11).all()
     assert shifts["coefficient"].product() < 0
     assert len(plots.rule_effects(model, ax=Figure().subplots()).get_yticklabels()) == len(model.rules)
     first = model.explain(frame[:1]).filter(pl.col("class") == "1")["contribution"].sum()
