@@ -25,7 +25,8 @@ class Uses(NamedTuple):
 
 def unit_uses(trees: Trees, units: Array) -> Uses:
     """`units` gives each split's, from -1."""
-    keys, of_split = np.unique(split_trees(trees) << 32 | units + 1, return_inverse=True)
+    split_keys = (split_trees(trees) << 32) | (units + 1)
+    keys, of_split = np.unique(split_keys, return_inverse=True)
     owners = keys >> 32
     slots = np.arange(len(keys)) - np.searchsorted(owners, owners)
     return Uses(owners, (keys & 2**32 - 1) - 1, slots.astype(np.int32), of_split)
@@ -51,7 +52,8 @@ def _fill_ancestry(trees: Trees, depths: Array, parents: Array) -> None:
             for side in range(2):
                 below = trees.splits[split, LEFT + side]
                 if below >= 0:
-                    depths[start + below], parents[start + below] = depths[split] + 1, split
+                    depths[start + below] = depths[split] + 1
+                    parents[start + below] = split
 
 
 def child_sums(trees: Trees, by_leaf: Array) -> Array:
@@ -90,15 +92,18 @@ def _list_passages(trees: Trees, visits: Visits, wanted: Array, spans: Array, pa
     for tree in range(len(trees.seeds)):
         first = trees.split_starts[tree]
         for split in range(first, trees.split_starts[tree + 1]):
-            start, end = (
-                (spans[split, 0], spans[split, 1]) if split > first else (visits.starts[tree], visits.starts[tree + 1])
-            )
-            bounds = start, visits.middles[split] if start < end else end, end
+            start = spans[split, 0] if split > first else visits.starts[tree]
+            end = spans[split, 1] if split > first else visits.starts[tree + 1]
+            middle = visits.middles[split] if start < end else end
+            bounds = start, middle, end
             for side in range(2):
                 below = trees.splits[split, LEFT + side]
                 if below >= 0:
-                    spans[first + below, 0], spans[first + below, 1] = bounds[side], bounds[side + 1]
+                    spans[first + below, 0] = bounds[side]
+                    spans[first + below, 1] = bounds[side + 1]
             for i in range(start, end if wanted[split] else start):
-                passages[0, count], passages[1, count], passages[2, count] = split, i >= bounds[1], visits.rows[i]
+                passages[0, count] = split
+                passages[1, count] = i >= middle
+                passages[2, count] = visits.rows[i]
                 count += unsigned(1)
     return count

@@ -54,7 +54,7 @@ class _Walk(NamedTuple):
 
     strays: Array  # int64: unit << 32 | visit; a stack, with the current node's on top
     sides: Array
-    waiting: Array  # (depth, 4): nodes still to walk
+    waiting: Array  # (depth, 4): node, start, bottom and depth of those still to walk
     path_units: Array  # by depth
     unit_depths: Array  # where each unit first appears on the path, if `path_units` agrees
     has_strayed: Array  # (depth of the unit, visit of the tree)
@@ -75,19 +75,22 @@ class _Split(NamedTuple):
 
 def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbation) -> Changes:
     """Re-route each visit once for every unit on its path."""
-    units, height = int(perturbation.units.max(initial=0)) + 1, int(split_depths(trees).max(initial=0)) + 1
-    most_visits, most_units = int(np.diff(visits.starts).max()), min(height, units)
+    unit_count = int(perturbation.units.max(initial=0)) + 1
+    height = int(split_depths(trees).max(initial=0)) + 1
+    most_visits = int(np.diff(visits.starts).max())
+    most_units = min(height, unit_count)  # on one path
     room = len(visits.rows) * most_units
-    changes = Changes(np.zeros(len(trees.seeds) + 1, np.int64), np.empty(room, np.intp), *np.empty((2, room), np.int32))
+    units, leaves = np.empty((2, room), np.int32)
+    changes = Changes(np.zeros(len(trees.seeds) + 1, np.int64), np.empty(room, np.intp), units, leaves)
     strays, sides = np.empty((2, most_visits * most_units + 1), np.int64)
     walk = _Walk(
-        strays,
-        sides,
-        np.empty((height, 4), np.int64),
-        np.empty(height, np.int32),
-        np.zeros(units, np.uint32),
-        np.empty((height, most_visits), bool),
-        tree_streams(trees.seeds, Salt.COINS),
+        strays=strays,
+        sides=sides,
+        waiting=np.empty((height, 4), np.int64),
+        path_units=np.empty(height, np.int32),
+        unit_depths=np.zeros(unit_count, np.uint32),
+        has_strayed=np.empty((height, most_visits), bool),
+        coins=tree_streams(trees.seeds, Salt.COINS),
     )
     _perturb(trees, codes, visits, perturbation, changes, walk)
     return Changes(changes.starts, *(column[: changes.starts[-1]] for column in changes[1:]))
@@ -95,51 +98,72 @@ def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbati
 
 @kernel
 def _perturb(trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, walk: _Walk) -> None:
+    """Depth first, right child first. A node's visits are start:end, and its strays are bottom:top of the stack."""
     count = unsigned(0)
     for tree in range(len(trees.seeds)):
-        first, level_lists = trees.split_starts[tree], trees.level_lists[trees.list_starts[tree] :]
-        node, start, end = root_of(trees, tree), visits.starts[tree], visits.starts[tree + 1]
+        first = trees.split_starts[tree]
+        level_lists = trees.level_lists[trees.list_starts[tree] :]
+        node = root_of(trees, tree)
+        start = visits.starts[tree]
+        end = visits.starts[tree + 1]
         bottom = top = depth = waiting = signed(0)
         while waiting >= 0:
             if node >= 0 and (start < end or bottom < top):
                 at = unsigned(first + node)
-                own, donors = trees.splits[at], how.donors[np.uint32(how.donor_lists[at])]
-                share, coin = (
-                    how.left_shares[at] if len(how.left_shares) else -1.0,
-                    walk.coins[tree] + (at << unsigned(32)),
-                )
-                split = _Split(
-                    how.units[at], codes[np.uint32(own[VARIABLE])], own[TEST], level_lists, donors, share, coin
-                )
+                record = trees.splits[at]
+                donors = how.donors[np.uint32(how.donor_lists[at])]
+                left_share = how.left_shares[at] if len(how.left_shares) else -1.0
+                coin = walk.coins[tree] + (at << unsigned(32))
+                column = codes[np.uint32(record[VARIABLE])]
+                split = _Split(how.units[at], column, record[TEST], level_lists, donors, left_share, coin)
                 middle = visits.middles[at] if start < end else end
                 top = _add_strays(split, (start, middle, end), visits.starts[tree], depth, top, walk)
                 boundary = bottom + _part_strays(split, walk.strays[bottom:top], visits.rows, walk.sides)
-                left, depth, waiting = walk.waiting[unsigned(waiting)], depth + 1, waiting + 1
-                left[0], left[1], left[2], left[3] = own[LEFT], start, bottom, depth
-                node, start, bottom = signed(own[RIGHT]), middle, boundary
+                depth += 1
+                left_child = walk.waiting[unsigned(waiting)]
+                left_child[0] = record[LEFT]
+                left_child[1] = start
+                left_child[2] = bottom
+                left_child[3] = depth
+                waiting += 1
+                node = signed(record[RIGHT])
+                start = middle
+                bottom = boundary
                 continue
             for i in range(unsigned(bottom), unsigned(top)):
-                changes.visits[count], changes.units[count] = np.uint32(walk.strays[i]), walk.strays[i] >> 32
-                changes.leaves[count], count = first + tree + ~node, count + unsigned(1)
-            end, top, waiting = start, bottom, waiting - 1
-            left = walk.waiting[unsigned(max(waiting, 0))]
-            node, start, bottom, depth = left[0], left[1], left[2], left[3]
+                changes.visits[count] = np.uint32(walk.strays[i])
+                changes.units[count] = walk.strays[i] >> 32
+                changes.leaves[count] = first + tree + ~node
+                count += unsigned(1)
+            # The next node ends where this one began.
+            end = start
+            top = bottom
+            waiting -= 1
+            left_child = walk.waiting[unsigned(max(waiting, 0))]
+            node = left_child[0]
+            start = left_child[1]
+            bottom = left_child[2]
+            depth = left_child[3]
         changes.starts[tree + 1] = count
 
 
 @step
 def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, depth: int, top: int, walk: _Walk) -> int:
     """Push those of the split's own visits that stray here for the first time, and return the new top."""
-    (start, middle, end), walk.path_units[unsigned(depth)] = span, split.unit
+    start, middle, end = span
+    walk.path_units[unsigned(depth)] = split.unit
     if split.unit == UNTOUCHED or start == end:
         return top
     earlier = walk.unit_depths[np.uint32(split.unit)]
     is_repeat = earlier < depth and walk.path_units[earlier] == split.unit
-    walk.unit_depths[np.uint32(split.unit)] = own_depth = earlier if is_repeat else np.uint32(depth)
-    has_strayed = walk.has_strayed[own_depth, start - first_visit :]
+    unit_depth = earlier if is_repeat else np.uint32(depth)
+    walk.unit_depths[np.uint32(split.unit)] = unit_depth
+    has_strayed = walk.has_strayed[unit_depth, start - first_visit :]
     for i in range(end - start):  # a pass of its own, as in `partition`
-        turns, before = _diverts_right(split, unsigned(start + i)) != (start + i >= middle), has_strayed[i] & is_repeat
-        walk.sides[i], has_strayed[i] = turns & ~before, turns | before
+        turns = _diverts_right(split, unsigned(start + i)) != (start + i >= middle)
+        strayed_before = has_strayed[i] & is_repeat
+        walk.sides[i] = turns & ~strayed_before
+        has_strayed[i] = turns | strayed_before
     for i in range(end - start):
         walk.strays[unsigned(top)] = (signed(split.unit) << 32) + start + i
         top += walk.sides[i]
@@ -149,12 +173,14 @@ def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, dep
 @step
 def _part_strays(split: _Split, strays: Array, rows: Array, sides: Array) -> int:
     for i in range(len(strays)):
-        visit, is_diverted = unsigned(np.uint32(strays[i])), strays[i] >> 32 == split.unit
+        visit = unsigned(np.uint32(strays[i]))
+        is_diverted = strays[i] >> 32 == split.unit
         if split.left_share >= 0 and is_diverted:
             sides[i] = _diverts_right(split, visit)
         else:
-            own, donor = rows[visit], split.donors[visit]
-            sides[i] = goes_right(split.test, split.column[donor if is_diverted else own], split.level_lists)
+            row = rows[visit]
+            donor = split.donors[visit]
+            sides[i] = goes_right(split.test, split.column[donor if is_diverted else row], split.level_lists)
     return sort_by_side(strays, sides)
 
 

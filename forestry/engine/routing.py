@@ -37,23 +37,34 @@ def visit_all(trees: Trees, codes: Array, rows: Array) -> Visits:
 
 @kernel
 def _visit(trees: Trees, codes: Array, visits: Visits, spill: Array, waiting: Array) -> None:
+    """Depth first. `waiting` has the right child and the end of its visits, for each split on the path."""
     for tree in range(len(trees.seeds)):
-        first, level_lists = trees.split_starts[tree], trees.level_lists[trees.list_starts[tree] :]
-        node, start, end, depth = root_of(trees, tree), visits.starts[tree], visits.starts[tree + 1], 0
+        first = trees.split_starts[tree]
+        level_lists = trees.level_lists[trees.list_starts[tree] :]
+        node = root_of(trees, tree)
+        start = visits.starts[tree]
+        end = visits.starts[tree + 1]
+        depth = 0
         while depth >= 0:
             if node >= 0 and start < end:
                 split = trees.splits[unsigned(first + node)]
-                rows, column = visits.rows[start:end], codes[np.uint32(split[VARIABLE])]
+                rows = visits.rows[start:end]
+                column = codes[np.uint32(split[VARIABLE])]
                 middle = start + partition(rows, column, split[TEST], level_lists, spill)
                 visits.middles[unsigned(first + node)] = middle
-                waiting[unsigned(depth), 0], waiting[unsigned(depth), 1] = split[RIGHT], end
-                node, end, depth = signed(split[LEFT]), middle, depth + 1
+                waiting[unsigned(depth), 0] = split[RIGHT]
+                waiting[unsigned(depth), 1] = end
+                node = signed(split[LEFT])
+                end = middle
+                depth += 1
                 continue
             for i in range(unsigned(start), unsigned(end)):
                 visits.leaves[i] = first + tree + ~node
             depth -= 1
             if depth >= 0:
-                node, start, end = waiting[unsigned(depth), 0], end, waiting[unsigned(depth), 1]
+                node = waiting[unsigned(depth), 0]
+                start = end
+                end = waiting[unsigned(depth), 1]
 
 
 @step
@@ -65,9 +76,9 @@ def add_predictions(trees: Trees, codes: Array, rows: Array, sums: Array) -> Non
     """For each of `rows`, add its leaf in every tree to `sums[row]`."""
     for batch in blocks(len(trees.seeds), _BATCH_VISITS / max(1, len(rows))):
         stop_if_abandoned()
-        own = trees.part(batch)
-        visits = visit_all(own, codes, rows)
-        add_leaves(own.leaves, visits.leaves, visits.rows, sums)
+        part = trees.part(batch)
+        visits = visit_all(part, codes, rows)
+        add_leaves(part.leaves, visits.leaves, visits.rows, sums)
 
 
 @kernel
@@ -78,8 +89,10 @@ def add_leaves(leaves: Array, reached: Array, rows: Array, sums: Array) -> None:
             sums[rows[i], 0] += leaves[np.uint32(reached[i]), 0]
         return
     for i in range(len(rows)):
-        own, leaf, vectors_end = sums[rows[i]], leaves[np.uint32(reached[i])], leaves.shape[1] & -WIDTH
+        row_sums = sums[rows[i]]
+        leaf = leaves[np.uint32(reached[i])]
+        vectors_end = leaves.shape[1] & -WIDTH
         for output in range(0, vectors_end, WIDTH):
-            store(own, output, load(own, output) + load(leaf, output))
+            store(row_sums, output, load(row_sums, output) + load(leaf, output))
         for k in range(leaves.shape[1] % WIDTH):
-            own[unsigned(vectors_end + k)] += leaf[unsigned(vectors_end + k)]
+            row_sums[unsigned(vectors_end + k)] += leaf[unsigned(vectors_end + k)]

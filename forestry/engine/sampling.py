@@ -48,8 +48,9 @@ def draw_sample(sampling: Sampling, stream: Array, counts: Array, rows: Array, i
         draws = counts[sampling.starts[stratum] : sampling.starts[stratum + 1]]
         for i in range(len(draws)):
             take = (not sampling.replace) and random_below(stream, len(draws) - i) < wanted
-            draws[i], wanted = take, wanted - take
-        for _ in range(wanted):
+            draws[i] = take
+            wanted -= take
+        for _ in range(wanted):  # with replacement, all are still wanted
             draws[unsigned(random_below(stream, len(draws)))] += 1
     size = signed(0)
     for i in range(len(sampling.rows)):
@@ -64,7 +65,8 @@ def draw_sample(sampling: Sampling, stream: Array, counts: Array, rows: Array, i
 def sampled_rows(sampling: Sampling, seeds: Array, in_bag: bool) -> tuple[Array, Array]:
     """Where each tree's list starts, and the lists end to end: the rows that it saw, or those that it did not."""
     room = sampling.largest_sample if in_bag else len(sampling.rows)
-    starts, rows = np.zeros(len(seeds) + 1, np.int64), np.empty(len(seeds) * room + 1, np.uint32)
+    starts = np.zeros(len(seeds) + 1, np.int64)
+    rows = np.empty(len(seeds) * room + 1, np.uint32)
     _list_rows(sampling, seeds.copy(), np.empty(sampling.starts[-1], np.uint32), starts, rows, in_bag)
     return starts, rows[: starts[-1]]
 

@@ -5,7 +5,8 @@ import numpy as np
 from forestry.runtime.kernels import Array, signed, step, unsigned
 
 # Ordered variables. Subtracting the kind wraps the missing code 0 round to the largest code.
-MISSING_LEFT, MISSING_RIGHT = 0, 1
+MISSING_LEFT = 0
+MISSING_RIGHT = 1
 # Categories. The named levels go right, to the smaller child, so any other level joins the larger.
 # The payload points into the tree's level lists.
 LEVEL_BITS = 2  # at words with a bit for each code
@@ -27,13 +28,15 @@ def ordered_test(kind: int, last_left: int) -> int:
 
 @step
 def goes_right(test: int, code: int, level_lists: Array) -> bool:
-    kind, payload = test & 3, test >> 2
+    kind = test & 3
+    payload = test >> 2
     if kind <= MISSING_RIGHT:
         return bool(np.uint32(signed(code) - kind) > np.uint32(payload))
     if kind == LEVEL_BITS:
         return bool(level_lists[unsigned(payload + (signed(code) >> 5))] >> np.uint32(code & 31) & 1)
-    low, size = payload + 1, signed(level_lists[payload])
-    while size > 1:
+    low = payload + 1
+    size = signed(level_lists[payload])
+    while size > 1:  # a binary search
         half = size >> 1
         low += half * (level_lists[low + half] <= code)
         size -= half
@@ -53,9 +56,11 @@ def sort_by_side(items: Array, sides: Array) -> int:
     """Put first the items whose side is 0, keeping both sides in order, and return their number. Uses up `sides`."""
     left = right = unsigned(0)
     for i in range(len(items)):
-        item, side = items[i], unsigned(sides[i])
+        item = items[i]
+        side = unsigned(sides[i])
         items[left] = sides[right] = item  # both, to spare a branch
-        left, right = left + (side ^ unsigned(1)), right + side
+        left += side ^ unsigned(1)
+        right += side
     for i in range(right):
         items[left + i] = sides[i]
     return signed(left)
@@ -63,9 +68,8 @@ def sort_by_side(items: Array, sides: Array) -> int:
 
 def named_codes(test: int, levels: int, level_lists: Array) -> Array:
     """The codes that a category's test sends right."""
-    own = level_lists[test >> 2 :]
+    words = level_lists[test >> 2 :]
     if test & 3 == LEVEL_LIST:
-        return own[1 : 1 + own[0]]
-    return np.flatnonzero(
-        np.unpackbits(own.astype("<u4", copy=False).view(np.uint8), count=levels + 1, bitorder="little")
-    )
+        return words[1 : 1 + words[0]]
+    octets = words.astype("<u4", copy=False).view(np.uint8)
+    return np.flatnonzero(np.unpackbits(octets, count=levels + 1, bitorder="little"))

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
-_STEP = np.uint64(0x9E3779B97F4A7C15)
+_STEP = np.uint64(0x9E3779B97F4A7C15)  # this and the constants of `random_word` are SplitMix64's
 
 
 class Purpose(IntEnum):
@@ -70,7 +70,8 @@ def random_below(stream: Array, bound: int) -> int:
 @step
 def draw_next(stream: Array, items: Array, drawn: int) -> None:
     """Swap a random one of `items[drawn:]` into `items[drawn]`: one step of a shuffle."""
-    here, other = unsigned(drawn), unsigned(drawn + random_below(stream, len(items) - drawn))
+    here = unsigned(drawn)
+    other = unsigned(drawn + random_below(stream, len(items) - drawn))
     items[here], items[other] = items[other], items[here]
 
 

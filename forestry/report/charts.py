@@ -13,8 +13,13 @@ from forestry.report import digits
 
 Lines = dict[str, tuple[Any, Any]]
 
-BLUE, ORANGE, GREY = "#0072b2", "#d55e00", "#b0b0b0"
+BLUE = "#0072b2"
+ORANGE = "#d55e00"
+GREY = "#b0b0b0"
 _MOST_IN_LEGEND = 12
+_MOST_LINES = 7  # of an amount with more values, only some get a line
+_SAMPLED_LINES = 5
+_LEVEL = 0.05  # as for the first star of a summary
 
 
 def plain_text(value: object, width: int = 42) -> str:
@@ -42,10 +47,11 @@ def name_rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
 
 
 def importance(ax: Axes, table: pl.DataFrame) -> Axes:
-    places, found = name_rows(ax, table["term"]), (table["p_adjusted"] <= 0.05).to_numpy()
+    places = name_rows(ax, table["term"])
+    found = (table["p_adjusted"] <= _LEVEL).to_numpy()
     if "null_95" in table.columns:
         ax.barh(places, table["null_95"], 0.9, color=GREY, label="95% of permuted refits")
-    for rows, face, label in ((found, BLUE, "adjusted p ≤ 0.05"), (~found, "white", "not significant")):
+    for rows, face, label in ((found, BLUE, f"adjusted p ≤ {_LEVEL}"), (~found, "white", "not significant")):
         if rows.any():
             ax.plot(table["importance"].to_numpy()[rows], places[rows], "o", color=BLUE, mfc=face, label=label)
     ax.axvline(0, color="black", linewidth=0.6)
@@ -53,7 +59,8 @@ def importance(ax: Axes, table: pl.DataFrame) -> Axes:
 
 
 def ranks(ax: Axes, table: pl.DataFrame) -> Axes:
-    places, measures = name_rows(ax, table["term"]), table.columns[1:]
+    places = name_rows(ax, table["term"])
+    measures = table.columns[1:]
     for index, measure in enumerate(measures):
         offset = 0.7 * (index + 0.5) / len(measures) - 0.35
         ax.plot(table[measure], places + offset, "os^Dv"[index % 5], markersize=5, label=measure)
@@ -72,25 +79,26 @@ def lines(ax: Axes, curves: Lines, x_title: str, y_title: str, legend_title: str
 
 def dependence(ax: Axes, table: pl.DataFrame, about: str, is_nominal: bool) -> Axes:
     """The first column is on the axis, the last is the prediction, and any between them picks the line."""
-    first, group = table.columns[0], table.columns[1] if table.width > 2 else ""
+    first = table.columns[0]
+    group = table.columns[1] if table.width > 2 else ""
     parts = table.partition_by(group) if group else [table]
-    if len(parts) > 7 and table[group].dtype.is_numeric():
-        parts = [parts[index] for index in np.linspace(0, len(parts) - 1, 5).round().astype(int)]
-        ax.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, 5)))
-    names = (
-        [(plain_text(digits.significant(v) if isinstance(v, float) else v)) for v in (part[group][0] for part in parts)]
-        if group
-        else [""]
-    )
-    if is_nominal or not (table[first].dtype.is_numeric() or table[first].dtype in (pl.Date, pl.Datetime)):
+    if len(parts) > _MOST_LINES and table[group].dtype.is_numeric():
+        shown = np.linspace(0, len(parts) - 1, _SAMPLED_LINES).round().astype(int)
+        parts = [parts[index] for index in shown]
+        ax.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, _SAMPLED_LINES)))
+    named = {_line_name(part[group][0]) if group else "": part for part in parts}
+    is_amount = table[first].dtype.is_numeric() or table[first].dtype in (pl.Date, pl.Datetime)
+    if is_nominal or not is_amount:
         places = name_rows(ax, parts[0][first])
-        curves: Lines = {name: (part[:, -1], places) for name, part in zip(names, parts, strict=True)}
-        return lines(ax, curves, about, first, group, marker="o", linestyle="")
-    curves = {
-        name: tuple(part.filter(part[first].is_not_null())[:, j].to_numpy() for j in (0, -1))
-        for name, part in zip(names, parts, strict=True)
-    }  # type: ignore[misc]
+        dots: Lines = {name: (part[:, -1], places) for name, part in named.items()}
+        return lines(ax, dots, about, first, group, marker="o", linestyle="")
+    known = {name: part.filter(part[first].is_not_null()) for name, part in named.items()}
+    curves: Lines = {name: (part[:, 0].to_numpy(), part[:, -1].to_numpy()) for name, part in known.items()}
     return lines(ax, curves, first, about, group, marker=".")
+
+
+def _line_name(value: object) -> str:
+    return plain_text(digits.significant(value) if isinstance(value, float) else value)
 
 
 def selection_path(ax: Axes, path: pl.DataFrame) -> Axes:

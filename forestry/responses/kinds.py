@@ -50,7 +50,8 @@ def learn_response(formula: Formula, frame: pl.DataFrame, task: str | None, posi
 
 def _distinct_values(column: pl.Series, declared: bool) -> pl.Series:
     """In order. A column that cannot be a response is refused."""
-    name, dtype = column.name, column.dtype
+    name = column.name
+    dtype = column.dtype
     is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
     if not (is_text or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
         raise ForestryError(f"The response {name!r} is {dtype}. Convert it to numbers or labels.")

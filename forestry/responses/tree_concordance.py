@@ -44,8 +44,9 @@ def concordance_falls(orderings: list[Ordering], trees: Trees, visits: Visits, c
     places = np.empty(len(order), np.int64)
     places[order] = np.arange(len(order))
     changed = places.take(changes.visits)
-    within = (changed - visits.starts[:-1].repeat(np.diff(changes.starts))) % _BLOCK
-    cases = changed - within << 32 | changes.units
+    tree_starts = visits.starts[:-1].repeat(np.diff(changes.starts))
+    within = (changed - tree_starts) % _BLOCK
+    cases = ((changed - within) << 32) | changes.units
     by_case = np.argsort(cases)
     dealt = _Dealt(
         visits.starts,
@@ -55,7 +56,9 @@ def concordance_falls(orderings: list[Ordering], trees: Trees, visits: Visits, c
         within[by_case],
         changes.leaves[by_case],
     )
-    sums, gains, scored = np.zeros(len(cases)), np.empty(len(cases)), 0
+    sums = np.zeros(len(cases))
+    gains = np.empty(len(cases))
+    scored = 0
     block = _Block(*padded_zeros(6, _BLOCK), places=np.empty(_BLOCK, np.uint32))  # type: ignore[misc]
     for ordering, leaves in zip(orderings, trees.leaves.T.copy(), strict=True):
         scored += _add_falls(ordering, leaves, dealt, block, gains, sums)
@@ -66,10 +69,11 @@ def concordance_falls(orderings: list[Ordering], trees: Trees, visits: Visits, c
 
 @kernel
 def _add_falls(ordering: Ordering, leaves: Array, dealt: _Dealt, block: _Block, gains: Array, falls: Array) -> int:
-    """Make a case's changes one after another, so that their gains add up to its own. Counts the trees with pairs."""
+    """Make a case's changes one after another, so that their gains add up to the whole. Counts the trees with pairs."""
     change = scored = 0
     for tree in range(len(dealt.starts) - 1):
-        pairs, first_change = 0.0, change
+        pairs = 0.0
+        first_change = change
         for start in range(dealt.starts[tree], dealt.starts[tree + 1], _BLOCK):
             span = slice(start, min(start + _BLOCK, dealt.starts[tree + 1]))
             leaders = _fill_block(ordering, leaves, dealt.rows[span], dealt.leaves[span], block)
@@ -82,9 +86,11 @@ def _add_falls(ordering: Ordering, leaves: Array, dealt: _Dealt, block: _Block, 
                 if change == 0 or dealt.cases[change] != dealt.cases[change - 1]:
                     for j in range(0, _BLOCK, WIDTH):
                         store(block.current, j, load(block.scores, j))
-                place, new = block.places[dealt.changed[change]], leaves[np.uint32(dealt.new_leaves[change])]
+                place = block.places[dealt.changed[change]]
+                new = leaves[np.uint32(dealt.new_leaves[change])]
                 gains[change] = _gain(block, leaders, place, new) if new != block.current[place] else 0.0
-                block.current[place], change = new, change + 1
+                block.current[place] = new
+                change += 1
         scored += pairs > 0
         for k in range(first_change, change if pairs > 0 else first_change):
             falls[k] -= gains[k] * (1 / pairs)
@@ -100,22 +106,26 @@ def _fill_block(ordering: Ordering, leaves: Array, rows: Array, reached: Array, 
         store(block.lead_weights, j, 0)
     for i in range(len(rows)):
         leads = ordering.leads[rows[i]] > 0
-        block.places[i], leaders = leaders if leads else len(rows) - 1 - (i - leaders), leaders + leads
+        followers = i - leaders
+        block.places[i] = leaders if leads else len(rows) - 1 - followers
+        leaders += leads
     for i in range(len(rows)):
-        row, place = rows[i], block.places[i]
-        block.ranks[place], block.scores[place] = ordering.ranks[row], leaves[np.uint32(reached[i])]
+        row = rows[i]
+        place = block.places[i]
+        block.ranks[place] = ordering.ranks[row]
+        block.scores[place] = leaves[np.uint32(reached[i])]
         block.reach[place] = ordering.reach[row] if len(ordering.reach) else np.inf
-        block.weights[place], block.lead_weights[place] = (
-            ordering.weights[row],
-            ordering.weights[row] * ordering.leads[row],
-        )
+        block.weights[place] = ordering.weights[row]
+        block.lead_weights[place] = ordering.weights[row] * ordering.leads[row]
     return leaders
 
 
 @step
 def _gain(block: _Block, leaders: int, i: int, new: float) -> float:
     """The weight of the pairs with row i that its new score puts right, less those that it puts wrong."""
-    gains, rank, old = spread(0), block.ranks[i], block.current[i]
+    gains = spread(0)
+    rank = block.ranks[i]
+    old = block.current[i]
     for j in range(0, _BLOCK if i < leaders else 0, WIDTH):
         gains += _weights_below(block, j, rank) * _passed(load(block.current, j), old, new)
     for j in range(0, leaders, WIDTH):

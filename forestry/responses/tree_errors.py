@@ -23,7 +23,8 @@ def squared_errors(values: Array, leaves: Array, reached: Array, rows: Array) ->
 @kernel
 def _fill_errors(y: Array, leaves: Array, squares: Array, reached: Array, rows: Array, errors: Array) -> None:
     for i in range(len(rows)):
-        leaf, value = np.uint32(reached[i]), y[rows[i]]
+        leaf = np.uint32(reached[i])
+        value = y[rows[i]]
         if leaves.shape[1] == 1:
             errors[i] = (leaves[leaf, 0] - value) ** 2
         else:
@@ -37,7 +38,8 @@ def row_rises(values: Array, trees: Trees, visits: Visits, changes: Changes) -> 
 
 def visit_shares(weights: Array, visits: Visits) -> tuple[Array, float]:
     """Each visit's share of its tree's total weight, and the number of trees that have any."""
-    weights, sizes = weights.take(visits.rows), np.diff(visits.starts)
+    weights = weights.take(visits.rows)
+    sizes = np.diff(visits.starts)
     totals = np.add.reduceat(np.append(weights, 0), visits.starts[:-1]) * (sizes > 0)
     return weights / np.repeat(np.where(totals > 0, totals, 1), sizes), float((totals > 0).sum())
 
@@ -51,4 +53,5 @@ def squared_error_rises(
 
 def tree_errors(values: Array, weights: Array, trees: Trees, visits: Visits) -> Array:
     errors = squared_errors(values, trees.leaves, visits.leaves, visits.rows) * visit_shares(weights, visits)[0]
-    return np.array([part.sum() if len(part) else np.nan for part in np.split(errors, visits.starts[1:-1])])
+    by_tree = np.split(errors, visits.starts[1:-1])
+    return np.array([part.sum() if len(part) else np.nan for part in by_tree])

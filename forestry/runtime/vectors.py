@@ -20,15 +20,20 @@ from forestry.runtime.kernels import Array
 WIDTH = 8
 Vector: TypeAlias = Any
 
+_CACHE_LINE = 64  # bytes
+_MANTISSA_BITS = 52  # of an IEEE 754 double
+_EXPONENT_BIAS = 1023
 _DOUBLES = ir.VectorType(ir.DoubleType(), WIDTH)
 
 
 def padded_zeros(*shape: int, dtype: type = np.float64) -> Array:
     """Scratch whose rows start on cache lines, with room for two vectors at any of the places asked for."""
-    shape = *shape[:-1], (shape[-1] // (2 * WIDTH) + 2) * 2 * WIDTH
+    row_length = (shape[-1] // (2 * WIDTH) + 2) * 2 * WIDTH
+    shape = *shape[:-1], row_length
     size = math.prod(shape)
-    room: Array = np.zeros(size + 64, dtype)
-    return room[-room.ctypes.data % 64 // room.itemsize :][:size].reshape(shape)
+    room: Array = np.zeros(size + _CACHE_LINE, dtype)
+    first_aligned = -room.ctypes.data % _CACHE_LINE // room.itemsize
+    return room[first_aligned : first_aligned + size].reshape(shape)
 
 
 class _VectorType(types.Type):
@@ -37,8 +42,9 @@ class _VectorType(types.Type):
         self.machine_type = ir.VectorType(element, WIDTH)
 
 
-_VECTOR, _MASK = _VectorType(ir.DoubleType()), _VectorType(ir.IntType(1))
-register_model(_VectorType)(lambda manager, own: models.PrimitiveModel(manager, own, own.machine_type))
+_VECTOR = _VectorType(ir.DoubleType())
+_MASK = _VectorType(ir.IntType(1))
+register_model(_VectorType)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.machine_type))
 
 
 @lower_cast(types.Number, _VectorType)
@@ -52,9 +58,9 @@ def _define_operator(function: Callable, operands: _VectorType, result: _VectorT
         return result if operands in (one, other) else None
 
     def lower(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
-        return emit(
-            builder, *(context.cast(builder, *own, operands) for own in zip(values, signature.args, strict=True))
-        )
+        typed_values = zip(values, signature.args, strict=True)
+        one, other = (context.cast(builder, value, kind, operands) for value, kind in typed_values)
+        return emit(builder, one, other)
 
     type_callable(function)(lambda context: result_type)
     for pair in (_VectorType, _VectorType), (_VectorType, types.Number), (types.Number, _VectorType):
@@ -99,7 +105,8 @@ def load(typing: Any, array: Any, start: Any) -> Any:
     """`array[start : start + WIDTH]`."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
-        return _as_doubles(builder, builder.load(_stretch(context, builder, array, *values), align=1), array.dtype)
+        address = _stretch(context, builder, array, *values)
+        return _as_doubles(builder, builder.load(address, align=1), array.dtype)
 
     return _VECTOR(array, types.intp), emit
 
@@ -110,8 +117,9 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> None:
         address = _stretch(context, builder, array, *values[:2])
-        narrowed = builder.fptrunc if isinstance(array.dtype, types.Float) else builder.fptosi
-        builder.store(narrowed(context.cast(builder, values[2], vector, _VECTOR), address.type.pointee), address, 1)
+        doubles = context.cast(builder, values[2], vector, _VECTOR)
+        narrow = builder.fptrunc if isinstance(array.dtype, types.Float) else builder.fptosi
+        builder.store(narrow(doubles, address.type.pointee), address, align=1)
 
     return types.void(array, types.intp, vector), emit
 
@@ -183,8 +191,8 @@ def binary_parts(typing: Any, vector: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> ir.Value:
         words = ir.VectorType(ir.IntType(64), WIDTH)
         bits = builder.bitcast(values[0], words)
-        powers = builder.sub(builder.lshr(bits, words(52)), words(1023))
-        mantissas = builder.bitcast(builder.sub(bits, builder.shl(powers, words(52))), _DOUBLES)
+        powers = builder.sub(builder.lshr(bits, words(_MANTISSA_BITS)), words(_EXPONENT_BIAS))
+        mantissas = builder.bitcast(builder.sub(bits, builder.shl(powers, words(_MANTISSA_BITS))), _DOUBLES)
         return context.make_tuple(builder, signature.return_type, [mantissas, builder.sitofp(powers, _DOUBLES)])
 
     return types.UniTuple(_VECTOR, 2)(vector), emit
@@ -205,8 +213,9 @@ def _shuffle(builder: ir.IRBuilder, vector: ir.Value, lanes: list[int]) -> ir.Va
 
 
 def _as_doubles(builder: ir.IRBuilder, vector: ir.Value, dtype: Any) -> ir.Value:
-    widened = builder.fpext if isinstance(dtype, types.Float) else builder.sitofp if dtype.signed else builder.uitofp
-    return widened(vector, _DOUBLES)
+    if isinstance(dtype, types.Float):
+        return builder.fpext(vector, _DOUBLES)
+    return builder.sitofp(vector, _DOUBLES) if dtype.signed else builder.uitofp(vector, _DOUBLES)
 
 
 def _address(context: Any, builder: ir.IRBuilder, kind: types.Array, array: ir.Value, place: list) -> ir.Value:

@@ -21,7 +21,8 @@ class Adjustment(NamedTuple):
 
 
 def _benjamini_hochberg(p: Array) -> Array:
-    return np.minimum.accumulate((p * len(p) / np.arange(1, len(p) + 1))[::-1])[::-1]
+    scaled = p * len(p) / np.arange(1, len(p) + 1)
+    return np.minimum.accumulate(scaled[::-1])[::-1]
 
 
 def _holm(p: Array) -> Array:

@@ -1,5 +1,6 @@
 """Copies of the predictors with their rows permuted, which cannot be related to the response."""
 
+import math
 from dataclasses import replace
 
 import numpy as np
@@ -15,7 +16,8 @@ def with_shadows(recipe: Recipe, seed: int, *, jointly: bool, fewest: int = 1) -
     Permuted `jointly`, shadows keep their correlation. They are repeated until there are `fewest`.
     """
     real = recipe.growth.variables
-    sources = np.tile(real, 1 + -(-fewest // len(real)))
+    shadow_sets = math.ceil(fewest / len(real))
+    sources = np.tile(real, 1 + shadow_sets)
     predictors = Predictors(*(array[sources] for array in recipe.predictors))
     shadows = predictors.codes[len(real) :]
     shadows[:] = recipe.study.design.permuted(shadows, generator(seed, Purpose.SHADOWS), jointly)

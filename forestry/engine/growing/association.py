@@ -11,7 +11,7 @@ from forestry.engine.growing.tally import Tally, clear_tally, fill_tally
 from forestry.runtime.kernels import Array, step, unsigned
 from forestry.runtime.vectors import WIDTH, Vector, gather, load, spread, store, total, where
 
-_ROUNDING = 1e-11
+_ROUNDING = 1e-11  # a norm below this share of the moment that it came from is rounding error
 
 
 class Basis(NamedTuple):
@@ -28,42 +28,56 @@ def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> t
 
     `sums` is scratch for three vectors a group: its scores summed against each of the basis.
     """
-    rows, scores, groups = node.rows, node.scores, node.groups
+    rows = node.rows
+    scores = node.scores
+    groups = node.groups
     origin = gather(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
-    s1 = s2 = s3 = s4 = spread(0)
-    start, count = unsigned(0), spread(len(rows))
+    sum_x = sum_x2 = sum_x3 = sum_x4 = spread(0)
+    start = unsigned(0)
+    count = spread(len(rows))  # of the values that are known
     for group in range(groups):
         end = unsigned(scores.group_ends[group])
         missing_sum = linear_sum = square_sum = spread(0)
         for i in range(start, end):
-            code, score = gather(codes, basis.variables, rows[i]), scores.values[i]
+            code = gather(codes, basis.variables, rows[i])
+            score = scores.values[i]
             x = code - origin
             if basis.incomplete:
-                x, missing_sum = where(code > 0, x, 0), where(code > 0, missing_sum, missing_sum + score)
+                x = where(code > 0, x, 0)
+                missing_sum = where(code > 0, missing_sum, missing_sum + score)
                 count = where(code > 0, count, count - 1)
-            xx = x * x
-            s1, s2, s3, s4 = s1 + x, s2 + xx, s3 + xx * x, s4 + xx * xx
-            linear_sum, square_sum = linear_sum + x * score, square_sum + xx * score
+            x2 = x * x
+            sum_x += x
+            sum_x2 += x2
+            sum_x3 += x2 * x
+            sum_x4 += x2 * x2
+            linear_sum += x * score
+            square_sum += x2 * score
         store(sums, 3 * WIDTH * group, scores.group_totals[group] - missing_sum)
         store(sums, 3 * WIDTH * group + WIDTH, linear_sum)
         store(sums, 3 * WIDTH * group + 2 * WIDTH, square_sum)
         start = end
 
-    size, per_row = float(len(rows)), 1 / count
-    mean, mean_square = s1 * per_row, s2 * per_row
-    linear_norm = s2 - s1 * mean
-    slope = (s3 - s2 * mean) / linear_norm
-    square_norm = s4 - s2 * mean_square - slope * slope * linear_norm
+    # Gram and Schmidt: the code less its mean, then its square less its fit on the code.
+    size = float(len(rows))
+    per_row = 1 / count
+    mean = sum_x * per_row
+    mean_square = sum_x2 * per_row
+    linear_norm = sum_x2 - sum_x * mean
+    slope = (sum_x3 - sum_x2 * mean) / linear_norm
+    square_norm = sum_x4 - sum_x2 * mean_square - slope * slope * linear_norm
     missing = linear = square = spread(0), spread(0)
     for group in range(groups):
         known_sum = load(sums, 3 * WIDTH * group)
         linear_sum = load(sums, 3 * WIDTH * group + WIDTH) - mean * known_sum
         square_sum = load(sums, 3 * WIDTH * group + 2 * WIDTH) - mean_square * known_sum - slope * linear_sum
         missing = _add_group(missing, known_sum, scores, group)
-        linear, square = _add_group(linear, linear_sum, scores, group), _add_group(square, square_sum, scores, group)
+        linear = _add_group(linear, linear_sum, scores, group)
+        square = _add_group(square, square_sum, scores, group)
 
-    has_missing, has_linear = (count > 0) & (count < size), linear_norm > _ROUNDING * s2
-    has_square = has_linear & (square_norm > _ROUNDING * s4) & basis.takes_square
+    has_missing = (count > 0) & (count < size)
+    has_linear = linear_norm > _ROUNDING * sum_x2
+    has_square = has_linear & (square_norm > _ROUNDING * sum_x4) & basis.takes_square
     share = (
         where(has_missing, _explained(missing) * size * per_row / (size - count), 0)
         + where(has_linear, _explained(linear) / linear_norm, 0)
@@ -76,7 +90,9 @@ def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> t
 @step
 def _add_group(parts: tuple[Vector, Vector], sums: Vector, scores: Scores, group: int) -> tuple[Vector, Vector]:
     """Add a group to the score sums' squared length, and to their part along the class totals."""
-    return parts[0] + sums * sums * scores.group_precisions[group], parts[1] + sums * scores.group_loadings[group]
+    squared_length = parts[0] + sums * sums * scores.group_precisions[group]
+    along_totals = parts[1] + sums * scores.group_loadings[group]
+    return squared_length, along_totals
 
 
 @step
@@ -88,25 +104,34 @@ def _explained(parts: tuple[Vector, Vector]) -> Vector:
 @step
 def nominal_statistic(column: Array, levels: int, node: Node, tally: Tally) -> tuple[float, float, float]:
     """Statistic, degrees of freedom and kurtosis for a basis of levels, missing being one of them."""
-    rows, scores, groups = node.rows, node.scores, node.groups
+    rows = node.rows
+    scores = node.scores
+    groups = node.groups
     slots = fill_tally(column, levels, node, tally).size
     shares = leverages = presences = spread(0)
     for start in range(0, slots, WIDTH):
-        counts, parts = load(tally.counts, start), (spread(0), spread(0))
+        counts = load(tally.counts, start)
+        parts = (spread(0), spread(0))
         for group in range(groups):
             parts = _add_group(parts, load(tally.sums[group], start), scores, group)
         inverses = where(counts > 0, 1 / counts, 0)
-        shares, leverages = shares + _explained(parts) * inverses, leverages + inverses
+        shares += _explained(parts) * inverses
+        leverages += inverses
         presences += where(counts > 0, 1, 0)
     clear_tally(tally, slice(0, slots), node)
-    share, leverage, present = total(shares), total(leverages), int(total(presences))
+    share = total(shares)
+    leverage = total(leverages)
+    present = int(total(presences))
     kurtosis = _kurtosis(leverage - (2 * present - 1) / len(rows), present - 1, len(rows))
     return (len(rows) - 1) * share, float((present - 1) * max(1, groups - 1)), kurtosis
 
 
 @step
 def score_kurtosis(node: Node) -> float:
-    size, scores, groups, leverage = len(node.rows), node.scores, node.groups, 0.0
+    size = len(node.rows)
+    scores = node.scores
+    groups = node.groups
+    leverage = 0.0
     if groups == 1:
         leverages = spread(0)
         for start in range(0, size, WIDTH):
@@ -121,6 +146,7 @@ def score_kurtosis(node: Node) -> float:
 
 @step
 def _kurtosis(squared_leverages: float, rank: int, rows: int) -> float:
+    """A basis's excess over normal scores, as the variance over permutations needs it."""
     return rows * (rows + 1.0) * squared_leverages - (rows - 1.0) * rank * (rank + 2.0)
 
 
@@ -131,6 +157,7 @@ def dispersion(df: float, kurtoses: float, groups: int, rows: int) -> float:
     With many levels and few rows it is far below 1, which would starve such a variable of splits.
     `kurtoses` is the product of the variable's and the scores'.
     """
-    n, score_rank = float(rows), max(1.0, groups - 1.0)
+    n = float(rows)
+    score_rank = max(1.0, groups - 1.0)
     gaussian = (n - 1 - df / score_rank) * (n - 1 - score_rank) / ((n + 1) * (n - 2))
     return gaussian + kurtoses * (n - 1) / ((n + 1) * n * (n - 2) * (n - 3) * 2 * df)

@@ -16,7 +16,8 @@ from forestry.runtime.vectors import WIDTH, load, padded_zeros, store
 
 # A normal quantile that noise never reaches. Past it, p says how smooth an effect is and not how well it splits.
 _BEYOND_DOUBT = 5.0
-_FEW_LEVELS = 8
+_FEW_LEVELS = 8  # degrees of freedom, whose luck adds little to a gain that is beyond doubt
+_NO_VARIANCE = 1e-9  # but for rounding
 QUADRATIC_ROWS = 20  # smaller nodes have too few rows to pay for a second degree of freedom
 
 
@@ -46,7 +47,8 @@ def draw_candidates(growth: Growth, drawn: int, pool: Array, stream: Array) -> i
         for i in range(drawn, min(drawn + growth.mtry, len(pool))):
             draw_next(stream, pool, i)
         return drawn
-    wanted = min(-(-growth.mtry * strong // len(pool)), max(1, growth.mtry - 1))
+    in_proportion = -(-growth.mtry * strong // len(pool))  # rounded up
+    wanted = min(in_proportion, max(1, growth.mtry - 1))
     for i in range(wanted):
         draw_next(stream, pool[strong - 1 :: -1], i)
     for i in range(growth.mtry - wanted):
@@ -56,26 +58,31 @@ def draw_candidates(growth: Growth, drawn: int, pool: Array, stream: Array) -> i
 
 @outer_step
 def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally: Tally, tests: Tests) -> None:
-    response_kurtosis, count = np.nan, unsigned(0)  # the kurtosis is only worked out if needed
+    response_kurtosis = np.nan  # only worked out if needed
+    count = unsigned(0)
     for i in range(len(candidates)):
         variable = candidates[i]
         is_nominal = predictors.nominal[variable]
         if not is_nominal or predictors.levels[variable] + predictors.incomplete[variable] <= 3:
             # A code and its square span three levels, so those are tested as if in order.
-            tests.ordered[count], tests.places[count] = variable, i
+            tests.ordered[count] = variable
+            tests.places[count] = i
             tests.takes_square[count] = is_nominal | (len(node.rows) >= QUADRATIC_ROWS)
             count += unsigned(1)
             continue
         prefetch_cells(predictors.codes, candidates[i + 2 : i + 3], node.rows)
-        column, levels = predictors.codes[variable], predictors.levels[variable]
+        column = predictors.codes[variable]
+        levels = predictors.levels[variable]
         statistic, df, kurtosis = nominal_statistic(column, levels, node, tally)
         if df > 2 * max(1, node.groups - 1):
             if np.isnan(response_kurtosis):
                 response_kurtosis = score_kurtosis(node)
             scale = dispersion(df, kurtosis * response_kurtosis, node.groups, len(node.rows))
             # With no variance, as when each row has a level of its own, there is no evidence.
-            statistic, df = (statistic / scale, df / scale) if scale > 1e-9 else (0.0, 0.0)
-        tests.results[i, 0], tests.results[i, 1] = statistic, df
+            statistic = statistic / scale if scale > _NO_VARIANCE else 0.0
+            df = df / scale if scale > _NO_VARIANCE else 0.0
+        tests.results[i, 0] = statistic
+        tests.results[i, 1] = df
     _test_ordered(predictors.codes, signed(count), node, tests)
 
 
@@ -91,31 +98,44 @@ def _test_ordered(codes: Array, count: int, node: Node, tests: Tests) -> None:
         store(tests.sums, WIDTH, dfs)
         for lane in range(min(WIDTH, count - first)):
             place = tests.places[unsigned(first + lane)]
-            tests.results[place, 0], tests.results[place, 1] = tests.sums[lane], tests.sums[WIDTH + lane]
+            tests.results[place, 0] = tests.sums[lane]
+            tests.results[place, 1] = tests.sums[WIDTH + lane]
 
 
 @step
 def strongest(results: Array) -> int:
     """The candidate with the smallest p, or -1 if all are constant. Their random order breaks ties."""
-    best, best_statistic, best_df, best_evidence = -1, -np.inf, 0.0, np.nan
-    beaten_statistic, beaten_df = -np.inf, 0.0  # of the last to lose on evidence, which is slow to work out
+    best = -1
+    best_statistic = -np.inf
+    best_df = 0.0
+    best_evidence = np.nan
+    # The last to lose on evidence, which is slow to work out.
+    beaten_statistic = -np.inf
+    beaten_df = 0.0
     for i in range(len(results)):
-        statistic, df = float(results[i, 0]), float(results[i, 1])
-        is_weaker = (statistic <= best_statistic) & (df >= best_df) | (statistic <= beaten_statistic) & (
-            df >= beaten_df
-        )
-        if is_weaker | (df == 0):
+        statistic = float(results[i, 0])
+        df = float(results[i, 1])
+        is_below_best = (statistic <= best_statistic) & (df >= best_df)
+        is_below_beaten = (statistic <= beaten_statistic) & (df >= beaten_df)
+        if is_below_best | is_below_beaten | (df == 0):
             continue
         if best < 0 or (statistic > best_statistic and df <= best_df):
-            best, best_statistic, best_df, best_evidence = i, statistic, df, np.nan
+            best = i
+            best_statistic = statistic
+            best_df = df
+            best_evidence = np.nan
             continue
         if np.isnan(best_evidence):
             best_evidence = evidence(best_statistic, best_df)
         rival = evidence(statistic, df)
         if rival > best_evidence:
-            best, best_statistic, best_df, best_evidence = i, statistic, df, rival
+            best = i
+            best_statistic = statistic
+            best_df = df
+            best_evidence = rival
         else:
-            beaten_statistic, beaten_df = statistic, df
+            beaten_statistic = statistic
+            beaten_df = df
     return best
 
 

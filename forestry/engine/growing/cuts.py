@@ -21,7 +21,8 @@ from forestry.engine.splits import (
 from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, Vector, load, padded_zeros, spread, store, total, where
 
-_POWER_ITERATIONS = 8
+_POWER_ITERATIONS = 8  # only the order along the axis matters, and it settles early
+_GOLDEN = 0.618034  # its multiples never fall into a pattern
 
 
 class LevelOrder(NamedTuple):
@@ -39,20 +40,26 @@ def new_level_order(levels: int, outputs: int) -> LevelOrder:
 @step
 def ordered_cut(tally: Tally, slots: Slots, node: Node, growth: Growth) -> tuple[float, int]:
     """Gain and test of the best cut, with missing values tried on either side and alone."""
-    missing, gain, slot, kind = tally.counts[0], NO_GAIN, 0, MISSING_LEFT
+    missing = tally.counts[0]
+    gain = NO_GAIN
+    slot = 0
+    kind = MISSING_LEFT
     for on_right in range(2 if missing else 1):
         # Leaving slot 0 out puts the missing rows on the right. Alone there, they would repeat a cut of the first turn.
         cut = best_cut(tally, slice(on_right, slots.size), missing + 1 if on_right else 0, node, growth)
         if cut.gain > gain:
             # With no missing value here, one met later joins the larger child.
             goes_right = on_right == 1 if missing else not cut.left_is_larger
-            gain, slot, kind = cut.gain, cut.slot, MISSING_RIGHT if goes_right else MISSING_LEFT
+            gain = cut.gain
+            slot = cut.slot
+            kind = MISSING_RIGHT if goes_right else MISSING_LEFT
     if slot == 0:
         return gain, ordered_test(MISSING_LEFT, 0)
     beyond = slot + 1
     while tally.counts[unsigned(beyond)] == 0:
         beyond += 1
-    return gain, ordered_test(kind, (code_of(slot, slots, tally) + code_of(beyond, slots, tally) - 1) // 2)
+    midway = (code_of(slot, slots, tally) + code_of(beyond, slots, tally) - 1) // 2
+    return gain, ordered_test(kind, midway)
 
 
 @step
@@ -82,9 +89,10 @@ def _inverse_weights(tally: Tally, node: Node, start: int) -> Vector:
 @step
 def _fill_principal_scores(tally: Tally, slots: int, node: Node, scratch: LevelOrder) -> None:
     """Each level's key is its place on the first axis of the level-by-class table."""
-    axis, keys = scratch.axis, scratch.keys
+    axis = scratch.axis
+    keys = scratch.keys
     for group in range(node.groups):
-        axis[group] = (1 + group * group) * 0.618034 % 1 - 0.5  # any start that no real table is orthogonal to
+        axis[group] = (1 + group * group) * _GOLDEN % 1 - 0.5  # any start that no real table is orthogonal to
     for _ in range(_POWER_ITERATIONS):
         sums = spread(0)
         for start in range(0, slots, WIDTH):
@@ -115,13 +123,15 @@ def _order_present(tally: Tally, slots: int, scratch: LevelOrder) -> int:
 def _sort_by(items: Array, keys: Array) -> None:
     """Shell sort, which needs no memory and is insertion sort for the usual few levels."""
     gap = 1
-    while gap * 9 < len(items):
+    while gap * 9 < len(items):  # Knuth's gaps
         gap = 3 * gap + 1
     while gap:
         for i in range(gap, len(items)):
-            item, place = items[i], i
+            item = items[i]
+            place = i
             while place >= gap and keys[items[unsigned(place - gap)]] > keys[item]:
-                items[unsigned(place)], place = items[unsigned(place - gap)], place - gap
+                items[unsigned(place)] = items[unsigned(place - gap)]
+                place -= gap
             items[unsigned(place)] = item
         gap //= 3
 

@@ -21,7 +21,9 @@ from forestry.runtime.vectors import (
 )
 
 NO_GAIN = -1.0
-_ROUNDING = 1e-15
+_ROUNDING = 1e-15  # keeps an empty side from dividing by 0
+_LEAST_GAIN = 1e-9  # of the weight; less is rounding error
+_LAST_POWER = 15  # of the series, which is then right to about 1e-14
 
 
 class Cut(NamedTuple):
@@ -36,7 +38,8 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
     most_rows = len(node.rows) - max(growth.min_leaf, kept_right)
     by_purity = growth.criterion == ENTROPY or growth.criterion == MISCLASSIFICATION
     left_rows = left_weight = left_sum = best_slots = best_rows = spread(0)
-    best_gains, own_slots = spread(NO_GAIN), running_sums(spread(1), spread(slots.start - 1))
+    best_gains = spread(NO_GAIN)
+    lane_slots = running_sums(spread(1), spread(slots.start - 1))
     for group in range(node.groups):
         store(tally.left_sums, WIDTH * group, 0)
     for start in range(slots.start, slots.stop, WIDTH):
@@ -56,17 +59,21 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
         else:
             gains = best_gains
         is_better = is_legal & (gains > best_gains)
-        best_gains, best_slots = where(is_better, gains, best_gains), where(is_better, own_slots, best_slots)
-        best_rows, own_slots = where(is_better, left_rows, best_rows), own_slots + WIDTH
+        best_gains = where(is_better, gains, best_gains)
+        best_slots = where(is_better, lane_slots, best_slots)
+        best_rows = where(is_better, left_rows, best_rows)
+        lane_slots += WIDTH
     gain = largest(best_gains)
-    slot = -largest(where(best_gains == gain, 0 - best_slots, -math.inf))
-    return Cut(gain, int(slot), 2 * largest(where(best_slots == slot, best_rows, 0)) >= len(node.rows))
+    slot = -largest(where(best_gains == gain, 0 - best_slots, -math.inf))  # the smallest of those that tie
+    rows_on_left = largest(where(best_slots == slot, best_rows, 0))
+    return Cut(gain, int(slot), 2 * rows_on_left >= len(node.rows))
 
 
 @step
 def _class_contrast(tally: Tally, start: int, node: Node, criterion: int, weight: Vector) -> Vector:
     """Carry the left sums on, and sum their squared distances from chance: as in chi-square, or for CART as in Gini."""
-    contrast, per_weight = spread(0), 1 / node.weight
+    contrast = spread(0)
+    per_weight = 1 / node.weight
     for group in range(node.groups):
         left_sum = running_sums(load(tally.sums[group], start), load(tally.left_sums, WIDTH * group))
         store(tally.left_sums, WIDTH * group, left_sum)
@@ -81,15 +88,18 @@ def _purity_gains(criterion: int, node: Node, tally: Tally, left_sum: Vector, le
     left = right = whole = spread(0)
     for group in range(max(node.groups, 2)):
         if node.groups > 1:
-            inside, size = load(tally.left_sums, WIDTH * group), spread(node.scores.group_totals[group])
+            inside = load(tally.left_sums, WIDTH * group)
+            size = spread(node.scores.group_totals[group])
         else:  # two classes, held as centred zeros and ones
             share = node.mean if group else 1 - node.mean
-            inside, size = left_weight * share + left_sum * (2 * group - 1), spread(node.weight * share)
-        left, right = _add_purity(criterion, left, inside), _add_purity(criterion, right, size - inside)
+            inside = left_weight * share + left_sum * (2 * group - 1)
+            size = spread(node.weight * share)
+        left = _add_purity(criterion, left, inside)
+        right = _add_purity(criterion, right, size - inside)
         whole = _add_purity(criterion, whole, size)
     gains = left + right - whole
     if criterion == MISCLASSIFICATION:
-        return where(gains > 1e-9 * node.weight, gains, NO_GAIN)
+        return where(gains > _LEAST_GAIN * node.weight, gains, NO_GAIN)
     gains += _x_log_x(spread(node.weight)) - _x_log_x(left_weight) - _x_log_x(node.weight - left_weight)
     return where(gains > 0, gains, 0)
 
@@ -103,7 +113,8 @@ def _add_purity(criterion: int, purity: Vector, size: Vector) -> Vector:
 def _x_log_x(x: Vector) -> Vector:
     """By the series of atanh, since no vector instruction takes logarithms."""
     mantissa, power = binary_parts(x)
-    ratio, series = (mantissa - math.sqrt(2)) / (mantissa + math.sqrt(2)), spread(0)
-    for odd in range(15, 0, -2):
+    ratio = (mantissa - math.sqrt(2)) / (mantissa + math.sqrt(2))
+    series = spread(0)
+    for odd in range(_LAST_POWER, 0, -2):
         series = series * (ratio * ratio) + 2 / odd
     return where(x > 0, x * (series * ratio + (power + 0.5) * math.log(2)), 0)

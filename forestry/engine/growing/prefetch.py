@@ -10,7 +10,8 @@ from numba.extending import intrinsic
 from forestry.runtime.kernels import Array, step
 
 _LINE = 64  # bytes
-_CACHED_CELLS = 2**19
+_MOST_LINES = 64  # asked for at once
+_CACHED_CELLS = 2**19  # so few stay in the cache anyway
 
 
 @step
@@ -18,10 +19,10 @@ def prefetch_cells(codes: Array, variables: Array, rows: Array) -> None:
     for k in range(len(variables) if codes.size > _CACHED_CELLS else 0):
         column = codes[variables[k]]
         if len(rows) * _LINE >= len(column):
-            for cell in range(0, min(len(column), 64 * _LINE), _LINE):
+            for cell in range(0, min(len(column), _MOST_LINES * _LINE), _LINE):
                 _prefetch(column, cell)
         else:
-            for i in range(min(len(rows), 64)):
+            for i in range(min(len(rows), _MOST_LINES)):
                 _prefetch(column, rows[i])
 
 

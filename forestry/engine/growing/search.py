@@ -79,17 +79,26 @@ def _cut_the_best(
 
     In CART, the gain decides among all.
     """
-    predictors, growth = job.predictors, job.growth
-    results, tally, order = search.tests.results[: len(candidates)], search.tally, search.level_order
-    best_gain, best_variable, best_test, list_start = NO_GAIN, 0, 0, search.lists_used[0]
+    predictors = job.predictors
+    growth = job.growth
+    results = search.tests.results[: len(candidates)]
+    tally = search.tally
+    order = search.level_order
+    best_gain = NO_GAIN
+    best_variable = 0
+    best_test = 0
+    list_start = search.lists_used[0]
     for attempt in range(_ATTEMPTS if growth.criterion == UNBIASED else len(candidates)):
-        place, contests = attempt, True
+        place = attempt
+        is_contender = True
         if growth.criterion == UNBIASED:
             place = strongest(results)
-            contests = place >= 0 and is_beyond_doubt(float(results[place, 0]), float(results[place, 1]), node.groups)
-            if place < 0 or (best_gain != NO_GAIN and not contests):
+            statistic = float(results[place, 0])
+            df = float(results[place, 1])
+            is_contender = place >= 0 and is_beyond_doubt(statistic, df, node.groups)
+            if place < 0 or (best_gain != NO_GAIN and not is_contender):
                 break
-            results[place, 1] = 0.0
+            results[place, 1] = 0.0  # so that it is not tried again
         else:
             prefetch_cells(predictors.codes, candidates[place + 2 : place + 3], node.rows)
         variable = int(candidates[place])
@@ -102,10 +111,12 @@ def _cut_the_best(
         else:
             gain, test = ordered_cut(tally, slots, node, growth)
             if gain > best_gain:
-                best_test, search.lists_used[0] = test, list_start
+                best_test = test
+                search.lists_used[0] = list_start
         clear_tally(tally, slice(0, slots.size), node)
         if gain > best_gain:
-            best_gain, best_variable = gain, variable
-        if best_gain != NO_GAIN and not contests:
+            best_gain = gain
+            best_variable = variable
+        if best_gain != NO_GAIN and not is_contender:
             break
     return best_gain, best_variable, best_test

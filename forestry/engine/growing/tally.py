@@ -9,6 +9,9 @@ from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, where
 
 _BYTE = 256
+# What an empty slot costs, alone and for each group, in the comparisons that ranking would take.
+_SLOT_COST = 12
+_GROUP_COST = 5
 _ONE_HOT = np.eye(WIDTH + 1, WIDTH).ravel()  # a spare row, for an unseen level
 
 
@@ -34,7 +37,9 @@ class Slots(NamedTuple):
 
 def new_tally(rows: int, levels: int, outputs: int) -> Tally:
     room = 2 * (levels + 2 + WIDTH)  # for `copy_in_order`
-    counts, weights, sums = padded_zeros(room, dtype=np.int32), padded_zeros(room), padded_zeros(outputs, room)
+    counts = padded_zeros(room, dtype=np.int32)
+    weights = padded_zeros(room)
+    sums = padded_zeros(outputs, room)
     row_codes, row_slots = padded_zeros(2, rows, dtype=np.uint32)
     code_slots, slot_codes = np.zeros((2, levels + 2), np.uint32)
     return Tally(counts, weights, sums, padded_zeros(WIDTH * outputs), row_codes, row_slots, code_slots, slot_codes)
@@ -42,22 +47,28 @@ def new_tally(rows: int, levels: int, outputs: int) -> Tally:
 
 @step
 def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
-    size, scores = len(node.rows), node.scores
+    size = len(node.rows)
+    scores = node.scores
     if levels < WIDTH:
         _fill_one_vector(column, node, tally)
         return Slots(levels + 1, False)
     for i in range(size):  # a pass of its own, as in `partition`
         tally.row_codes[i] = column[node.rows[i]]
-    slots, row_slots = Slots(levels + 1, False), tally.row_codes
+    slots = Slots(levels + 1, False)
+    row_slots = tally.row_codes
     if levels >= max(_BYTE, size):  # only a category has so many, and its codes have no order to keep
-        slots, row_slots = Slots(_number_as_met(size, tally), True), tally.row_slots
-    elif size * size < (levels - size - WIDTH) * (12 + 5 * node.groups):  # the costs of ranking, and of empty slots
-        slots, row_slots = Slots(_number_by_rank(size, tally), True), tally.row_slots
+        slots = Slots(_number_as_met(size, tally), True)
+        row_slots = tally.row_slots
+    elif size * size < (levels - size - WIDTH) * (_SLOT_COST + _GROUP_COST * node.groups):
+        slots = Slots(_number_by_rank(size, tally), True)
+        row_slots = tally.row_slots
     start = unsigned(0)
     for group in range(node.groups):
-        end, sums = unsigned(scores.group_ends[group]), tally.sums[group]
+        end = unsigned(scores.group_ends[group])
+        sums = tally.sums[group]
         for i in range(start, end):
-            slot, score = row_slots[i], scores.values[i]
+            slot = row_slots[i]
+            score = scores.values[i]
             tally.counts[slot] += 1
             sums[slot] += score
         start = end
@@ -69,14 +80,18 @@ def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
 @step
 def _fill_one_vector(column: Array, node: Node, tally: Tally) -> None:
     """In registers: in memory, each row would wait for the last one with its code."""
-    counts, weights, start = spread(0), spread(0), unsigned(0)
+    counts = spread(0)
+    weights = spread(0)
+    start = unsigned(0)
     for group in range(node.groups):
-        sums, end = spread(0), unsigned(node.scores.group_ends[group])
+        sums = spread(0)
+        end = unsigned(node.scores.group_ends[group])
         for i in range(start, end):
-            own = load(_ONE_HOT, WIDTH * column[node.rows[i]])
-            counts, sums = counts + own, sums + own * node.scores.values[i]
+            one_hot = load(_ONE_HOT, WIDTH * column[node.rows[i]])
+            counts += one_hot
+            sums += one_hot * node.scores.values[i]
             if node.scores.weighted:
-                weights += own * node.scores.weights[i]
+                weights += one_hot * node.scores.weights[i]
         store(tally.sums[group], 0, sums)
         start = end
     store(tally.counts, 0, counts)
@@ -86,7 +101,8 @@ def _fill_one_vector(column: Array, node: Node, tally: Tally) -> None:
 @step
 def _number_by_rank(size: int, tally: Tally) -> int:
     for start in range(0, size, 2 * WIDTH):
-        first, second = load(tally.row_codes, start), load(tally.row_codes, start + WIDTH)
+        first = load(tally.row_codes, start)
+        second = load(tally.row_codes, start + WIDTH)
         first_ranks = second_ranks = spread(0)
         for i in range(size):
             code = np.int32(tally.row_codes[i])
@@ -105,7 +121,9 @@ def _number_as_met(size: int, tally: Tally) -> int:
     for i in range(size):
         code = tally.row_codes[i]
         slot = tally.code_slots[code] or np.uint32(count if code else 0)
-        tally.row_slots[i], tally.code_slots[code], tally.slot_codes[slot] = slot, slot, code
+        tally.row_slots[i] = slot
+        tally.code_slots[code] = slot
+        tally.slot_codes[slot] = code
         count += slot == count
     for slot in range(count):
         tally.code_slots[tally.slot_codes[slot]] = 0
@@ -118,7 +136,8 @@ def copy_in_order(order: Array, slots: Slots, node: Node, tally: Tally) -> slice
     first = slots.size + -slots.size % WIDTH
     for i in range(len(order)):
         place = unsigned(first + i)
-        tally.counts[place], tally.weights[place] = tally.counts[order[i]], tally.weights[order[i]]
+        tally.counts[place] = tally.counts[order[i]]
+        tally.weights[place] = tally.weights[order[i]]
     for group in range(node.groups):
         for i in range(len(order)):
             tally.sums[group, unsigned(first + i)] = tally.sums[group, order[i]]

@@ -17,13 +17,24 @@ def depth_importance(forest: Ensemble) -> dict[str, Array]:
 
 def chi_square_importance(forest: Ensemble) -> dict[str, Array]:
     """The largest chi-square of any split on the variable (Wang et al. 2010). `given` lists that split's ancestors."""
-    chi_squares, variables = split_scores(forest).chi_squares, forest.trees.splits[:, VARIABLE]
+    chi_squares = split_scores(forest).chi_squares
+    variables = forest.trees.splits[:, VARIABLE]
     largest = np.zeros(len(forest.codes))
     np.maximum.at(largest, variables, chi_squares)
-    given, parents = np.full(len(largest), None), split_ancestry(forest.trees)[1].tolist()
-    best, variables = np.flatnonzero(chi_squares == largest[variables]).tolist(), variables.tolist()
-    for split in best:
-        given[variables[split]] = path = list[int]()
-        while (split := parents[split]) >= 0:
-            path.insert(0, variables[split])
-    return {"importance": largest, "given": given}
+    best_splits = np.flatnonzero(chi_squares == largest[variables])
+    return {"importance": largest, "given": _ancestors(forest, best_splits)}
+
+
+def _ancestors(forest: Ensemble, splits: Array) -> Array:
+    """For the variable of each of these splits, the variables above it, from the root down."""
+    variables = forest.trees.splits[:, VARIABLE].tolist()
+    parents = split_ancestry(forest.trees)[1].tolist()
+    paths = np.full(len(forest.codes), None)
+    for split in splits.tolist():
+        path = []
+        ancestor = parents[split]
+        while ancestor >= 0:
+            path.append(variables[ancestor])
+            ancestor = parents[ancestor]
+        paths[variables[split]] = path[::-1]
+    return paths

@@ -13,15 +13,18 @@ from forestry.runtime.tasks import stop_if_abandoned
 
 def factorial_importance(forest: Ensemble) -> dict[str, Array]:
     """Each run permutes about half of a tree's variables, independently; the design has resolution IV."""
-    count, score = len(forest.codes), forest.response.scorer(forest.weights)
+    count = len(forest.codes)
+    score = forest.response.scorer(forest.weights)
 
     def effects_of_batch(trees: Trees) -> Array:
         """The effects summed over the trees, then the number of trees that have a loss."""
         visits = forest.visits(trees)
-        uses, rng = unit_uses(trees, trees.splits[:, VARIABLE]), np.random.default_rng(trees.seeds)
+        uses = unit_uses(trees, trees.splits[:, VARIABLE])
+        rng = np.random.default_rng(trees.seeds)
         most = int(uses.slots.max(initial=0)) + 1
-        size = 1 << (most - 1).bit_length()
-        columns = rng.permuted(np.tile(np.arange(size), (len(trees.seeds), 1)), axis=1)[uses.trees, uses.slots]
+        size = 1 << (most - 1).bit_length()  # the next power of two
+        columns_by_tree = rng.permuted(np.tile(np.arange(size), (len(trees.seeds), 1)), axis=1)
+        columns = columns_by_tree[uses.trees, uses.slots]  # of the design
         donors = np.stack(
             [shuffled(visits.rows, visits.starts, trees.seeds, Salt.DONORS + slot) for slot in range(most)]
         )
@@ -33,7 +36,8 @@ def factorial_importance(forest: Ensemble) -> dict[str, Array]:
             perturbation = Perturbation(units, donors, uses.slots[uses.of_split], np.empty(0))
             changes = perturb(trees, forest.codes, visits, perturbation)
             rises, scored = score(trees, visits, changes)
-            effects += (2 * is_permuted - 1) * np.diff(np.append(0, np.cumsum(rises))[changes.starts])[uses.trees]
+            tree_rises = np.diff(np.append(0, np.cumsum(rises))[changes.starts])
+            effects += np.where(is_permuted, 1, -1) * tree_rises[uses.trees]
         return np.append(np.bincount(uses.units, effects / size, count), scored)
 
     totals = np.asarray(sum(forest.map_trees(effects_of_batch, "Importance", cost=2)))

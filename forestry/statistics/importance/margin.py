@@ -33,15 +33,18 @@ def _two_class_falls(voters: Ensemble, weights: Array) -> Array:
 
 
 def _many_class_falls(voters: Ensemble, weights: Array) -> Array:
-    used, falls = np.unique(voters.trees.splits[:, VARIABLE]), np.zeros(len(voters.codes))
-    own_class = slice(None), np.arange(len(weights)), voters.response.values.astype(int)
+    used = np.unique(voters.trees.splits[:, VARIABLE])
+    falls = np.zeros(len(voters.codes))
+    true_class = slice(None), np.arange(len(weights)), voters.response.values.astype(int)
 
     def margins(shares: Array) -> Array:
         """From (variables, rows, classes), which it overwrites."""
-        true_shares, shares[own_class] = shares[own_class], -1
+        true_shares = shares[true_class]
+        shares[true_class] = -1
         return np.nan_to_num(true_shares - shares.max(axis=-1))
 
     before = margins(voters.out_of_bag[None])
     for block in blocks(len(used), _CELLS / voters.out_of_bag.size):
-        falls[used[block]] = ((before - margins(permuted_predictions(voters, used[block]))) * weights).sum(axis=1)
+        after = margins(permuted_predictions(voters, used[block]))
+        falls[used[block]] = ((before - after) * weights).sum(axis=1)
     return falls

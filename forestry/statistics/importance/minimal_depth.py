@@ -10,7 +10,9 @@ from forestry.runtime.kernels import Array
 
 def minimal_depth_importance(forest: Ensemble) -> dict[str, Array]:
     """The `threshold` of chance, less the mean `depth` of the variable's first split (Ishwaran et al. 2010)."""
-    count, depths, tree_of = len(forest.codes), split_depths(forest.trees), split_trees(forest.trees)
+    count = len(forest.codes)
+    depths = split_depths(forest.trees)
+    tree_of = split_trees(forest.trees)
     width = int(depths.max(initial=0)) + 1
     by_depth = np.bincount(tree_of * width + depths, minlength=len(forest.trees.seeds) * width).reshape(-1, width)
     heights = (by_depth > 0).sum(axis=1)  # the depth of an unused variable
@@ -18,11 +20,13 @@ def minimal_depth_importance(forest: Ensemble) -> dict[str, Array]:
     uses = unit_uses(forest.trees, forest.trees.splits[:, VARIABLE])
     shallowest = np.full(len(uses.units), width, depths.dtype)
     np.minimum.at(shallowest, uses.of_split, depths)
-    mean_depths = (heights.sum() - np.bincount(uses.units, heights[uses.trees] - shallowest, count)) / grown
+    head_starts = np.bincount(uses.units, heights[uses.trees] - shallowest, count)  # on never being used
+    mean_depths = (heights.sum() - head_starts) / grown
     threshold = null_depths(by_depth, len(forest.recipe.growth.variables)).sum() / grown
     return {"importance": threshold - mean_depths, "depth": mean_depths, "threshold": np.full(count, threshold)}
 
 
 def null_depths(by_depth: Array, variables: int) -> Array:
     """Each tree's expected minimal depth, from its splits at each depth, if variables were chosen at random."""
-    return ((1 - 1 / variables) ** np.cumsum(by_depth, axis=1) * (by_depth > 0)).sum(axis=1)
+    still_unused = (1 - 1 / variables) ** np.cumsum(by_depth, axis=1)
+    return (still_unused * (by_depth > 0)).sum(axis=1)

@@ -38,19 +38,22 @@ def loss_rises(
     cost: float = 1,
 ) -> Rises:
     """Perturb each unit in each tree. By default the units are the variables, and the loss suits the response."""
-    score, count = scorer or forest.response.scorer(forest.weights), units or len(forest.codes)
+    score = scorer or forest.response.scorer(forest.weights)
+    count = units or len(forest.codes)
 
     def rises_of_batch(trees: Trees) -> tuple[Array, Array, float]:
         visits = forest.visits(trees)
         perturbation = perturber(trees, visits)
         changes = perturb(trees, forest.codes, visits, perturbation)
         rises, scored = score(trees, visits, changes)
-        units, by_use = np.empty(len(trees.splits), np.int32), np.empty(len(trees.splits))
+        units = np.empty(len(trees.splits), np.int32)
+        by_use = np.empty(len(trees.splits))
         tallies = np.zeros(count), np.full(count, -1, np.int32)
         uses = _sum_by_use(trees.split_starts, perturbation.units, changes, rises, tallies, (units, by_use))
         return units[:uses], by_use[:uses], scored
 
-    totals, trees = np.zeros((3, count)), 0.0
+    totals = np.zeros((3, count))
+    trees = 0.0
     for used, rises, scored in forest.map_trees(rises_of_batch, "Importance", cost):
         totals += [np.bincount(used, weights, count) for weights in (rises, rises**2, None)]
         trees += scored
@@ -62,14 +65,19 @@ def _sum_by_use(
     starts: Array, units: Array, changes: Changes, rises: Array, tallies: tuple[Array, Array], out: tuple[Array, Array]
 ) -> int:
     """List each unit that each tree splits on, with its whole rise there. Returns how many are listed."""
-    (sums, last_trees), count = tallies, 0
+    sums, last_trees = tallies
+    listed_units, listed_rises = out
+    count = 0
     for tree in range(len(starts) - 1):
         for i in range(unsigned(changes.starts[tree]), unsigned(changes.starts[tree + 1])):
             sums[np.uint32(changes.units[i])] += rises[i]
         for unit in units[starts[tree] : starts[tree + 1]]:
             if unit != UNTOUCHED and last_trees[unit] != tree:
-                out[0][count], out[1][count] = unit, sums[unit]
-                sums[unit], last_trees[unit], count = 0.0, tree, count + 1
+                listed_units[count] = unit
+                listed_rises[count] = sums[unit]
+                sums[unit] = 0.0
+                last_trees[unit] = tree
+                count += 1
     return count
 
 
@@ -119,7 +127,8 @@ def group_rises(forest: Ensemble, groups: list[Array]) -> Rises:
     for index, members in enumerate(groups):
         free = next((group_of for group_of in passes if (group_of[members] == UNTOUCHED).all()), None)
         if free is None:
-            passes.append(free := np.full(len(forest.codes), UNTOUCHED, np.int32))
+            free = np.full(len(forest.codes), UNTOUCHED, np.int32)
+            passes.append(free)
         free[members] = index
 
     def rises_of_pass(group_of: Array) -> Rises:

@@ -9,7 +9,7 @@ from forestry.engine.records import Trees, join_trees
 from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.runtime.kernels import Array
 
-_TREES_PER_VARIABLE = 50
+_TREES_PER_VARIABLE = 50  # on average, so that its mean loss has a seventh of the spread of one tree
 
 
 def subspace_importance(forest: Ensemble) -> dict[str, Array]:
@@ -20,8 +20,10 @@ def subspace_importance(forest: Ensemble) -> dict[str, Array]:
     losses = np.concatenate(list(grown.map_trees(lambda batch: _tree_losses(grown, batch), "Importance")))
     scored = ~np.isnan(losses)
     members = np.array([_subset(offered, seed) for seed in grown.trees.seeds])[scored]
-    excess = np.repeat(losses[scored] - losses[scored].sum() / max(1, scored.sum()), members.shape[1])
-    sums, counts = (np.bincount(members.ravel(), weights, len(forest.codes)) for weights in (excess, None))
+    mean_loss = losses[scored].sum() / max(1, scored.sum())
+    excess = np.repeat(losses[scored] - mean_loss, members.shape[1])
+    sums = np.bincount(members.ravel(), excess, len(forest.codes))
+    counts = np.bincount(members.ravel(), minlength=len(forest.codes))
     return {"importance": -sums / np.maximum(counts, 1)}
 
 

@@ -13,9 +13,12 @@ from forestry.statistics.importance.minimal_depth import minimal_depth_importanc
 from forestry.statistics.importance.permutation import group_rises, loss_rises
 from forestry.statistics.selection.choice import Choice, Criteria
 
+# The first three are the defaults of the authors' R package.
 _HUNTS = 50
-_PILOT_TREES = 100
-_FEWEST_DRAWS = 20
+_FOLDS = 5  # a hunt sees all but one
+_DRAWN_ONE_IN = 5
+_FEWEST_DRAWS = 20  # a fifth of few variables would leave nothing to choose from
+_PILOT_TREES = 100  # its importance only weights the draws
 
 
 def hunting(recipe: Recipe, criteria: Criteria) -> Choice:
@@ -23,22 +26,29 @@ def hunting(recipe: Recipe, criteria: Criteria) -> Choice:
     seeds = spawn_seeds(criteria.seed, Purpose.SELECTION, _HUNTS).tolist()
     catches = list(run_refits(lambda seed: _hunt(replace(recipe, threads=1), seed), seeds, recipe.threads, "Hunting"))
     shares = np.bincount(np.concatenate(catches), minlength=len(recipe.predictors.codes)) / _HUNTS
+    mean_catch = math.ceil(sum(map(len, catches)) / _HUNTS)
     selected = np.zeros(len(shares), bool)
-    selected[np.argsort(-shares, kind="stable")[: math.ceil(sum(map(len, catches)) / _HUNTS)]] = True
+    selected[np.argsort(-shares, kind="stable")[:mean_catch]] = True
     return Choice(selected, {"caught": shares})
 
 
 def _hunt(recipe: Recipe, seed: int) -> Array:
-    recipe = recipe.on_rows(np.flatnonzero(recipe.study.folds(5, seed)))
-    weights = np.maximum(loss_rises(replace(recipe, trees=_PILOT_TREES).grow(seed)).mean, 0)
+    recipe = recipe.on_rows(np.flatnonzero(recipe.study.folds(_FOLDS, seed)))
+    pilot = replace(recipe, trees=_PILOT_TREES).grow(seed)
+    weights = np.maximum(loss_rises(pilot).mean, 0)
     if not weights.any():
         return np.zeros(0, int)
-    draws = max(_FEWEST_DRAWS, len(recipe.growth.variables) // 5)
+    draws = max(_FEWEST_DRAWS, len(recipe.growth.variables) // _DRAWN_ONE_IN)
     drawn = np.unique(generator(seed, Purpose.SELECTION).choice(len(weights), draws, p=weights / weights.sum()))
     forest = recipe.on_variables(drawn).grow(seed)
     margins = minimal_depth_importance(forest)["importance"]
-    ranked, size = drawn[np.argsort(-margins[drawn], kind="stable")], max(2, int((margins[drawn] >= 0).sum()))
-    joint = group_rises(forest, [ranked[:size]]).mean[0]
-    while size < len(ranked) and (larger := group_rises(forest, [ranked[: size + 1]]).mean[0]) > joint:
-        size, joint = size + 1, larger
+    ranked = drawn[np.argsort(-margins[drawn], kind="stable")]
+    size = max(2, int((margins[drawn] >= 0).sum()))
+    joint_importance = group_rises(forest, [ranked[:size]]).mean[0]
+    while size < len(ranked):
+        with_next = group_rises(forest, [ranked[: size + 1]]).mean[0]
+        if with_next <= joint_importance:
+            break
+        joint_importance = with_next
+        size += 1
     return ranked[:size]

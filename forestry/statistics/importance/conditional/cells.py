@@ -59,13 +59,15 @@ def _new_grouping(items: int) -> _Grouping:
 @step
 def _put(grouping: _Grouping, item: int) -> int:
     """Returns the last item before it with the same hash, or _VACANT."""
-    own, mask = grouping.hashes[item], unsigned(len(grouping.latest) - 1)
-    place = own >> unsigned(32) & mask
+    key = grouping.hashes[item]
+    mask = unsigned(len(grouping.latest) - 1)
+    place = key >> unsigned(32) & mask
     earlier = grouping.latest[place]
-    while earlier != _VACANT and grouping.hashes[earlier] != own:
+    while earlier != _VACANT and grouping.hashes[earlier] != key:
         place = place + unsigned(1) & mask
         earlier = grouping.latest[place]
-    grouping.latest[place], grouping.places[item] = item, place
+    grouping.latest[place] = item
+    grouping.places[item] = place
     return earlier
 
 
@@ -76,7 +78,8 @@ def _mark(number: int) -> np.uint64:
 
 
 def bin_rows(trees: Trees, predictors: Predictors, uses: Uses, starts: Array, rows: Array) -> Binned:
-    first_uses, codes = np.searchsorted(uses.trees, np.arange(len(starts))), int(predictors.levels.max()) + 1
+    first_uses = np.searchsorted(uses.trees, np.arange(len(starts)))
+    codes = int(predictors.levels.max()) + 1
     bins = np.empty((uses.slots.max(initial=0) + 1, len(rows)), np.uint32)
     binned = Binned(starts, rows, first_uses, bins, np.empty(len(uses.units), np.int64))
     by_use = np.argsort(uses.of_split, kind="stable")
@@ -90,22 +93,29 @@ def bin_rows(trees: Trees, predictors: Predictors, uses: Uses, starts: Array, ro
 def _fill_bins(predictors: Predictors, uses: Uses, tests: _UseSplits, binned: Binned, codes: _Grouping) -> None:
     code_bins = codes.notes
     for use in range(len(uses.units)):
-        tree, slot, size = uses.trees[use], uses.slots[use], predictors.levels[uses.units[use]] + 1
+        tree = uses.trees[use]
+        slot = uses.slots[use]
+        size = predictors.levels[uses.units[use]] + 1
         level_lists = tests.level_lists[tests.list_starts[tree] :]
         for code in range(size):
             codes.hashes[code] = 0
         for k in range(tests.starts[use], tests.starts[use + 1]):
-            test, mark = tests.tests[k], _mark(k)
+            test = tests.tests[k]
+            mark = _mark(k)
             for code in range(size):
                 codes.hashes[code] ^= mark if goes_right(test, code, level_lists) else unsigned(0)
         end = binned.bin_ends[use - 1] if slot else 0
         for code in range(size):
-            twin = code - 1 if code and codes.hashes[code] == codes.hashes[code - 1] else _put(codes, code)
-            code_bins[code], end = end if twin == _VACANT else code_bins[twin], end + (twin == _VACANT)
+            is_like_last = code > 0 and codes.hashes[code] == codes.hashes[code - 1]
+            twin = code - 1 if is_like_last else _put(codes, code)
+            code_bins[code] = end if twin == _VACANT else code_bins[twin]
+            end += twin == _VACANT
             codes.places[code] = codes.places[code if twin == _VACANT else twin]
         for code in range(size):
             codes.latest[codes.places[code]] = _VACANT
-        binned.bin_ends[use], column, bins = end, predictors.codes[uses.units[use]], binned.bins[slot]
+        binned.bin_ends[use] = end
+        column = predictors.codes[uses.units[use]]
+        bins = binned.bins[slot]
         for i in range(unsigned(binned.starts[tree]), unsigned(binned.starts[tree + 1])):
             bins[i] = code_bins[column[binned.rows[i]]]
 
@@ -113,7 +123,8 @@ def _fill_bins(predictors: Predictors, uses: Uses, tests: _UseSplits, binned: Bi
 def shuffle_within_cells(binned: Binned, related: Array, visits: Visits, seeds: Array) -> Donors:
     sizes = np.diff(binned.starts)
     places = np.arange(len(binned.rows)) - np.repeat(binned.starts[:-1], sizes)
-    order, most = shuffled(places.astype(np.uint32), binned.starts, seeds, Salt.DONORS), int(sizes.max())
+    order = shuffled(places.astype(np.uint32), binned.starts, seeds, Salt.DONORS)
+    most = int(sizes.max())
     rows = np.empty((len(binned.bins), len(visits.rows)), np.uint32)
     donors = Donors(rows, visits.starts, np.zeros(len(related), bool))
     _deal_donors(binned, related, order, _new_grouping(most), donors)
@@ -125,19 +136,24 @@ def _deal_donors(binned: Binned, related: Array, order: Array, cells: _Grouping,
     """Each cell's rows are piled up in random order, then dealt back to the cell."""
     beneath = cells.notes
     for tree in range(len(donors.starts) - 1):
-        span, first_use = slice(binned.starts[tree], binned.starts[tree + 1]), binned.first_uses[tree]
-        rows, own_order, slots = binned.rows[span], order[span], binned.first_uses[tree + 1] - first_use
+        span = slice(binned.starts[tree], binned.starts[tree + 1])
+        first_use = binned.first_uses[tree]
+        rows = binned.rows[span]
+        tree_order = order[span]
+        slots = binned.first_uses[tree + 1] - first_use
         for slot in range(slots):
             dealt = donors.rows[slot, donors.starts[tree] : donors.starts[tree + 1]]
             for i in range(len(rows)):
                 cells.hashes[i] = 0
             for other in range(slots):
                 if related[first_use + slot, other]:
-                    bins, mark = binned.bins[other, span], _mark(other)
+                    bins = binned.bins[other, span]
+                    mark = _mark(other)
                     for i in range(len(rows)):
                         cells.hashes[i] += mark * bins[i]
-            bins, is_mixed = binned.bins[slot, span], False
-            for item in own_order:
+            bins = binned.bins[slot, span]
+            is_mixed = False
+            for item in tree_order:
                 beneath[item] = earlier = _put(cells, item)
                 is_mixed |= bins[item] != bins[item if earlier == _VACANT else earlier]
             for i in range(len(rows)):

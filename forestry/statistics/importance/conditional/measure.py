@@ -15,11 +15,13 @@ from forestry.statistics.importance.permutation import loss_rises
 # Fewer rows miss even strong relations, and leave most cells with one row. Cells see no response, so in-bag rows can
 # make up the number.
 _FEWEST_ROWS = 300
+_COSTLY_VARIABLES = 20  # in a tree, whose pairs take about as long to test as the tree does to perturb
 
 
 def conditional_importance(forest: Ensemble) -> dict[str, Array]:
     """`permutable` is the share of the variable's trees in which a permutation could move it across a cut."""
-    count, batches = len(forest.codes), []
+    count = len(forest.codes)
+    batches = []
 
     def within_cells(trees: Trees, visits: Visits) -> Perturbation:
         variables = trees.splits[:, VARIABLE].copy()
@@ -30,7 +32,7 @@ def conditional_importance(forest: Ensemble) -> dict[str, Array]:
         return Perturbation(variables, donors.rows, uses.slots[uses.of_split], np.empty(0))
 
     variables_per_tree = min(count, len(forest.trees.splits) / len(forest.trees.seeds))
-    rises = loss_rises(forest, within_cells, cost=1 + variables_per_tree / 20)
+    rises = loss_rises(forest, within_cells, cost=1 + variables_per_tree / _COSTLY_VARIABLES)
     users, could_move = map(np.concatenate, zip(*batches, strict=True))
     moved = np.bincount(users, could_move, count)
     shares = np.divide(moved, rises.users, np.full(count, np.nan), where=rises.users > 0)

@@ -28,7 +28,9 @@ class _Tables(NamedTuple):
 
 def find_related(binned: Binned) -> Array:
     """(uses, a tree's uses): is the pair related?"""
-    slots, rows, bins = len(binned.bins), int(np.diff(binned.starts).max()), int(binned.bin_ends.max(initial=0))
+    slots = len(binned.bins)
+    rows = int(np.diff(binned.starts).max())
+    bins = int(binned.bin_ends.max(initial=0))
     related = np.zeros((len(binned.bin_ends), slots), bool)
     tables = _Tables(
         np.empty(bins, np.int64),
@@ -46,60 +48,71 @@ def find_related(binned: Binned) -> Array:
 @kernel
 def _test_pairs(binned: Binned, tables: _Tables, ranks: Array, related: Array) -> None:
     for tree in range(len(binned.starts) - 1):
-        span, first_use = slice(binned.starts[tree], binned.starts[tree + 1]), binned.first_uses[tree]
-        ends, rows = binned.bin_ends[first_use : binned.first_uses[tree + 1]], span.stop - span.start
+        span = slice(binned.starts[tree], binned.starts[tree + 1])
+        first_use = binned.first_uses[tree]
+        ends = binned.bin_ends[first_use : binned.first_uses[tree + 1]]
+        rows = span.stop - span.start
         by_bits = len(ends) > 0 and ends[-1] <= _FEW_BINS * len(ends)
         for slot in range(len(ends)):
-            first, ranks[slot] = ends[slot - 1] if slot else 0, -1
+            first = ends[slot - 1] if slot else 0
+            ranks[slot] = -1
             _enter(binned.bins[slot, span], slot, range(first, ends[slot]), by_bits, tables)
-            for own in range(first, ends[slot]):
-                if tables.sizes[own]:
-                    _count_shared(own, first, slot, rows // 64 + 1 if by_bits else 0, tables)
+            for this_bin in range(first, ends[slot]):
+                if tables.sizes[this_bin]:
+                    _count_shared(this_bin, first, slot, rows // 64 + 1 if by_bits else 0, tables)
                     ranks[slot] += 1
             start = unsigned(0)
             for other in range(slot):
-                total, df = 0.0, ranks[slot] * ranks[other]
+                total = 0.0
+                df = ranks[slot] * ranks[other]
                 for k in range(start, unsigned(ends[other])):
-                    total, tables.sums[k] = total + tables.sums[k] / max(tables.sizes[k], 1), 0.0
-                statistic, start = rows * (total - 1), unsigned(ends[other])
+                    total += tables.sums[k] / max(tables.sizes[k], 1)
+                    tables.sums[k] = 0.0
+                statistic = rows * (total - 1)
+                start = unsigned(ends[other])
                 # Every critical value is above df + 2, which spares most pairs the slow test.
                 if df > 0 and statistic > df + 2 and evidence(statistic, df) > _RELATED:
                     related[first_use + slot, other] = related[first_use + other, slot] = True
 
 
 @step
-def _enter(bins: Array, slot: int, own_bins: range, by_bits: bool, tables: _Tables) -> None:
+def _enter(bins: Array, slot: int, slot_bins: range, by_bits: bool, tables: _Tables) -> None:
     """Note which rows are in each of one variable's bins."""
-    for own in own_bins:
-        tables.sizes[own], tables.first_rows[own] = 0, _END
+    for this_bin in slot_bins:
+        tables.sizes[this_bin] = 0
+        tables.first_rows[this_bin] = _END
         for word in range(len(bins) // 64 + 1 if by_bits else 0):
-            tables.bits[word, own] = 0
+            tables.bits[word, this_bin] = 0
     if by_bits:
         for i in range(len(bins)):
             tables.bits[i >> 6, bins[i]] |= unsigned(1) << unsigned(i & 63)
-        for own in own_bins:
+        for this_bin in slot_bins:
             for word in range(len(bins) // 64 + 1):
-                tables.sizes[own] += bit_count(tables.bits[word, own])
+                tables.sizes[this_bin] += bit_count(tables.bits[word, this_bin])
         return
     for i in range(len(bins)):
-        own = tables.by_row[i, slot] = bins[i]
-        tables.next_rows[i], tables.first_rows[own] = tables.first_rows[own], i
-        tables.sizes[own] += 1
+        this_bin = tables.by_row[i, slot] = bins[i]
+        tables.next_rows[i] = tables.first_rows[this_bin]
+        tables.first_rows[this_bin] = i
+        tables.sizes[this_bin] += 1
 
 
 @step
-def _count_shared(own: int, earlier_bins: int, earlier_slots: int, words: int, tables: _Tables) -> None:
+def _count_shared(this_bin: int, earlier_bins: int, earlier_slots: int, words: int, tables: _Tables) -> None:
     """Add one bin's row of the tables with all earlier variables to `tables.sums`."""
     shared = tables.shared
     for word in range(words):
-        bits, members = tables.bits[word], tables.bits[word, own]
+        bits = tables.bits[word]
+        members = tables.bits[word, this_bin]
         for k in range(earlier_bins):
             shared[k] += bit_count(bits[k] & members)
-    row = tables.first_rows[own]
+    row = tables.first_rows[this_bin]
     while row != _END:
-        bins, row = tables.by_row[row], tables.next_rows[row]
+        bins = tables.by_row[row]
+        row = tables.next_rows[row]
         for other in range(earlier_slots):
             shared[bins[other]] += 1
-    per_row = 1 / tables.sizes[own]
+    per_row = 1 / tables.sizes[this_bin]
     for k in range(earlier_bins):
-        tables.sums[k], shared[k] = tables.sums[k] + float(shared[k]) ** 2 * per_row, 0
+        tables.sums[k] += float(shared[k]) ** 2 * per_row
+        shared[k] = 0
