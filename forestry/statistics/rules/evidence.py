@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from forestry.runtime.kernels import Array
 from forestry.statistics.rules.catalogue import Catalogue
 from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.multiplicity import alternatives
@@ -36,8 +37,20 @@ def has_clear_term(lasso: Lasso, catalogue: Catalogue, design: Design) -> bool:
     values -= np.average(values, axis=1, weights=loss.weights)[:, None]
     scores = design.unit_sums(values * residuals[outputs])
     modelled = dispersion(loss, mean) * (values**2 * curvatures[outputs]) @ loss.weights**2
+    if design.is_clustered:
+        modelled *= _design_effects(values, residuals[outputs], design)
     variances = np.maximum((scores**2).sum(axis=1), modelled) + 1e-300
     p_values = [math.erfc(z / math.sqrt(2)) for z in np.abs(scores.sum(axis=1)) / np.sqrt(variances)]
     counts = [alternatives(candidates.terms[term], catalogue.problem, catalogue.grid) for term in terms]
     levels = np.where(candidates.efforts[terms] == 0, _PLAIN_LEVEL, _OTHER_LEVEL)
     return bool((np.multiply(p_values, counts) <= levels).any())
+
+
+def _design_effects(values: Array, residuals: Array, design: Design) -> Array:
+    """The clusters inflate a score's variance as far as the term, too, lies between them.
+
+    The sandwich alone misses that for a term which happens to hold none of a few large clusters.
+    """
+    inflation = (design.unit_sums(residuals) ** 2).sum(axis=1) / ((residuals**2).sum(axis=1) + 1e-300)
+    between = (design.unit_sums(values) ** 2 / np.bincount(design.units)).sum(axis=1)
+    return 1 + np.maximum(inflation - 1, 0) * between / ((values**2).sum(axis=1) + 1e-300)
