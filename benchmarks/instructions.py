@@ -18,9 +18,8 @@ from tables import print_header
 import forestry
 from forestry.data.encoding.bins import _assign_codes
 from forestry.engine.growing.grower import _grow_each
-from forestry.statistics.significance.rotations import _fill_statistics
 
-KERNELS = {"growing": _grow_each, "binning": _assign_codes, "default test": _fill_statistics}
+KERNELS = {"growing": _grow_each, "binning": _assign_codes}
 TARGETS = {"this processor": None, "AVX2": "haswell", "SSE2": "x86-64"}
 
 

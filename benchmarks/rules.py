@@ -15,7 +15,7 @@ from tables import print_header
 
 import forestry
 from forestry.statistics.rules.description import has_partner
-from forestry.statistics.rules.terms import term_values
+from forestry.study.terms import term_values
 
 SETS = [
     "airquality",

@@ -25,20 +25,23 @@ class Distributions:
 
     def quantiles(self, data: Any, quantiles: Any) -> pl.DataFrame:
         self._response.require("predict_quantiles()", "regression")
+        self._refuse_sets()
         levels = options.numbers("quantiles", quantiles, 0, 1)
         is_plain = self._forest.ensemble.recipe.stretch == 1
         estimate = quantile_forest.quantiles if is_plain else quantile_forest.calibrated_quantiles
-        found = estimate(self._drawn, self._codes(data), levels)
-        return self._table(plain_numbers(levels), found, data)
+        codes, offsets = self._read(data)
+        return self._table(plain_numbers(levels), offsets + estimate(self._drawn, codes, levels), data)
 
     def interval(self, data: Any, level: float) -> pl.DataFrame:
         self._response.require("predict_interval()", "regression")
         self._forest.refuse_if_selected("An interval")
+        self._refuse_sets()
         margin = quantile_forest.interval_margin(self._drawn, level)
         if margin == np.inf:
             raise ForestryError(f"Too few rows are out of bag to calibrate level={level}. Lower it.")
         levels = quantile_forest.central_levels(level)
-        lower, upper = quantile_forest.quantiles(self._drawn, self._codes(data), levels).T
+        codes, offsets = self._read(data)
+        lower, upper = (offsets + quantile_forest.quantiles(self._drawn, codes, levels)).T
         margins = np.maximum(margin, (lower - upper) / 2)
         return self._table(["lower", "upper"], np.column_stack([lower - margins, upper + margins]), data)
 
@@ -46,12 +49,26 @@ class Distributions:
     def _drawn(self) -> Ensemble:
         return quantile_forest.with_drawn_leaves(self._forest.ensemble)
 
-    def _codes(self, data: Any) -> Array | None:
+    def _read(self, data: Any) -> tuple[Array | None, Array | float]:
+        """The codes, and the covariates' part of the prediction, which the trees' draws are added to."""
+        forest = self._forest
         if data is None:
-            self._forest.refuse_if_selected("An out-of-bag prediction")
-            return None
-        encoding = self._forest.predictor.used_encoding
-        return encoding.encode(encoding.read(as_frame(data)), self._forest.threads)
+            forest.refuse_if_selected("An out-of-bag prediction")
+            codes, offsets = None, forest.ensemble.offsets(forest.training.study)
+        else:
+            values = forest.predictor.read(as_frame(data))
+            codes, offsets = (
+                forest.predictor.used_encoding.encode(values, forest.threads),
+                forest.predictor.offsets(values),
+            )
+        return codes, 0.0 if offsets is None else offsets
+
+    def _refuse_sets(self) -> None:
+        if self._forest.training.design.sets is not None:
+            raise ForestryError(
+                "Quantiles and intervals cannot allow for a new matched set's own level. Fit with the sets as "
+                "clusters=, and not after |."
+            )
 
     def _table(self, names: list[str], results: Array, data: Any) -> pl.DataFrame:
         return as_table(names, self._forest.training.on_all_rows(results) if data is None else results)

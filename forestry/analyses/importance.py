@@ -34,6 +34,8 @@ class ImportanceTables:
             raise ForestryError(
                 f"measure={measure!r} is for {MEASURES[measure].tasks[0]}. For {task}, use 'permutation'."
             )
+        if not MEASURES[measure].adjusts:
+            self._training.design.refuse_covariates(f"measure={measure!r}", "measure='permutation'")
         return measure
 
     def columns(self, measure: str) -> dict[str, Array]:
@@ -64,6 +66,7 @@ class ImportanceTables:
 
     def by_class(self) -> pl.DataFrame:
         self._training.response.require("by='class'", "classification")
+        self._training.design.refuse_covariates("by='class'", "importance() without it")
         columns, labels = dict(self.columns("permutation")), self._training.response.labels
         for index, label in enumerate(labels):
             name = free_name(label, ["term", *columns, *labels[index + 1 :]])
@@ -81,6 +84,8 @@ class ImportanceTables:
     def by_row(self) -> pl.DataFrame:
         otherwise = " The C-index belongs to pairs of rows."
         self._training.response.require("by='row'", "classification", "regression", otherwise=otherwise)
+        if self._forest.response.outputs > 1:
+            self._training.design.refuse_covariates("With many classes, by='row'", "explain()")
         if self._forest.codes.size > MAX_ROW_CELLS:
             raise ForestryError(f"by='row' is limited to {MAX_ROW_CELLS:,} rows x variables. Refit on fewer variables.")
         return as_table(self._training.names, self._training.on_all_rows(rowwise.row_importance(self._forest).T))

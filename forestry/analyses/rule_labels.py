@@ -7,7 +7,7 @@ from forestry.data.formulas import sql
 from forestry.export.term_sql import TermWriter
 from forestry.models.rules import FittedRuleFit
 from forestry.report.rule_sections import slope_label
-from forestry.statistics.rules.terms import Condition, Linear, Range, Rule, Term
+from forestry.study.terms import Condition, Linear, Range, Rule, Term
 from forestry.study.training import Training
 
 _MOST_NAMED = 3  # levels of a reference

@@ -9,7 +9,7 @@ from forestry.export.term_sql import LIMITS, named_terms
 from forestry.models.rules import FittedRuleFit
 from forestry.statistics.rules import description
 from forestry.statistics.rules.inference import term_tests
-from forestry.statistics.rules.terms import term_values
+from forestry.study.terms import term_values
 
 
 def terms_table(model: FittedRuleFit) -> pl.DataFrame:

@@ -15,6 +15,7 @@ from forestry.statistics.shapley import MEAN_ROWS, Explainer, rescaled, some_row
 
 MAX_CELLS = 2**25  # rows x variables x classes; as a table, about 3 GB
 INTERCEPT = "(intercept)"
+COVARIATES = "(covariates)"
 
 
 class Part(NamedTuple):
@@ -48,11 +49,13 @@ class ShapleyValues:
             rows = self._affordable(np.flatnonzero(self._forest.ensemble.out_of_bag_counts), sample)
             values = self._training.values[rows, self._explainer.variables.tolist()]
             blocks = self._explainer.out_of_bag(rows)
+            offsets = self._forest.ensemble.held_out_offsets
+            offsets = None if offsets is None else offsets[rows]
             rows = np.flatnonzero(self._training.used)[rows]
         else:
             frame = as_frame(data)
             rows = self._affordable(np.arange(frame.height), sample)
-            values, codes = self._read(frame[rows] if len(rows) < frame.height else frame)
+            values, codes, offsets = self._read(frame[rows] if len(rows) < frame.height else frame)
             blocks = self._explainer.of_new_rows(codes)
 
         outputs = self._training.response.outputs
@@ -66,10 +69,14 @@ class ShapleyValues:
             start = span.stop
 
         scaled = self._forest.ensemble.scaled
-        intercepts = scaled(baselines)
-        predictions = scaled(baselines + contributions.sum(axis=1))
-        contributions = rescaled(contributions, predictions - intercepts)
-        parts = [Part(INTERCEPT, "intercept", intercepts)]
+        starts = scaled(baselines, offsets)
+        predictions = scaled(baselines + contributions.sum(axis=1), offsets)
+        contributions = rescaled(contributions, predictions - starts)
+        fitted_offsets = self._forest.ensemble.offsets(self._training.study)
+        if fitted_offsets is None:
+            return Explained(rows, [Part(INTERCEPT, "intercept", starts)], values, contributions)
+        intercepts = scaled(baselines, fitted_offsets.mean(axis=0))
+        parts = [Part(INTERCEPT, "intercept", intercepts), Part(COVARIATES, "covariates", starts - intercepts)]
         return Explained(rows, parts, values, contributions)
 
     def table(self, data: Any) -> pl.DataFrame:
@@ -112,11 +119,15 @@ class ShapleyValues:
             )
         return rows
 
-    def _read(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Array]:
+    def _read(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Array, Array | None]:
+        """The values and codes of the variables that trees split on, and the covariates' links."""
+        predictor = self._forest.predictor
+        values = predictor.read(frame) if len(predictor.used) else pl.DataFrame()
+        offsets = predictor.offsets(values)
         if len(self._explainer.variables) == 0:  # no tree has a split
-            return pl.DataFrame(), np.empty((0, frame.height), np.uint8)
-        values = self._encoding.read(frame)
-        return values, self._encoding.encode(values, self._forest.threads)
+            return pl.DataFrame(), np.empty((0, frame.height), np.uint8), offsets
+        values = values[:, self._encoding.variables.names]
+        return values, self._encoding.encode(values, self._forest.threads), offsets
 
     def _amounts(self, values: pl.DataFrame, rows: int) -> Array:
         """(rows, variables), with NaN for labels, dates and missing values."""

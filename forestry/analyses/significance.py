@@ -1,11 +1,15 @@
 """A forest's tests as tables: which test suits what was asked, and the adjustment."""
 
+from dataclasses import replace
+from typing import Any, NamedTuple
+
 import numpy as np
 import polars as pl
 
 from forestry import options
 from forestry.analyses.importance import ImportanceTables
 from forestry.analyses.tables import ranked_table
+from forestry.analyses.variables import group_indexes
 from forestry.errors import ForestryError, listing, warn
 from forestry.models.forest import FittedForest
 from forestry.report.sections import TestFacts
@@ -17,6 +21,20 @@ from forestry.statistics.significance.request import Request
 
 MAX_REFITS = 100_000
 MAX_COLUMN_TESTS = 1_000
+MAX_GROUP_VARIABLES = 2_000
+
+Groups = tuple[tuple[str, tuple[int, ...]], ...]  # each one's name and variables
+
+
+class Question(NamedTuple):
+    """A user's options, checked."""
+
+    method: str
+    measure: str
+    adjust: str
+    refits: int | None
+    fitted_null: bool
+    groups: Groups | None
 
 
 class SignificanceTables:
@@ -24,10 +42,10 @@ class SignificanceTables:
         self._training = forest.training
         self._forest = forest.ensemble
         self._importance = importance
-        self._computed: dict[tuple, tuple[pl.DataFrame, TestFacts]] = {}
+        self._computed: dict[Question, tuple[pl.DataFrame, TestFacts]] = {}
 
     def test(
-        self, method: str, measure: str | None, adjust: str, refits: int | None, null: str
+        self, method: str, measure: str | None, adjust: str, refits: int | None, null: str, groups: Any = None
     ) -> tuple[pl.DataFrame, TestFacts]:
         method, adjust = (
             options.one_of("method", method, TESTS),
@@ -35,18 +53,36 @@ class SignificanceTables:
         )
         measure = TESTS[method].measures[0] if measure is None else self._importance.checked(measure)
         if method == "auto" and (adjust == "maxt" or measure != "permutation"):
+            self._training.design.refuse_covariates(f"A test of {measure!r} adjusted by {adjust!r}", "the defaults")
             method = "altmann" if adjust == "maxt" else "shadow"
         refits = None if refits is None else options.whole_number("refits", refits, 2, MAX_REFITS)
-        key = method, measure, adjust, refits, options.one_of("null", null, ("empirical", "fitted")) == "fitted"
-        self._refuse_unsuited(*key)
+        fitted_null = options.one_of("null", null, ("empirical", "fitted")) == "fitted"
+        question = Question(method, measure, adjust, refits, fitted_null, self._checked_groups(groups))
+        self._refuse_unsuited(question)
         if method == "z":
             warn("Breiman's z is not a valid test: it rejects noise far too often. Use method='auto'.")
-        if key not in self._computed:
-            self._computed[key] = self._run(*key)
-        return self._computed[key]
+        if question not in self._computed:
+            self._computed[question] = self._run(question)
+        return self._computed[question]
 
-    def _refuse_unsuited(self, method: str, measure: str, adjust: str, refits: int | None, fitted: bool) -> None:
+    def _checked_groups(self, groups: Any) -> Groups | None:
+        indexes = group_indexes(self._training, groups)
+        if indexes is None:
+            return None
+        for name, members in indexes.items():
+            if len(members) > MAX_GROUP_VARIABLES:
+                raise ForestryError(
+                    f"The group {name!r} has {len(members):,} variables; the limit is {MAX_GROUP_VARIABLES:,}."
+                )
+        return tuple((name, tuple(members)) for name, members in indexes.items())
+
+    def _refuse_unsuited(self, question: Question) -> None:
+        method, measure, adjust, refits, fitted, groups = question
         test = TESTS[method]
+        if not (test.adjusts and MEASURES[measure].adjusts):
+            self._training.design.refuse_covariates(f"method={method!r} with measure={measure!r}", "method='auto'")
+        if groups is not None and not test.takes_groups:
+            raise ForestryError(f"method={method!r} tests single variables. For groups, use the default method.")
         if measure not in test.measures:
             raise ForestryError(
                 f"method={method!r} is valid only for {listing(test.measures, 8)}. For {measure!r}, use 'shadow'."
@@ -67,12 +103,23 @@ class SignificanceTables:
                 f"method='column' refits for each variable; the limit is {MAX_COLUMN_TESTS:,}. Use 'auto'."
             )
 
-    def _run(
-        self, method: str, measure: str, adjust: str, refits: int | None, fitted: bool
-    ) -> tuple[pl.DataFrame, TestFacts]:
-        importance, tested = self._importance.columns(measure)["importance"], self._training.varying
-        scores, family_wise = np.nan_to_num(importance), adjust != "bh"
-        request = Request(self._forest, MEASURES[measure], scores, refits, fitted, family_wise, adjust == "maxt")
+    def _run(self, question: Question) -> tuple[pl.DataFrame, TestFacts]:
+        method, measure, adjust, refits, fitted, groups = question
+        names = self._training.names
+        importance = self._importance.columns(measure)["importance"]
+        tested = self._training.varying
+        scores = np.nan_to_num(importance)
+        request = Request(self._forest, MEASURES[measure], scores, refits, fitted, adjust != "bh", adjust == "maxt")
+        if groups is not None:
+            names = [name for name, _ in groups]
+            by_group = self._importance.of_groups({name: list(members) for name, members in groups}, scaled=False)
+            importance = (
+                pl.DataFrame({"term": names}).join(by_group, "term", maintain_order="left")["importance"].to_numpy()
+            )
+            usable = [np.intersect1d(members, tested) for _, members in groups]
+            request = replace(request, groups=usable)
+            tested = np.flatnonzero([len(members) for members in usable])
+
         verdict = TESTS[method].run(request)
         p_values, adjusted = np.ones((2, len(importance)))
         p_values[tested] = verdict.p_values[tested]
@@ -83,5 +130,7 @@ class SignificanceTables:
         smallest = np.broadcast_to(verdict.smallest_p, len(importance)).copy()
         columns = {"importance": importance, "p_value": p_values, "p_adjusted": adjusted, "smallest_p": smallest}
         null = TESTS[method].null.format(response=self._training.response.name)
+        if self._training.design.is_adjusted:
+            null += ", given the covariates"
         facts = TestFacts(method, measure, null, "maxT" if adjust == "maxt" else ADJUSTMENTS[adjust].title)
-        return ranked_table(self._training.names, columns | verdict.columns), facts
+        return ranked_table(names, columns | verdict.columns), facts

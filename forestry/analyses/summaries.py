@@ -9,16 +9,17 @@ from forestry.analyses import rule_tables
 from forestry.analyses.horizons import summary_times
 from forestry.analyses.performance import performance
 from forestry.analyses.selection_tables import SelectionTables
+from forestry.errors import listing
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest, fit_forest
 from forestry.models.forest_options import ForestOptions
-from forestry.models.rules import FittedRuleFit, RuleOptions, fit_rulefit
+from forestry.models.rules import FittedRuleFit, RuleOptions, covariates_alone, fit_rulefit
 from forestry.report import digits, rule_sections, sections
 from forestry.report.render import Section
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.performance import score
+from forestry.statistics.performance import differences, score
 from forestry.statistics.rules.problem import Settings
 from forestry.study.training import Training
 
@@ -29,16 +30,30 @@ _SHORT_TABLE = 10  # terms
 def forest_summary(forest: FittedForest, importance: pl.DataFrame, test: sections.TestFacts) -> Summary:
     response = forest.training.response
     scores = performance(forest, times=summary_times(forest.held_out))
+    parts = [
+        _model_heading("Random forest", forest),
+        _performance("Out-of-bag performance", forest, {"forest": scores}),
+        sections.tested_importance(importance, test),
+    ]
+    if forest.training.design.is_adjusted:
+        parts.append(Section("Rules", notes=["None are fitted, as rules cannot compare rows within matched sets."]))
+        return Summary(scores, importance, pl.DataFrame(), parts)
     settings = Settings(max_terms=max(_SHORT_TABLE, 2 * len(response.labels)))
     rule_model = fit_rulefit(forest.training, RuleOptions(response.families[0], settings), forest.seed, forest.threads)
     rules = rule_tables.rules_table(rule_model)
-    parts = [
-        _model_heading("Random forest", forest),
-        sections.performance("Out-of-bag performance", response, {"forest": scores}),
-        sections.tested_importance(importance, test),
-        _rules(rule_model, rules, _comparison(rule_model, scores)),
-    ]
-    return Summary(scores, importance, rules, parts)
+    return Summary(scores, importance, rules, [*parts, _rules(rule_model, rules, _comparison(rule_model, scores))])
+
+
+def _performance(title: str, model: FittedModel, tables: dict[str, pl.DataFrame]) -> Section:
+    study = model.training.study
+    if not study.design.is_adjusted:
+        return sections.performance(title, study.response, tables)
+    alone = covariates_alone(model)
+    metric = study.response.headline_metric
+    (gain,) = differences(alone.held_out, model.held_out, {metric: study.response.metrics[metric]}, 0.95)
+    scores = performance(alone, times=summary_times(model.held_out))
+    note = sections.gain(metric, gain.difference, gain.lower, gain.upper)
+    return sections.performance(title, study.response, {**tables, "covariates alone": scores}, [note])
 
 
 def rule_summary(model: FittedRuleFit) -> Summary:
@@ -50,9 +65,7 @@ def rule_summary(model: FittedRuleFit) -> Summary:
     title = "Performance: the rules cross-validated, a forest out of bag"
     parts = [
         _model_heading("RuleFit", model),
-        sections.performance(
-            title, model.training.response, {"rules": scores, "forest": performance(forest, times=times)}
-        ),
+        _performance(title, model, {"rules": scores, "forest": performance(forest, times=times)}),
         sections.rule_importance(importance),
         _rules(model, rules),
     ]
@@ -117,4 +130,7 @@ def _heading(kind: str, training: Training, settings: str, notes: list[str]) -> 
         rows += f" in {design.unit_count:,} clusters"
     facts = f"{training.response.description()}; {rows}, {digits.count(len(training.names), 'predictor')}"
     title = f"{kind}: {textwrap.shorten(training.formula, _LONGEST_FORMULA, placeholder=' ...')}"
-    return Section(title, notes=[facts, settings, *training.notes, *notes])
+    adjustment = "Nothing is adjusted for. Covariates go after a bar, as in y ~ . | age + sex."
+    if design.is_adjusted:
+        adjustment = f"Adjusted for {listing(training.covariate_names, 12)}."
+    return Section(title, notes=[facts, settings, adjustment, *training.notes, *notes])

@@ -88,13 +88,16 @@ class Forest(Model):
         adjust: str = "bh",
         refits: int | None = None,
         null: str = "empirical",
+        groups: Mapping[str, Sequence[str]] | None = None,
         cause: Any = None,
         client: Any = None,
     ) -> pl.DataFrame:
         """`term, importance, p_value, p_adjusted, smallest_p, ...`, most important first.
 
         For "auto", the null is that the variable is unrelated to the response and to the other predictors;
-        `summary` states the null of any method. `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
+        `summary` states the null of any method. It adds `statistic`, the signed z of its p, and `direction`, and can
+        test named `groups` of variables, a row for each.
+        `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
         `refits` and a Dask `client` are for the methods that grow forests, and null="fitted" for "altmann".
         With competing risks the test is of all hazards together, or of that of one `cause`.
         """
@@ -104,7 +107,7 @@ class Forest(Model):
             output = self._response.cause_index(cause)
             forest = list(self._causes.values())[output]
         with on_cluster(options.client_option(client)):
-            return forest._significance.test(method, measure, adjust, refits, null)[0].clone()
+            return forest._significance.test(method, measure, adjust, refits, null, groups)[0].clone()
 
     @options.known_options
     def summary(

@@ -7,7 +7,7 @@ import polars as pl
 
 from forestry.data.formulas import sql
 from forestry.export.term_sql import TermWriter
-from forestry.statistics.rules.terms import Rule, RuleModel
+from forestry.study.terms import Rule, RuleModel
 from forestry.study.training import Training
 
 DIALECTS = ("polars", "duckdb", "postgres", "sqlite")
@@ -27,7 +27,7 @@ def model_sql(
     used = sorted({variable for term in model.terms for variable in term.variables}) or [0]
     types: dict[str, pl.DataType] = {}
     for variable in used:
-        name = training.names[variable]
+        name = training.variables.names[variable]
         transform = training.variables.transforms.get(name)
         types |= transform.columns if transform else {name: training.encoding.dtypes[variable]}
     return in_dialect(text, dialect, types, training.variables.columns + training.response.variable.columns)

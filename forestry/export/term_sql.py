@@ -8,7 +8,7 @@ import polars as pl
 
 from forestry.data.dtypes import plain_spelling
 from forestry.data.formulas import sql
-from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, RuleModel, Term
+from forestry.study.terms import Condition, Levels, Linear, Range, RuleModel, Term
 from forestry.study.training import Training
 
 LIMITS = ["variable", "lower", "upper", "fill"]  # such a term is its variable, filled in and held within limits
@@ -23,7 +23,7 @@ def named_terms(training: Training, model: RuleModel) -> pl.DataFrame:
     for term, output, coefficient in zip(model.terms, model.outputs, model.coefficients, strict=True):
         row = {"term": writer.term(term), "kind": "rule", "coefficient": coefficient}
         if isinstance(term, Linear):
-            name = training.names[term.variable]
+            name = training.variables.names[term.variable]
             row |= {"kind": "hinge"} if term.is_hinge else {"kind": "linear", "term": name}
             row |= dict(zip(LIMITS, (name, term.lower, term.upper, term.fill), strict=True))
         rows.append(row | ({"class": labels[output]} if labels else {}))

@@ -9,6 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from forestry.engine.growing.grower import grow_trees
+from forestry.engine.perturbation import Perturbation, by_permutation
 from forestry.engine.records import Growth, Job, Predictors, Target, Trees, join_trees
 from forestry.engine.routing import Visits, add_leaves, add_predictions, visit
 from forestry.engine.sampling import Sampling, plan_sampling, sampled_rows
@@ -51,6 +52,7 @@ class Recipe:
     threads: int
     chooses_size: bool = False  # if so, `tuning` may raise growth.min_leaf
     stretch: float | None = 1.0  # None for `tuning` to choose
+    turn: int = 0  # which of the response's targets is split on
     # Grows a batch in place of `grow_batch`, to choose anew for each tree or sample which variables are on offer.
     batch_grower: Callable[["Recipe", Array], Trees] | None = None
 
@@ -60,8 +62,9 @@ class Recipe:
 
     @property
     def response(self) -> Response:
-        """What the trees predict."""
-        return self.study.response
+        """What the trees predict: the response, or what the covariates leave of it."""
+        fit = self.study.covariate_model
+        return self.study.response if fit is None else fit.residuals
 
     @cached_property
     def weights(self) -> Array:
@@ -71,7 +74,7 @@ class Recipe:
 
     @cached_property
     def target(self) -> Target:
-        return self.response.target(self.weights)
+        return self.response.targets(self.weights)[self.turn]
 
     @cached_property
     def sampling(self) -> Sampling:
@@ -100,8 +103,13 @@ class Recipe:
     def grow(self, seed: int) -> "Ensemble":
         """With these very settings; `tuning.fit_ensemble` first chooses those that are open."""
         seeds = spawn_seeds(seed, Purpose.TREES, self.trees)
-        batches = [seeds[batch] for batch in blocks(self.trees, self._batch_size)]
-        parts = run_tasks(self._grow_with_leaves, batches, self.threads, "Growing trees")
+        turns = [self, *(replace(self, turn=turn) for turn in range(1, len(self.response.targets(self.weights))))]
+        batches = [
+            (recipe, turn_seeds[batch])
+            for recipe, turn_seeds in zip(turns, np.array_split(seeds, len(turns)), strict=True)
+            for batch in blocks(len(turn_seeds), self._batch_size)
+        ]
+        parts = run_tasks(lambda batch: Recipe._grow_with_leaves(*batch), batches, self.threads, "Growing trees")
         return Ensemble(self, join_trees(list(parts)), seed)
 
     def _grow_with_leaves(self, seeds: Array) -> Trees:
@@ -152,9 +160,31 @@ class Ensemble:
         vars(scaled).update(vars(self), scaling=scaling)  # the out-of-bag sums stay valid
         return scaled
 
-    def scaled(self, means: Array) -> Array:
-        """Predictions, from means of the leaves."""
-        return means if self.scaling is None else self.scaling.predictions(self.response, means)
+    def scaled(self, means: Array, offsets: Array | None = None) -> Array:
+        """Predictions, from means of the leaves and the covariates' links."""
+        return means if self.scaling is None else self.scaling.predictions(self.study.response, means, offsets)
+
+    def offsets(self, study: Study) -> Array | None:
+        fit = self.study.covariate_model
+        return None if fit is None else fit.links(study.design)
+
+    @property
+    def held_out_offsets(self) -> Array | None:
+        fit = self.study.covariate_model
+        return None if fit is None else fit.held_out_links
+
+    def permutation(self, trees: Trees, visits: Visits) -> Perturbation:
+        """Each variable alone, among a tree's visiting rows; with covariates, among those that are alike in them."""
+        perturbation = by_permutation(trees, visits)
+        covariates = self.study.design.covariates
+        if covariates is None:
+            return perturbation
+        shuffled = perturbation.donors[0]
+        tree_keys = np.repeat(np.arange(len(trees.seeds)), np.diff(visits.starts)) << 32
+        receivers = np.argsort(tree_keys | covariates.cells[visits.rows], kind="stable")
+        donors = np.empty_like(shuffled)
+        donors[receivers] = shuffled[np.argsort(tree_keys | covariates.cells[shuffled], kind="stable")]
+        return perturbation._replace(donors=donors[None])
 
     def map_trees(self, task: Callable[[Trees], Result], label: str, cost: float = 1) -> Iterator[Result]:
         """Run `task` on batches of the trees, and yield the results in order."""
@@ -179,7 +209,7 @@ class Ensemble:
         return self.scaled(mean_leaves(self.trees, codes, self.recipe.threads))
 
     def predict_study(self, study: Study) -> Array:
-        return self.predict(study.predictors.codes)
+        return self.scaled(mean_leaves(self.trees, study.predictors.codes, self.recipe.threads), self.offsets(study))
 
     def out_of_bag_sums(self, trees: Trees) -> Array:
         """(rows, outputs + 1): each row's leaves summed over those of `trees` that left it out, then their number."""
@@ -199,7 +229,7 @@ class Ensemble:
 
     @property
     def out_of_bag(self) -> Array:
-        return self.scaled(self.out_of_bag_means)
+        return self.scaled(self.out_of_bag_means, self.held_out_offsets)
 
     @property
     def out_of_bag_means(self) -> Array:

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from forestry.responses.losses import family_of
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 
@@ -15,10 +16,18 @@ class Scaling:
     centre: Array  # (outputs,): the prediction without any tree
     stretch: float = 1.0
     limits: tuple[float, float] = (-np.inf, np.inf)  # of the outputs in training, which no prediction passes
+    gains: Array | None = None  # with covariates, leaves are residuals; this much of the link removes a residual of 1
 
-    def predictions(self, response: Response, means: Array) -> Array:
-        """`means` has the outputs on its last axis."""
+    def predictions(self, response: Response, means: Array, offsets: Array | None = None) -> Array:
+        """`means` has the outputs on its last axis, and so have the `offsets`: the covariates' part of the link."""
+        if offsets is not None:
+            return family_of(response).prediction((offsets + self.link_steps(means)).T).T
         if self.stretch == 1:
             return means
         stretched = self.centre + self.stretch * (means - self.centre)
         return np.clip(response.bounded(stretched, self.centre, self.stretch), *self.limits)
+
+    def link_steps(self, means: Array) -> Array:
+        """What the trees add to the covariates' link."""
+        assert self.gains is not None
+        return self.stretch * self.gains * means

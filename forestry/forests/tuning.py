@@ -16,6 +16,7 @@ from forestry.engine.routing import add_leaves
 from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.forests.scaling import Scaling
+from forestry.responses.losses import family_of
 from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.tasks import blocks, even_size, run_tasks
 
@@ -118,21 +119,28 @@ def _shrink(trees: Trees, sums: Array, shrinkages: Array, nodes: Array, leaves: 
 def _chosen_scaling(forest: Ensemble) -> Scaling:
     recipe = forest.recipe
     response = recipe.response
-    centre = response.uninformed(recipe.weights, 1)[0]
     outputs = response.as_outputs(recipe.weights)
-    limits = (outputs.min(), outputs.max())
+    fit = recipe.study.covariate_model
+    plain = Scaling(response.uninformed(recipe.weights, 1)[0], 1.0, (outputs.min(), outputs.max()), fit and fit.gains)
     if recipe.stretch is not None:
-        return Scaling(centre, recipe.stretch, limits)
-    rows = _scored_rows(recipe, len(_STRETCHES), forest.seed) & (forest.out_of_bag_counts > 0)
+        return replace(plain, stretch=recipe.stretch)
+    rows = np.flatnonzero(_scored_rows(recipe, len(_STRETCHES), forest.seed) & (forest.out_of_bag_counts > 0))
+    if len(rows) == 0:
+        return plain
     means = forest.out_of_bag_means[rows]
     outputs = outputs[rows]
-    weights = recipe.weights[rows, None]
-    units = max(1, recipe.study.design.effective_units(recipe.study.design.weights * rows))
+    weights = recipe.weights[rows]
+    units = max(1, recipe.study.design.take(rows).effective_units(recipe.study.design.weights[rows]))
+    truth = recipe.study.response.take(rows)
+    loss = None if fit is None else family_of(truth)(truth, weights)
 
     @cache
     def cost(stretch: float) -> float:
-        predictions = Scaling(centre, stretch, limits).predictions(response, means)
-        return (weights * (predictions - outputs) ** 2).sum() * (1 + _STRETCH_PRIOR * np.log(stretch) ** 2 / units)
+        scaling = replace(plain, stretch=stretch)
+        if fit is not None and loss is not None:
+            return float(weights @ loss.of_rows((fit.held_out_links[rows] + scaling.link_steps(means)).T))
+        errors = ((scaling.predictions(response, means) - outputs) ** 2).sum(axis=1)
+        return weights @ errors * (1 + _STRETCH_PRIOR * np.log(stretch) ** 2 / units)
 
     best = 1.0
     for outward in (_STRETCHES[_STRETCHES > 1], _STRETCHES[_STRETCHES < 1][::-1]):
@@ -140,4 +148,4 @@ def _chosen_scaling(forest: Ensemble) -> Scaling:
             if cost(stretch) >= cost(best):
                 break
             best = stretch
-    return Scaling(centre, best, limits)
+    return replace(plain, stretch=best)

@@ -8,8 +8,8 @@ import polars as pl
 from forestry.errors import ForestryError, suggestion
 from forestry.models.predictors import TermColumns
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.rounding import roundest
-from forestry.statistics.rules.terms import Condition, Levels, Range, Rule, Term, linear_terms
+from forestry.study.rounding import roundest
+from forestry.study.terms import Condition, Levels, Range, Rule, Term, linear_terms
 from forestry.study.training import Training
 
 

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 import polars as pl
 
 from forestry.errors import ForestryError
-from forestry.forests.ensemble import Ensemble
+from forestry.forests.ensemble import Ensemble, mean_leaves
 from forestry.forests.scaling import Scaling
 from forestry.forests.tuning import fit_ensemble
 from forestry.models.fitted import FittedModel
@@ -15,7 +16,9 @@ from forestry.models.predictors import TreePredictor
 from forestry.runtime.kernels import Array
 from forestry.statistics.dependence import mean_dependence
 from forestry.statistics.performance import Assessment, out_of_bag
-from forestry.statistics.survival_curves import ForestCurves
+from forestry.statistics.survival_curves import ForestCurves, cox_incidence
+from forestry.study.study import Study
+from forestry.study.terms import RuleModel
 from forestry.study.training import Training
 
 
@@ -23,13 +26,16 @@ from forestry.study.training import Training
 class FittedForest(FittedModel):
     options: ForestOptions
     ensemble: Ensemble
+    covariates: RuleModel | None  # their part of the link
     is_selected: bool  # did the same rows choose its variables?
 
     @cached_property
     def predictor(self) -> TreePredictor:
         training = self.training
         response = training.response.without_rows()
-        return TreePredictor(training.formula, response, training.encoding, self.ensemble.trees, self.scaling)
+        return TreePredictor(
+            training.formula, response, training.encoding, self.ensemble.trees, self.scaling, self.covariates
+        )
 
     @property
     def scaling(self) -> Scaling:
@@ -72,9 +78,11 @@ class FittedForest(FittedModel):
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         encoding = self.training.encoding
         points = encoding.encode(grid, self.threads)
-        codes = self.ensemble.codes.take(rows, axis=1).astype(points.dtype)
+        codes = np.zeros((len(points), len(rows)), points.dtype)
+        codes[: len(self.ensemble.codes)] = self.ensemble.codes.take(rows, axis=1)
         encoding.encode_labels(self.training.values[rows], codes)  # as in prediction, for levels of one row
-        return mean_dependence(self.ensemble, codes, self.training.design.weights[rows], points, variables)
+        offsets = self.predictor.offsets(self.training.values[rows])
+        return mean_dependence(self.ensemble, codes, offsets, self.training.design.weights[rows], points, variables)
 
     @cached_property
     def _curves(self) -> ForestCurves:
@@ -83,11 +91,21 @@ class FittedForest(FittedModel):
     def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
         if values is None:
             self.refuse_if_selected("An out-of-bag prediction")
-            return self._curves.incidence(None, times)
-        return self._curves.incidence(self.predictor.used_encoding.encode(values, self.threads), times)
+        codes = None if values is None else self.predictor.used_encoding.encode(values, self.threads)
+        if self.covariates is None:
+            return self._curves.incidence(codes, times)
+        held_out = self.ensemble.out_of_bag  # log hazard ratios
+        links = held_out
+        if values is not None and codes is not None:
+            means = mean_leaves(self.ensemble.trees, codes, self.threads)
+            links = self.ensemble.scaled(means, self.predictor.offsets(values))
+        rows = np.flatnonzero(self.ensemble.out_of_bag_counts)
+        target = self.training.response.take(rows).target(self.training.design.weights[rows])
+        return cox_incidence(target, held_out[rows], links, times)
 
     def held_out_at(self, time: float) -> Assessment:
-        return super().held_out_at(time)._replace(forest=self._curves.ranking_trees(time))
+        at_time = super().held_out_at(time)
+        return at_time if self.covariates else at_time._replace(forest=self._curves.ranking_trees(time))
 
     def refit_by_cause(self) -> "dict[str, FittedForest]":
         """With competing risks: for each cause, a forest with the same options, for which the others censor."""
@@ -108,4 +126,11 @@ def fit_forest(
     training: Training, options: ForestOptions, seed: int, threads: int, is_selected: bool = False
 ) -> FittedForest:
     ensemble = fit_ensemble(options.recipe(training.study, training.varying, threads), seed)
-    return FittedForest(training, seed, threads, options, ensemble, is_selected)
+    return FittedForest(training, seed, threads, options, ensemble, _covariate_terms(training.study), is_selected)
+
+
+def _covariate_terms(study: Study) -> RuleModel | None:
+    fit = study.covariate_model
+    if fit is None or study.design.covariates is None:
+        return None
+    return study.design.covariates.as_model(fit.coefficients)

@@ -17,6 +17,7 @@ from forestry.responses.response import Response, TreeSize
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import usable_memory
 from forestry.statistics.screens import SCREENS
+from forestry.study.design import Design
 from forestry.study.observations import Observations
 from forestry.study.study import Study
 
@@ -57,7 +58,8 @@ class ForestOptions:
             votes=self.votes,
             threads=threads,
             chooses_size=self._fits_itself and self.min_leaf is None,
-            stretch=self.stretch or (None if self._is_calibrated and study.response.is_stretched else 1.0),
+            stretch=self.stretch
+            or (None if self._is_calibrated and _is_stretched(study.response, study.design) else 1.0),
             batch_grower=SCREENS[self.screen] if self.screen else None,
         ).on_variables(variables)
         _refuse_beyond_memory(recipe)
@@ -127,6 +129,8 @@ def check_options(
     if votes := options.flag("votes", votes):
         response.require("votes=", "classification")
     balance, class_weights = _check_balance(balance, observed)
+    if split != "unbiased" or votes or balance:
+        observed.design.refuse_covariates("A forest with CART splits, votes or balance", "the default forest")
     return ForestOptions(
         trees=options.optional_number("trees", trees, MAX_TREES),
         mtry=options.optional_number("mtry", mtry, len(observed.names)),
@@ -139,15 +143,20 @@ def check_options(
         balance=balance,
         class_weights=class_weights,
         screen=None if screen is None else options.one_of("screen", screen, SCREENS),
-        stretch=_check_stretch(stretch, response),
+        stretch=_check_stretch(stretch, observed),
     )
 
 
-def _check_stretch(stretch: Any, response: Response) -> float | None:
+def _is_stretched(response: Response, design: Design) -> bool:
+    return response.is_stretched or design.is_adjusted  # then leaves hold residuals
+
+
+def _check_stretch(stretch: Any, observed: Observations) -> float | None:
+    response = observed.response
     if stretch is None:
         return None
     stretch = float(options.numbers("stretch", [stretch], 0.01, 100)[0])
-    if stretch != 1 and not response.is_stretched:
+    if stretch != 1 and not _is_stretched(response, observed.design):
         raise ForestryError(f"stretch= calibrates probabilities and amounts, not the risks of {response.name!r}.")
     return stretch
 

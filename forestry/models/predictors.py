@@ -1,5 +1,6 @@
 """All that prediction from a frame needs. None of it is a training row."""
 
+import warnings
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,12 +11,13 @@ import polars as pl
 from forestry.data.encoding.predictors import Encoding
 from forestry.engine.records import TEST, VARIABLE, Trees
 from forestry.engine.splits import named_codes
+from forestry.errors import ForestryWarning
 from forestry.forests.ensemble import mean_leaves
 from forestry.forests.scaling import Scaling
 from forestry.responses.losses import FAMILIES
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.terms import Condition, Levels, Range, Rule, RuleModel, term_reader
+from forestry.study.terms import Condition, Levels, Range, Rule, RuleModel, term_reader
 
 
 @dataclass(frozen=True)
@@ -56,10 +58,25 @@ class Predictor(ABC):
 class TreePredictor(Predictor):
     trees: Trees
     scaling: Scaling
+    covariates: RuleModel | None  # their part of the link
 
     @cached_property
     def used(self) -> Array:
-        return np.flatnonzero(np.bincount(self.trees.splits[:, VARIABLE]))
+        split_on = np.flatnonzero(np.bincount(self.trees.splits[:, VARIABLE]))
+        return split_on if self._covariate_part is None else np.union1d(split_on, self._covariate_part.used)
+
+    @cached_property
+    def _covariate_part(self) -> "RulePredictor | None":
+        if self.covariates is None:
+            return None
+        return RulePredictor(self.formula, self.response, self.encoding, self.covariates, self.response.families[0])
+
+    def offsets(self, values: pl.DataFrame) -> Array | None:
+        """(rows, outputs): the covariates' part of the link, for variables that have been read and checked."""
+        if self.covariates is None:
+            return None
+        with warnings.catch_warnings(action="ignore", category=ForestryWarning):  # the check gave them
+            return self.covariates.link(term_reader(TermColumns(self.encoding, values)), values.height).T
 
     @cached_property
     def _compact(self) -> tuple[Encoding, Trees]:
@@ -72,10 +89,13 @@ class TreePredictor(Predictor):
 
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
         encoding, trees = self._compact
-        means = mean_leaves(trees, encoding.encode(encoding.read(frame), threads), threads)
-        return self.scaling.predictions(self.response, means)
+        values = encoding.read(frame)
+        means = mean_leaves(trees, encoding.encode(values, threads), threads)
+        return self.scaling.predictions(self.response, means, self.offsets(values))
 
     def named_levels(self, variable: int) -> set[int]:
+        if self._covariate_part is not None and variable in self._covariate_part.used:
+            return self._covariate_part.named_levels(variable)
         trees = self.trees
         levels = int(self.encoding.levels[variable])
         splits = np.flatnonzero(trees.splits[:, VARIABLE] == variable)

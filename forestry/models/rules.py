@@ -14,8 +14,8 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.performance import Assessment
 from forestry.statistics.rules.fitting import FittedRules, fit_rules
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.statistics.rules.terms import Term, term_reader
 from forestry.statistics.survival_curves import cox_incidence
+from forestry.study.terms import Term, term_reader
 from forestry.study.training import Training
 
 
@@ -105,6 +105,20 @@ class FittedRuleFit(FittedModel):
         return curves
 
 
+def covariates_alone(model: FittedModel) -> FittedRuleFit:
+    """The model that an adjusted one must improve on."""
+    study = model.training.study
+    fit = study.covariate_model
+    covariates = study.design.covariates
+    assert fit is not None and covariates is not None
+    family = study.response.families[0]
+    held_out = FAMILIES[family].prediction(fit.held_out_links.T).T
+    fold_models = [covariates.as_model(coefficients) for coefficients in fit.fold_coefficients]
+    fitted = FittedRules(covariates.as_model(fit.coefficients), held_out, fit.folds, fold_models, path={})
+    return FittedRuleFit(model.training, model.seed, model.threads, RuleOptions(family, Settings()), fitted)
+
+
 def fit_rulefit(training: Training, options: RuleOptions, seed: int, threads: int) -> FittedRuleFit:
+    training.design.refuse_covariates("RuleFit", "a forest")
     fitted = fit_rules(options.problem(training), np.arange(len(training.response)), seed, threads)
     return FittedRuleFit(training, seed, threads, options, fitted)

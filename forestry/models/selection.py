@@ -46,6 +46,8 @@ class FittedSelection:
 
 
 def fit_selection(training: Training, options: SelectionOptions, threads: int) -> FittedSelection:
+    if not METHODS[options.method].adjusts:
+        training.design.refuse_covariates(f"method={options.method!r}", "method='significance' or 'backward'")
     choice = options.procedure(training, threads).choose()
     forest = None
     if choice.selected.any():

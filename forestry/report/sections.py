@@ -65,6 +65,12 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
     return Section(title, ["metric", name, "95% interval", *dict(others), "no information"], rows, remarks)
 
 
+def gain(metric: str, difference: float, lower: float, upper: float) -> str:
+    """What the variables add to the covariates."""
+    figures = [digits.metric(metric, value) for value in (difference, lower, upper)]
+    return f"The variables add {figures[0]} to the {METRIC_TITLES[metric]} (95% interval {figures[1]} to {figures[2]})."
+
+
 def _metric_title(score: dict) -> str:
     title = METRIC_TITLES.get(score["metric"], score["metric"])
     if score.get("cause") is not None:
@@ -93,6 +99,10 @@ def rule_importance(table: pl.DataFrame) -> Section:
 def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
     top, hidden = table.head(_TOP_ROWS), table.slice(_TOP_ROWS)
     rows = _importance_rows(top)
+    headers = ["term", "importance", ""]
+    if "direction" in top.columns:
+        headers.append("effect")
+        rows = [[*row, direction] for row, direction in zip(rows, top["direction"], strict=True)]
     for row, (p, adjusted, smallest) in zip(rows, top["p_value", "p_adjusted", "smallest_p"].iter_rows(), strict=True):
         at_limit = p <= smallest < 1
         row += [
@@ -102,12 +112,15 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
         ]
     found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p <= 0.05"
     notes = [f"{digits.count(len(hidden), 'more variable')} in .importance, {found}."] if len(hidden) else []
-    notes.append(
-        f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001. "
-        f"<= marks the smallest attainable p, {digits.p_bound(table['smallest_p'].to_numpy().min())}."
-    )
+    legend = f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001."
+    at_limit = top.filter(pl.col("p_value") <= pl.col("smallest_p"), pl.col("smallest_p") < 1)
+    if len(at_limit):
+        legend += f" <= marks the smallest p that this test gives, {digits.p_bound(at_limit['smallest_p'][0])}."
+    if "effect" in headers:
+        legend += " Effect: + rises with the variable, - falls, U bends."
+    notes.append(legend)
     title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
-    return Section(title, ["term", "importance", "", "p", "adjusted p", ""], rows, notes)
+    return Section(title, [*headers, "p", "adjusted p", ""], rows, notes)
 
 
 def selection(table: pl.DataFrame, likeness: float) -> Section:

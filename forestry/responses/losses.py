@@ -17,6 +17,7 @@ class Loss:
     task: ClassVar[str] = "regression"
     ratio: ClassVar[str | None] = None  # what exp(coefficient) is called
     outputs_compete: ClassVar[bool] = False  # as shares of one whole do, so that only their differences matter
+    law: ClassVar[str] = "normal"  # of a row's response, for the score test
 
     def __init__(self, response: Response, weights: Array) -> None:
         self.y = response.as_outputs(weights).T
@@ -25,6 +26,15 @@ class Loss:
     @staticmethod
     def prediction(link: Array) -> Array:
         return link
+
+    @staticmethod
+    def ranking(link: Array) -> Array:
+        """What rises with each output's prediction, and moves as its link does."""
+        return link
+
+    def shared_information(self, columns: Array, link: Array, output: int) -> Array | float:
+        """For each column, what estimating a baseline takes from its information, beyond an intercept's share."""
+        return 0.0
 
     def start(self) -> Array:
         """The best constant link."""
@@ -103,6 +113,7 @@ class Huber(Loss):
 class Binomial(Loss):
     task = "classification"
     ratio = "odds ratio"
+    law = "bernoulli"
 
     @staticmethod
     def prediction(link: Array) -> Array:
@@ -127,6 +138,10 @@ class Multinomial(Binomial):
     outputs_compete = True
 
     @staticmethod
+    def ranking(link: Array) -> Array:
+        return np.log(np.maximum(Multinomial.prediction(link), 1e-300))
+
+    @staticmethod
     def prediction(link: Array) -> Array:
         powers = np.exp(link - link.max(axis=0))
         return powers / powers.sum(axis=0)
@@ -138,6 +153,7 @@ class Multinomial(Binomial):
 
 class Poisson(Loss):
     ratio = "rate ratio"
+    law = "poisson"
 
     @staticmethod
     def prediction(link: Array) -> Array:
@@ -162,6 +178,7 @@ class Cox(Loss):
 
     task = "survival"
     ratio = "hazard ratio"
+    law = "poisson"
 
     def __init__(self, response: Response, weights: Array) -> None:
         super().__init__(response, weights)
@@ -171,6 +188,10 @@ class Cox(Loss):
 
     def start(self) -> Array:
         return np.zeros(len(self.y))
+
+    def shared_information(self, columns: Array, link: Array, output: int) -> Array | float:
+        """Each event is compared with its own risk set, so a column's mean there tells nothing."""
+        return self.risk_sets.squared_means(columns, self.y[output], Poisson.prediction(link[output]))
 
     def mean(self, link: Array) -> Array:
         """Each row's expected events."""
@@ -225,3 +246,7 @@ FAMILIES: dict[str, type[Loss]] = {
     "poisson": Poisson,
     "cox": Cox,
 }
+
+
+def family_of(response: Response) -> type[Loss]:
+    return FAMILIES[response.families[0]]

@@ -48,7 +48,7 @@ class Numbers(Response):
         return TreeSize(min_leaf, 6 * min_leaf if len(self) >= 30 else 2, sample_share=0.8)
 
     def error(self, predictions: Array, weights: Array) -> Estimate:
-        errors = (self.values - predictions[:, 0]) ** 2 * weights / weights.mean()
+        errors = ((self.as_outputs(weights) - predictions) ** 2).sum(axis=1) * weights / weights.mean()
         return Estimate(errors.mean(), errors.std() / np.sqrt(len(errors)))
 
     def description(self) -> str:

@@ -16,7 +16,7 @@ from forestry.errors import ForestryError, listing
 from forestry.responses import impurity, metrics, tree_errors
 from forestry.responses.classes import Classes, learn_classes
 from forestry.responses.figures import Figure, Scale, Scored, mean_figure
-from forestry.responses.numbers import normal_scores
+from forestry.responses.numbers import Numbers, normal_scores
 from forestry.responses.response import Estimate
 from forestry.runtime.kernels import Array
 
@@ -44,6 +44,12 @@ class Ordinal(Classes):
     def robust_outputs(self, weights: Array) -> Array:
         """Normal scores predicted real data better than mid-ranks did, and as well as equal steps."""
         return normal_scores(self.values)[:, None]
+
+    def tested(self) -> Numbers:
+        return Numbers(self.variable, normal_scores(self.values))
+
+    def split_residuals(self, residuals: Array) -> Array:
+        return residuals @ np.arange(len(self.classes), dtype=float)[:, None]
 
     def as_errors(self, differences: Array) -> Array:
         """Those of the shares up to each class."""

@@ -76,6 +76,12 @@ class Response(ABC):
         return self.strata
 
     @property
+    def informative_rows(self) -> int:
+        """As many rows as would tell as much if the outcomes were even: a rare class or event tells less."""
+        sizes = np.bincount(self.fold_strata)
+        return len(self) if np.count_nonzero(sizes) == 1 else int(2 * min(len(self) - sizes.max(), len(self) / 2))
+
+    @property
     def follow_up(self) -> Array:
         """What each row's outcome is counted per."""
         return np.ones(len(self))
@@ -103,6 +109,14 @@ class Response(ABC):
         """Differences between (rows, outputs), in the form whose squares measure them."""
         return differences
 
+    def tested(self) -> "Response":
+        """The response as the score test takes it, through the first of its families."""
+        return self
+
+    def node_residuals(self, less_node_means: Array, weights: Array, rows: Array, nodes: Array) -> Array:
+        """For these rows, each in one of some nodes: residuals whose mean is 0 wherever the response is alike."""
+        return less_node_means
+
     def uninformed(self, weights: Array, rows: int) -> Array:
         """The prediction for so many rows by a model that ignores the predictors."""
         return np.tile(np.average(self.as_outputs(weights), axis=0, weights=weights), (rows, 1))
@@ -128,6 +142,14 @@ class Response(ABC):
     @abstractmethod
     def target(self, weights: Array) -> Target:
         """The response as the grower reads it."""
+
+    def targets(self, weights: Array) -> list[Target]:
+        """Each is split on by an equal share of the trees."""
+        return [self.target(weights)]
+
+    def split_residuals(self, residuals: Array) -> Array:
+        """From what covariates leave of the (rows, outputs), the columns that trees should split on."""
+        return residuals
 
     def leaves(self, weights: Array, trees: Trees, in_bag: Visits) -> Array:
         """(leaves, outputs), if `refills_leaves`: by default, the weighted means of the outputs."""

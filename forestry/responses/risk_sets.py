@@ -46,6 +46,12 @@ class RiskSets:
         steps = self.leaving(weights * events) / self.exposure(weights * relative_hazards)
         return relative_hazards * self.over_follow_up(steps)
 
+    def squared_means(self, columns: Array, events: Array, relative_hazards: Array) -> Array:
+        """For each column: the square of its mean among those at risk, by their hazards, summed over the events."""
+        counts = self.leaving(events)
+        shares = counts / self.exposure(relative_hazards) ** 2
+        return np.array([self.at_risk(column * relative_hazards) ** 2 @ shares for column in columns])
+
 
 def cause_indicators(target: Target) -> Array:
     """(causes, rows): 1.0 where the row had an event of that cause."""

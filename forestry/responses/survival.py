@@ -78,6 +78,10 @@ class TimeToEvent(Response):
         return self.events.astype(np.uint16)
 
     @property
+    def informative_rows(self) -> int:
+        return min(len(self), 2 * int(np.count_nonzero(self.events)))
+
+    @property
     def follow_up(self) -> Array:
         return self.values if self.entries is None else self.values - self.entries
 
@@ -93,6 +97,14 @@ class TimeToEvent(Response):
         """Log-rank scores: events less those expected."""
         target = self.target(weights)
         return cause_indicators(target).T - target.expected
+
+    def node_residuals(self, less_node_means: Array, weights: Array, rows: Array, nodes: Array) -> Array:
+        """Log-rank scores from each node's own risk sets, or longer follow-up would pass for a difference in hazard."""
+        times = np.unique(self.values)
+        starts = nodes * (len(times) + 1.0)  # each node has a stretch of time to itself
+        entered = 0 if self.entries is None else np.searchsorted(times, self.entries, "right")[rows]
+        exits = starts + 1 + np.searchsorted(times, self.values)[rows]
+        return replace(self.take(rows), values=exits, entries=starts + entered).as_outputs(weights[rows])
 
     def orderings(self, weights: Array) -> list[Ordering]:
         """At equal times, an event comes before a censored row. An event of another cause censors.

@@ -12,8 +12,8 @@ from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, WORD
 from forestry.models import forest_options
 from forestry.models.forest_options import ForestOptions
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.terms import RuleModel
 from forestry.study.observations import Observations
+from forestry.study.terms import RuleModel
 
 
 def require(condition: Any, subject: str) -> None:
@@ -52,13 +52,15 @@ def check_observations(observed: Observations) -> None:
     rows = observed.values.height
     response = observed.response
     design = observed.design
-    require(observed.values.columns == observed.names, "variables")
+    require(observed.values.columns == observed.variables.names, "variables")
     require(observed.used.dtype == bool and observed.used.sum() == rows > 1, "rows")
     for column in (design.weights, *(field for field in vars(response).values() if isinstance(field, np.ndarray))):
         require(column.dtype == float and column.shape == (rows,) and np.isfinite(column).all(), "rows")
     require(design.weights > 0, "weights")
     require(not response.labels or np.isin(response.values, np.arange(len(response.labels))), "classes")
     require(design.units.shape == (rows,) and _within(design.units, 0, rows), "clusters")
+    require(design.sets is None or (design.sets.shape == (rows,) and _within(design.sets, 0, rows)), "sets")
+    require(0 <= observed.covariate_count < observed.values.width, "covariates")
 
 
 def check_options(given: ForestOptions, observed: Observations) -> None:

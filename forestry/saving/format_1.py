@@ -7,7 +7,7 @@ import polars as pl
 
 _Fields = dict[str, Any]
 
-_UNSCALED = {"centre": np.zeros(1), "stretch": 1.0, "limits": (-np.inf, np.inf)}
+_UNSCALED = {"centre": np.zeros(1), "stretch": 1.0, "limits": (-np.inf, np.inf), "gains": None}
 
 
 def upgrade(tagged: _Fields) -> _Fields:
@@ -40,7 +40,7 @@ def _untagged(value: Any) -> Any:
 
 def _forest(old: _Fields) -> _Fields:
     kept = {key: old[key] for key in ("seed", "settled", "trees")}
-    kept |= {"options": _options(old["options"]), "scaling": _UNSCALED}
+    kept |= {"options": _options(old["options"]), "scaling": _UNSCALED, "covariates": None}
     return kept | {"kind": "forest", "training": _training(old), "is_selected": old["selected"]}
 
 
@@ -57,7 +57,7 @@ def _selection(old: _Fields) -> _Fields:
 
 def _predictor(old: _Fields) -> _Fields:
     model = (
-        {"trees": old["model"], "scaling": _UNSCALED}
+        {"trees": old["model"], "scaling": _UNSCALED, "covariates": None}
         if old["family"] is None
         else {"rules": old["model"], "family": old["family"]}
     )
@@ -82,6 +82,9 @@ def _training(old: _Fields) -> _Fields:
         "varying": None,
         "response": _response(observed["response"], observed["y"], observed["events"]),
         "clusters_column": None,
+        "covariate_count": 0,
+        "covariate_terms": [],
+        "sets": None,
         "weights": np.ones(len(observed["y"])) if observed["weights"] is None else observed["weights"],
     }
 

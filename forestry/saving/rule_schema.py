@@ -3,7 +3,7 @@
 from forestry.saving.archive import Document
 from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Settings
-from forestry.statistics.rules.terms import Condition, Levels, Linear, Range, Rule, RuleModel, Term
+from forestry.study.terms import Condition, Levels, Linear, Range, Rule, RuleModel, Term
 
 
 def write_settings(settings: Settings) -> Document:

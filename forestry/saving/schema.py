@@ -20,6 +20,7 @@ from forestry.saving import checks, data_schema, rule_schema
 from forestry.saving.archive import Document
 from forestry.saving.stripping import bare_predictor
 from forestry.statistics.selection.choice import Choice, Criteria
+from forestry.study.terms import RuleModel
 from forestry.study.training import Training
 
 # An option is saved under its public name, which is also the name of its field.
@@ -60,7 +61,7 @@ def read_rulefit(saved: Document, threads: int) -> FittedRuleFit:
         source=None if saved["source"] is None else _read_grown(saved["source"], training, threads),
     )
     fitted = rule_schema.read_fitted(saved["fitted"])
-    checks.check_rules(fitted.model, len(training.names), training.response.outputs)
+    checks.check_rules(fitted.model, training.values.width, training.response.outputs)
     return FittedRuleFit(training, saved["seed"], threads, given, fitted)
 
 
@@ -106,7 +107,11 @@ def write_predictor(predictor: Predictor, table: pl.DataFrame | None = None) -> 
     if isinstance(predictor, RulePredictor):
         return saved | {"rules": rule_schema.write_model(predictor.model), "family": predictor.family}
     assert isinstance(predictor, TreePredictor)
-    return saved | {"trees": _write_trees(predictor.trees), "scaling": _write_scaling(predictor.scaling)}
+    return saved | {
+        "trees": _write_trees(predictor.trees),
+        "scaling": _write_scaling(predictor.scaling),
+        "covariates": _write_covariates(predictor.covariates),
+    }
 
 
 def read_predictor(saved: Document) -> Predictor:
@@ -118,7 +123,14 @@ def read_predictor(saved: Document) -> Predictor:
         return RulePredictor(saved["formula"], response, encoding, model, saved["family"])
     trees = _read_trees(saved["trees"])
     checks.check_trees(trees, encoding.levels, response.outputs)
-    return TreePredictor(saved["formula"], response, encoding, trees, _read_scaling(saved["scaling"]))
+    return TreePredictor(
+        saved["formula"],
+        response,
+        encoding,
+        trees,
+        _read_scaling(saved["scaling"]),
+        _read_covariates(saved["covariates"], len(encoding.levels), response.outputs),
+    )
 
 
 def _write_grown(forest: FittedForest) -> Document:
@@ -136,6 +148,7 @@ def _write_grown(forest: FittedForest) -> Document:
         },
         "trees": _write_trees(forest.ensemble.trees),
         "scaling": _write_scaling(forest.scaling),
+        "covariates": _write_covariates(forest.covariates),
         "is_selected": forest.is_selected,
     }
 
@@ -143,7 +156,7 @@ def _write_grown(forest: FittedForest) -> Document:
 def _read_grown(saved: Document, training: Training, threads: int) -> FittedForest:
     given = _read_options(saved["options"], training)
     trees = _read_trees(saved["trees"])
-    checks.check_trees(trees, training.encoding.levels, training.response.outputs)
+    checks.check_trees(trees, training.predictors.levels, training.response.outputs)
     settled = saved["settled"]
     mtry = options.whole_number("mtry", settled["mtry"], 1, len(training.varying))
     min_leaf = options.whole_number("min_leaf", settled["min_leaf"], 1, UNLIMITED)
@@ -152,8 +165,9 @@ def _read_grown(saved: Document, training: Training, threads: int) -> FittedFore
     recipe = given.recipe(training.study, training.varying, threads)
     growth = recipe.growth._replace(mtry=mtry, min_leaf=min_leaf, min_split=min_split)
     recipe = replace(recipe, growth=growth, share=share, trees=len(trees.seeds), chooses_size=False)
+    covariates = _read_covariates(saved["covariates"], training.values.width, training.response.outputs)
     ensemble = Ensemble(recipe, trees, saved["seed"], _read_scaling(saved["scaling"]))
-    return FittedForest(training, saved["seed"], threads, given, ensemble, saved["is_selected"])
+    return FittedForest(training, saved["seed"], threads, given, ensemble, covariates, saved["is_selected"])
 
 
 def _write_options(given: ForestOptions) -> Document:
@@ -166,12 +180,24 @@ def _read_options(saved: Document, training: Training) -> ForestOptions:
     return replace(given, class_weights=given.class_weights and tuple(given.class_weights))
 
 
+def _write_covariates(model: RuleModel | None) -> Document | None:
+    return None if model is None else rule_schema.write_model(model)
+
+
+def _read_covariates(saved: Document | None, variables: int, outputs: int) -> RuleModel | None:
+    if saved is None:
+        return None
+    model = rule_schema.read_model(saved)
+    checks.check_rules(model, variables, outputs)
+    return model
+
+
 def _write_scaling(scaling: Scaling) -> Document:
-    return {"centre": scaling.centre, "stretch": scaling.stretch, "limits": scaling.limits}
+    return {"centre": scaling.centre, "stretch": scaling.stretch, "limits": scaling.limits, "gains": scaling.gains}
 
 
 def _read_scaling(saved: Document) -> Scaling:
-    return Scaling(saved["centre"], saved["stretch"], tuple(saved["limits"]))
+    return Scaling(saved["centre"], saved["stretch"], tuple(saved["limits"]), saved["gains"])
 
 
 def _write_trees(trees: Trees) -> Document:

@@ -27,7 +27,9 @@ class _Crowd(NamedTuple):
     spill: Array
 
 
-def mean_dependence(forest: Ensemble, rows: Array, weights: Array, points: Array, variables: list[int]) -> Array:
+def mean_dependence(
+    forest: Ensemble, rows: Array, offsets: Array | None, weights: Array, points: Array, variables: list[int]
+) -> Array:
     """(points, outputs). `rows` and `points` hold codes; of the points, only those of `variables` are read."""
     is_set = np.isin(np.arange(len(points)), variables)
     trees = forest.trees
@@ -39,7 +41,8 @@ def mean_dependence(forest: Ensemble, rows: Array, weights: Array, points: Array
         waiting = np.empty((int(np.diff(trees.split_starts).max()) + 2, 5), np.int64)
         _add_leaves(trees, is_set, crowds, waiting, np.zeros(sums.shape[1]), sums)
         means = sums.reshape(len(sums), -1, outputs) / len(trees.seeds)
-        return np.einsum("r,rpo->po", weights[block[0]], forest.scaled(means))
+        predictions = forest.scaled(means, None if offsets is None else offsets[block[0], None])
+        return np.einsum("r,rpo->po", weights[block[0]], predictions)
 
     point_blocks = blocks(points.shape[1], _BLOCK_CELLS / (_BLOCK_ROWS * outputs))
     tasks = list(itertools.product(blocks(rows.shape[1], _BLOCK_ROWS), point_blocks))

@@ -22,19 +22,26 @@ _TIE = 1e-9  # as a share of the leaves' range
 
 
 class OutOfBagPairs:
-    """A `PairCounter` for these `rows` of the forest's study."""
+    """A `PairCounter` for these `rows` of the forest's study.
 
-    def __init__(self, forest: Ensemble, rows: Array) -> None:
+    With covariates, the mean leaf is added to `bases`, which are cross-validated. So only rows of one fold meet.
+    """
+
+    def __init__(self, forest: Ensemble, rows: Array, bases: Array | None, folds: Array | None) -> None:
         self._forest = forest
         self._rows = rows
+        self._bases = bases
         shuffled = generator(0, Purpose.FOLDS).permutation(len(rows))  # one order, so that two models share blocks
         self._compared = shuffled[: _MOST_CELLS // len(forest.trees.seeds)]
+        folds = np.zeros(len(self._compared), int) if folds is None else folds[self._compared]
+        by_fold = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        self._blocks = [block for fold in by_fold for block in np.array_split(fold, max(1, len(fold) // _BLOCK_ROWS))]
 
     def __call__(self, ordering: Ordering, output: int) -> Array:
         values = np.append(self._forest.trees.leaves[:, output], 0.0)  # the last is for rows in the bag
         tie = _TIE * np.ptp(values)
         counts = np.zeros((2, len(self._rows)))
-        for places in np.array_split(np.arange(len(self._compared)), max(1, len(self._compared) // _BLOCK_ROWS)):
+        for places in self._blocks:
             rows = self._compared[places]
             leaves = self._leaves[places]
             leads = np.flatnonzero(ordering.leads[rows])
@@ -43,6 +50,9 @@ class OutOfBagPairs:
             scores = values.take(leaves)
             shared_trees = left_out[leads] @ left_out[follows].T
             margins = scores[leads] @ left_out[follows].T - left_out[leads] @ scores[follows].T
+            if self._bases is not None:
+                bases = self._bases[rows, output]
+                margins += shared_trees * (bases[leads, None] - bases[follows])
             compared = ordering.comparable(rows[leads], rows[follows]) & (shared_trees > 0)
             agreeing = compared * ((margins > tie) + 0.5 * (np.abs(margins) <= tie))
             for total, pairs in zip(counts, (agreeing, compared), strict=True):

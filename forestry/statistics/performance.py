@@ -8,6 +8,7 @@ import numpy as np
 from forestry.forests.ensemble import Ensemble
 from forestry.responses.concordance import Ordering, count_pairs
 from forestry.responses.figures import Figure, Metric, PairCounter, Scored
+from forestry.responses.losses import family_of
 from forestry.responses.metrics import called_classes
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
@@ -34,6 +35,7 @@ class Assessment(NamedTuple):
     folds: Array | None = None  # if they are cross-validated
     forest: Ensemble | None = None  # if they are out of bag
     rows: Array | None = None  # and then, which of the forest's rows these are
+    bases: Array | None = None  # (rows, outputs): with covariates, what ranks the rows beside the forest's leaves
 
     @property
     def is_held_out(self) -> bool:
@@ -47,12 +49,14 @@ class Assessment(NamedTuple):
             None if self.folds is None else self.folds[rows],
             self.forest,
             None if self.rows is None else self.rows[rows],
+            None if self.bases is None else self.bases[rows],
         )
 
     def of_output(self, truth: Response, output: int) -> "Assessment":
         """One output, as a prediction of `truth`."""
         forest = self.forest and self.forest.with_leaves(self.forest.trees.leaves[:, [output]])
-        return self._replace(truth=truth, predictions=self.predictions[:, [output]], forest=forest)
+        bases = None if self.bases is None else self.bases[:, [output]]
+        return self._replace(truth=truth, predictions=self.predictions[:, [output]], forest=forest, bases=bases)
 
     def predicted(self) -> "Assessment":
         """Only the rows that have a prediction."""
@@ -62,7 +66,7 @@ class Assessment(NamedTuple):
         """For the metrics. Every row must have a prediction."""
         counter: PairCounter | None = None
         if self.forest is not None and self.rows is not None:
-            counter = OutOfBagPairs(self.forest, self.rows)
+            counter = OutOfBagPairs(self.forest, self.rows, self.bases, self.folds)
         elif self.folds is not None:
             counter = partial(_count_within_folds, self.folds, self.predictions)
         return Scored(self.truth, self.predictions, self.design.weights, threshold, counter)
@@ -70,7 +74,14 @@ class Assessment(NamedTuple):
 
 def out_of_bag(forest: Ensemble) -> Assessment:
     study = forest.study
-    return Assessment(study.response, study.design, forest.out_of_bag, forest=forest, rows=np.arange(len(study)))
+    plain = Assessment(study.response, study.design, forest.out_of_bag, forest=forest, rows=np.arange(len(study)))
+    fit = study.covariate_model
+    if fit is None or forest.scaling is None:
+        return plain
+    steps = forest.scaling.link_steps(forest.out_of_bag_means)
+    bases = family_of(study.response).ranking((fit.held_out_links + steps).T).T - steps
+    in_links = forest.with_leaves(forest.scaling.link_steps(forest.trees.leaves))
+    return plain._replace(forest=in_links, bases=bases, folds=fit.folds)
 
 
 def _count_within_folds(folds: Array, predictions: Array, ordering: Ordering, output: int) -> Array:

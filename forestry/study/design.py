@@ -1,12 +1,14 @@
-"""How a study's rows came about: what each stands for, and which belong together."""
+"""How a study's rows came about: what each stands for, which belong together, and what must be adjusted for."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
 
 from forestry.engine.streams import Purpose, generator
+from forestry.errors import ForestryError
 from forestry.runtime.kernels import Array
+from forestry.study.covariates import Covariates
 from forestry.study.exchange import exchange_clusters
 
 
@@ -16,6 +18,8 @@ class Design:
 
     weights: Array  # positive
     clusters: Array | None = None  # numbered from 0
+    covariates: Covariates | None = None
+    sets: Array | None = None  # matched sets, numbered from 0, within which rows are compared; each lies in a cluster
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -24,6 +28,19 @@ class Design:
     @property
     def is_clustered(self) -> bool:
         return self.clusters is not None
+
+    @property
+    def is_adjusted(self) -> bool:
+        return self.covariates is not None
+
+    @property
+    def has_alike_rows(self) -> bool:
+        """Are the rows independent, and of one weight?"""
+        return not (self.is_weighted or self.is_clustered)
+
+    @property
+    def set_count(self) -> int:
+        return 0 if self.sets is None else int(self.sets.max()) + 1
 
     @cached_property
     def units(self) -> Array:
@@ -34,17 +51,24 @@ class Design:
     def unit_count(self) -> int:
         return int(self.units.max(initial=-1)) + 1
 
+    def refuse_covariates(self, subject: str, instead: str) -> None:
+        if self.is_adjusted:
+            raise ForestryError(f"{subject} cannot honour the covariates after |. Use {instead}.")
+
     def take(self, rows: Array) -> "Design":
-        clusters = None if self.clusters is None else np.unique(self.clusters[rows], return_inverse=True)[1]
-        return replace(self, weights=self.weights[rows], clusters=clusters)
+        covariates = None if self.covariates is None else self.covariates.take(rows)
+        return Design(self.weights[rows], _renumbered(self.clusters, rows), covariates, _renumbered(self.sets, rows))
+
+    def within_sets(self, values: Array) -> Array:
+        """Values by row, along the last axis, less the weighted mean of their set, if there are sets."""
+        if self.sets is None:
+            return values
+        means = _sums_by(self.sets, values * self.weights) / np.bincount(self.sets, self.weights)
+        return values - means[..., self.sets]
 
     def unit_sums(self, values: Array) -> Array:
         """Values by row, along the last axis, summed by unit."""
-        if self.clusters is None:
-            return values
-        order = np.argsort(self.clusters, kind="stable")
-        starts = np.searchsorted(self.clusters[order], np.arange(self.unit_count))
-        return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
+        return values if self.clusters is None else _sums_by(self.clusters, values)
 
     def effective_units(self, weights: Array) -> float:
         """How many units of equal weight are worth as much as these rows (Kish 1965)."""
@@ -73,3 +97,13 @@ class Design:
         if self.clusters is not None:
             return exchange_clusters(self.clusters, columns, rng, jointly)
         return columns.take(rng.permutation(columns.shape[1]), axis=1) if jointly else rng.permuted(columns, axis=1)
+
+
+def _renumbered(groups: Array | None, rows: Array) -> Array | None:
+    return None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+
+
+def _sums_by(groups: Array, values: Array) -> Array:
+    order = np.argsort(groups, kind="stable")
+    starts = np.searchsorted(groups[order], np.arange(groups.max(initial=-1) + 1))
+    return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)

@@ -26,9 +26,10 @@ _LARGEST_COPY = 2**26  # bytes, of a polars frame
 @dataclass(frozen=True)
 class Observations:
     formula: str
-    variables: Variables  # the predictors
+    variables: Variables  # the predictors, then any covariates
+    covariate_count: int
     used: Array  # for each row of the user's frame: has it a response, and weight? All below is for those rows.
-    values: pl.DataFrame  # the predictors
+    values: pl.DataFrame  # of the variables
     response: Response
     design: Design
     weights_column: str | None
@@ -36,9 +37,14 @@ class Observations:
     other_columns: pl.DataFrame  # those that may name sites, for `validate`; never saved
     notes: tuple[str, ...]
 
-    @property
+    @cached_property
     def names(self) -> list[str]:
-        return self.variables.names
+        """Of the predictors."""
+        return self.variables.names[: len(self.variables.names) - self.covariate_count]
+
+    @property
+    def covariate_names(self) -> list[str]:
+        return self.variables.names[len(self.names) :]
 
     @cached_property
     def indexes(self) -> dict[str, int]:
@@ -56,8 +62,7 @@ def observe(
 ) -> Observations:
     frame = as_frame(data)
     formula = resolve(text, frame, [option for option in (weights, clusters) if isinstance(option, str)])
-    if formula.covariates.names:
-        raise ForestryError("Covariates after | cannot be fitted. Leave them out.")
+    variables = formula.predictors.joined(formula.covariates)
     response = learn_response(formula, frame, task, positive)
     notes = list(formula.notes)
     if empty := _empty_levels(response):
@@ -77,23 +82,24 @@ def observe(
     if used.sum() < _FEWEST_ROWS:
         raise ForestryError(f"Only {used.sum()} rows have a value of {response.name!r}; at least {_FEWEST_ROWS} must.")
 
-    values = formula.predictors.read(frame)
+    values = variables.read(frame)
     if not used.all():
-        _check_dropped_text(values, formula.predictors)
+        _check_dropped_text(values, variables)
         values = values.filter(used)
     elif _may_be_edited(data, values):
         values = values[np.arange(values.height)]
     design = Design(relative_weights(row_weights[used]), read_clusters(clusters, frame, used))
     return Observations(
         formula=text,
-        variables=formula.predictors,
+        variables=variables,
+        covariate_count=len(formula.covariates.names),
         used=used,
         values=values,
         response=response.take(used),
         design=design,
         weights_column=weights if isinstance(weights, str) else None,
         clusters_column=clusters if isinstance(clusters, str) else None,
-        other_columns=_site_columns(frame, formula.predictors, used),
+        other_columns=_site_columns(frame, variables, used),
         notes=tuple(notes),
     )
 

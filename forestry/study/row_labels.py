@@ -21,7 +21,8 @@ def find_row_labels(values: pl.DataFrame, encoding: Encoding, incomplete: Array)
     rows = values.height
     if rows < _FEWEST_ROWS:
         return np.empty(0, int)
-    suspects = np.flatnonzero(~incomplete & ~encoding.nominal & (encoding.levels >= min(rows, _FEWEST_BINS)))
+    is_fine = ~encoding.nominal & (encoding.levels >= min(rows, _FEWEST_BINS))
+    suspects = np.flatnonzero(~incomplete & is_fine[: len(incomplete)])  # covariates come last
     floats = np.array([isinstance(encoding.dtypes[j], pl.datatypes.FloatType) for j in suspects.tolist()], bool)
     if floats.sum() > _NARROW:
         suspects = np.setdiff1d(suspects, suspects[floats][_PROBED_COLUMNS:-_PROBED_COLUMNS])

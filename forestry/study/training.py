@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import dataclass, fields, replace
+from functools import cached_property
 
 import numpy as np
 import polars as pl
@@ -11,9 +12,11 @@ from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, ForestryWarning, listing
 from forestry.runtime.kernels import Array
 from forestry.study import copies, row_labels
+from forestry.study.adjusting import adjusted_design, with_terms
 from forestry.study.observations import Observations
 from forestry.study.roles import FEWEST_CLUSTERS
 from forestry.study.study import Study
+from forestry.study.terms import Term
 
 _EXACT_COLUMNS = 16  # rows that are equal in so many measurements, and in the bins of all others, are equal
 
@@ -24,7 +27,7 @@ class Training(Observations):
     predictors: Predictors
     varying: Array  # the variables on offer: neither constant nor mere labels of the rows
 
-    @property
+    @cached_property
     def study(self) -> Study:
         return Study(self.predictors, self.response, self.design)
 
@@ -46,26 +49,35 @@ def encode(observed: Observations, threads: int) -> Training:
     return replace(training, varying=varying, notes=(*training.notes, *notes))
 
 
-def replay(observed: Observations, encoding: Encoding, threads: int) -> Training:
-    return _with_codes(observed, encoding, encoding.as_grown.encode(observed.values, threads))
+def replay(observed: Observations, encoding: Encoding, covariate_terms: tuple[Term, ...], threads: int) -> Training:
+    codes = encoding.as_grown.encode(observed.values, threads)
+    if observed.covariate_count:
+        observed = replace(observed, design=with_terms(observed.design, covariate_terms, observed, encoding, codes))
+    return _with_codes(observed, encoding, codes)
 
 
 def with_variables(training: Training, variables: Array, threads: int) -> Training:
-    """The same observations of only these variables, so that new data needs no others."""
-    kept = training.variables.of(variables.tolist())
+    """The same observations of only these variables and the covariates, so that new data needs no others."""
+    kept = training.variables.of([*variables.tolist(), *range(len(training.names), len(training.variables.names))])
     with warnings.catch_warnings(action="ignore", category=ForestryWarning):  # all were given for the whole
         return _learn(replace(training, variables=kept, values=training.values[:, kept.names]), threads)
 
 
 def _learn(observed: Observations, threads: int) -> Training:
     encoding, codes, notes = learn_encoding(observed.variables, observed.values, threads)
+    if observed.covariate_count:
+        design, design_notes = adjusted_design(observed, encoding, codes)
+        observed = replace(observed, design=design)
+        notes += design_notes
     return replace(_with_codes(observed, encoding, codes), notes=tuple(dict.fromkeys([*observed.notes, *notes])))
 
 
 def _with_codes(observed: Observations, encoding: Encoding, codes: Array) -> Training:
+    count = len(observed.names)
+    codes = codes[:count]
     lowest = codes.min(axis=1)
     varying = np.flatnonzero(lowest < codes.max(axis=1)).astype(np.uint32)
-    predictors = Predictors(codes, encoding.levels, encoding.nominal, incomplete=lowest == 0)
+    predictors = Predictors(codes, encoding.levels[:count], encoding.nominal[:count], incomplete=lowest == 0)
     inherited = {field.name: getattr(observed, field.name) for field in fields(Observations)}
     return Training(**inherited, encoding=encoding, predictors=predictors, varying=varying)
 

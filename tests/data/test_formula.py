@@ -191,7 +191,7 @@ def test_twenty_thousand_terms_written_out():
         ("y ~ a-b", "ambiguous"),
         ("y ~ y + a", "both sides"),
         ("y ~ log(y)", "both sides"),
-        ("y ~ a | b", "cannot be fitted"),
+        ("y ~ a | b", "too few to adjust"),
         ("y ~ 1", "no predictor"),
         ("y + a ~ b", "left of ~"),
         ("y", "must be text like"),

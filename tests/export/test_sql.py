@@ -16,8 +16,8 @@ import pytest
 import forestry
 from forestry import ForestryError
 from forestry.export.model_sql import model_sql
-from forestry.statistics.rules.terms import Range, Rule, RuleModel
 from forestry.study.observations import observe
+from forestry.study.terms import Range, Rule, RuleModel
 from forestry.study.training import encode
 
 X = pl.col("x")

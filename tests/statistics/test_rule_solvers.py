@@ -15,7 +15,7 @@ from forestry.statistics.rules.disjoint import disjoint
 from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.newton import Precision
 from forestry.statistics.rules.subsets import closest_subsets
-from forestry.statistics.rules.terms import Levels, Range, Rule, RuleModel, linear_terms, term_reader, term_values
+from forestry.study.terms import Levels, Range, Rule, RuleModel, linear_terms, term_reader, term_values
 
 SHARES = np.geomspace(0.9, 0.05, 5)
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import forestry
 from forestry import ForestryError
-from forestry.statistics.rules.rounding import roundest
+from forestry.study.rounding import roundest
 
 
 def link_from_table(model, frame, label=None):

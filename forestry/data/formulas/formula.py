@@ -47,6 +47,9 @@ class Variables:
         names = [self.names[j] for j in variables]
         return Variables(names, {name: self.transforms[name] for name in names if name in self.transforms})
 
+    def joined(self, other: "Variables") -> "Variables":
+        return Variables(self.names + other.names, self.transforms | other.transforms)
+
     def declared(self, name: str) -> str | None:
         return self.transforms[name].declared if name in self.transforms else None
 

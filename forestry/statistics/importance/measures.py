@@ -27,20 +27,21 @@ _CLASSES = ("classification",)
 class Measure(NamedTuple):
     compute: Callable[[Ensemble], dict[str, Array]]  # columns with a value per variable; the first is "importance"
     tasks: tuple[str, ...] = TASKS
+    adjusts: bool = False  # can it speak of what a variable adds to covariates?
     centred: bool = False  # 0 for noise, at any number of rows
     grows_forests: bool = False
     permutes_rows: bool = False  # of the training data, which does not respect weights
 
 
 MEASURES = {
-    "permutation": Measure(permutation.permutation_importance, centred=True),
+    "permutation": Measure(permutation.permutation_importance, adjusts=True, centred=True),
     "splits": Measure(split_counts.split_importance),
     "impurity": Measure(impurity.impurity_importance),
     "corrected_impurity": Measure(impurity.corrected_impurity_importance, grows_forests=True, permutes_rows=True),
     "conditional": Measure(conditional_importance, centred=True),
     "auc": Measure(permutation.auc_importance, _CLASSES, centred=True),
     "margin": Measure(margin.margin_importance, _CLASSES, centred=True),
-    "used_trees": Measure(permutation.used_trees_importance),
+    "used_trees": Measure(permutation.used_trees_importance, adjusts=True),
     "factorial": Measure(factorial.factorial_importance, centred=True),
     "minimal_depth": Measure(minimal_depth.minimal_depth_importance),
     "depth": Measure(chi_square.depth_importance),
@@ -48,5 +49,5 @@ MEASURES = {
     "routing": Measure(random_routing.routing_importance, centred=True),
     "shapley": Measure(shapley_size.shapley_importance),
     "subspace": Measure(subspace.subspace_importance, grows_forests=True),
-    "holdout": Measure(holdout.holdout_importance, centred=True, grows_forests=True),
+    "holdout": Measure(holdout.holdout_importance, adjusts=True, centred=True, grows_forests=True),
 }

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, by_permutation, perturb
+from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, perturb
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits
 from forestry.forests.ensemble import Ensemble
@@ -32,7 +32,7 @@ class Rises(NamedTuple):
 
 def loss_rises(
     forest: Ensemble,
-    perturber: Perturber = by_permutation,
+    perturber: Perturber | None = None,
     scorer: Scorer | None = None,
     units: int | None = None,
     cost: float = 1,
@@ -43,7 +43,7 @@ def loss_rises(
 
     def rises_of_batch(trees: Trees) -> tuple[Array, Array, float]:
         visits = forest.visits(trees)
-        perturbation = perturber(trees, visits)
+        perturbation = (perturber or forest.permutation)(trees, visits)
         changes = perturb(trees, forest.codes, visits, perturbation)
         rises, scored = score(trees, visits, changes)
         units = np.empty(len(trees.splits), np.int32)
@@ -133,7 +133,7 @@ def group_rises(forest: Ensemble, groups: list[Array]) -> Rises:
 
     def rises_of_pass(group_of: Array) -> Rises:
         def by_group(trees: Trees, visits: Visits) -> Perturbation:
-            return by_permutation(trees, visits)._replace(units=group_of[trees.splits[:, VARIABLE]])
+            return forest.permutation(trees, visits)._replace(units=group_of[trees.splits[:, VARIABLE]])
 
         return loss_rises(forest, by_group, units=len(groups))
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from forestry.engine.perturbation import UNTOUCHED, Changes, by_permutation, perturb
+from forestry.engine.perturbation import UNTOUCHED, Changes, perturb
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits, add_leaves
 from forestry.forests.ensemble import Ensemble
@@ -39,7 +39,7 @@ def _permuted(forest: Ensemble, variables: Array) -> Iterator[tuple[Trees, Visit
 
     def permute_batch(trees: Trees) -> tuple[Trees, Visits, Changes, Array]:
         visits = forest.visits(trees)
-        perturbation = by_permutation(trees, visits)._replace(units=slots[trees.splits[:, VARIABLE]])
+        perturbation = forest.permutation(trees, visits)._replace(units=slots[trees.splits[:, VARIABLE]])
         changes = perturb(trees, forest.codes, visits, perturbation)
         cells = changes.units.view(np.uint32) * np.uint32(forest.codes.shape[1]) + visits.rows.take(changes.visits)
         return trees, visits, changes, cells

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.runtime.kernels import Array, kernel, step
-from forestry.statistics.rules.terms import Columns, Linear, Rule, Term
+from forestry.study.terms import Columns, Linear, Rule, Term
 
 SLOPE_SPREAD = 0.8  # a typical rule has 0.4, but is also the pick of many cuts
 

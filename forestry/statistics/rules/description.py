@@ -5,7 +5,7 @@ import numpy as np
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.terms import Columns, Rule, RuleModel, term_values
+from forestry.study.terms import Columns, Rule, RuleModel, term_values
 
 _NEAR_COPY = 0.9  # absolute correlation
 

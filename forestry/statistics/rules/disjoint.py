@@ -11,7 +11,7 @@ from collections.abc import Collection
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.terms import Columns, Levels, Linear, Rule, RuleModel, Term
+from forestry.study.terms import Columns, Levels, Linear, Rule, RuleModel, Term
 
 _Effects = list[tuple[Term, float]]
 

@@ -12,8 +12,8 @@ from forestry.statistics.rules.evidence import has_clear_term
 from forestry.statistics.rules.folds import Folds, beats, standard_error
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.tables import Table, best_table, best_within, empty_table, shortened_tables
-from forestry.statistics.rules.terms import RuleModel
 from forestry.statistics.rules.tuning import tune
+from forestry.study.terms import RuleModel
 
 _THREADED_ROWS = 5_000  # smaller fits are mostly Python, which threads only slow down
 _BEYOND_CHANCE = 2.0  # standard errors that the lasso must gain on held-out rows, unless one term is clear alone

@@ -16,7 +16,7 @@ from forestry.statistics.rules.newton import Fit
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.proposals import propose_rules
 from forestry.statistics.rules.sharpening import sharpened_rules
-from forestry.statistics.rules.terms import RuleModel, term_reader
+from forestry.study.terms import RuleModel, term_reader
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

@@ -15,8 +15,8 @@ from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.multiplicity import alternatives
 from forestry.statistics.rules.newton import Fit, dispersion, hessian, intercepts_only, minimise
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.terms import RuleModel, term_reader, term_values
 from forestry.study.design import Design
+from forestry.study.terms import RuleModel, term_reader, term_values
 
 _FEWEST_ROWS = 5  # on either side of a rule
 _ALIASED = 1e6  # a variance inflation that only a sum of other terms has

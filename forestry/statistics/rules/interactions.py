@@ -8,7 +8,7 @@ from forestry.engine.streams import Purpose, generator
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.fitting import fit_rules
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.terms import Rule, RuleModel, term_reader
+from forestry.study.terms import Rule, RuleModel, term_reader
 
 
 def h_statistics(model: RuleModel, problem: Problem, cases: list[tuple[int, ...]]) -> Array:

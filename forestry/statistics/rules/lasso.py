@@ -12,7 +12,7 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.candidates import Candidates
 from forestry.statistics.rules.newton import ROUGH, Fit, Precision, intercepts_only, minimise
-from forestry.statistics.rules.terms import RuleModel
+from forestry.study.terms import RuleModel
 
 _NEWCOMERS = 20  # at least so many per check of all candidates
 

@@ -4,7 +4,7 @@ import math
 
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.terms import Condition, Levels, Linear, Term
+from forestry.study.terms import Condition, Levels, Linear, Term
 
 _STRETCHES = 10  # between a variable's two limits and three knots
 _MOST = 1e100

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from forestry.forests.ensemble import Ensemble
 from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.terms import Columns, Term
 from forestry.study.study import Study
+from forestry.study.terms import Columns, Term
 
 KINDS = ("both", "rules", "linear", "leaves")
 

@@ -16,7 +16,7 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.statistics.rules.terms import Rule
+from forestry.study.terms import Rule
 
 # The trees of a round share one set of residuals, so together they must take less than a whole Newton step.
 _STEP_PER_ROUND = 0.6

@@ -14,7 +14,7 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.rules.lasso import Lasso, Step
 from forestry.statistics.rules.newton import Fit, dispersion, downhill, hessian, minimise
 from forestry.statistics.rules.subsets import closest_subsets
-from forestry.statistics.rules.terms import Rule
+from forestry.study.terms import Rule
 
 _RELAXATION = 0.2  # the share of the penalty that is left
 _CHI_SQUARE_PER_EFFORT = 2  # what a term must reproduce beyond a plainer one, as in Akaike's criterion

@@ -9,8 +9,8 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds
 from forestry.statistics.rules.newton import Fit, dispersion
 from forestry.statistics.rules.shortening import shorten
-from forestry.statistics.rules.terms import RuleModel
 from forestry.statistics.rules.tuning import Tuned
+from forestry.study.terms import RuleModel
 
 _SIZES = 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 65, 80, 100, 130, 160, 200, 250, 300, 400
 

@@ -46,7 +46,7 @@ class Procedure(NamedTuple):
 
     def predict(self, selected: Array, tested: Study) -> Array:
         if not selected.any():
-            return self.study.response.uninformed(self.study.design.weights, len(tested))
+            return self.study.without_predictors(tested)
         return self._final_forest(selected).predict_study(tested)
 
     def predict_training_rows(self, selected: Array) -> Array:

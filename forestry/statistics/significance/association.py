@@ -1,103 +1,102 @@
-"""A permutation test of each variable against the response, fine enough to survive adjustment.
-
-Every variable is compared with its own permutations, so the level holds for any kind of variable and far
-into the tail. A variable stops as soon as its p-value is known well enough (Besag and Clifford 1991), which
-leaves millions of permutations for the few that need them.
-"""
+"""Each variable against the response, given the covariates: by its trend, curvature and missingness, or levels."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from forestry.engine.records import Predictors
-from forestry.engine.streams import Purpose, generator, seed_sequence
-from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
-from forestry.statistics.significance.rotations import design_effects, new_bases, rotated_statistics
+from forestry.statistics.scores.columns import has_levels, level_columns, level_count, ordered_scores
+from forestry.statistics.scores.null_model import NullModel
+from forestry.statistics.scores.score_test import score_test
 
-_LANES = 128  # each shuffle is used at this many rotations, which vectorises and spreads its cost
-_BUDGET = 3e9  # rows x variables x permutations that are always affordable
-_TASK_SIZE = 2e8
-_FINEST = 400  # permutations x variables at the floor, per variable tested: then adjusted p reaches 1/400
-_CLUSTER_DRAWS = 5
-_TIE = 1e-4  # relative; rounding must not break a tie
-
-
-def association_test(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, float]:
-    """P-values for the null that a variable is independent of the response, and the smallest attainable."""
-    if recipe.study.design.clusters is None:
-        return _test_rows(recipe, family_wise, seed)
-    # One row from each cluster gives independent rows. The median over some draws, scaled up, is a p-value (Rueger).
-    rng, results = generator(seed, Purpose.SIGNIFICANCE), []
-    for draw_seed in rng.integers(2**63, size=_CLUSTER_DRAWS).tolist():
-        order = rng.permutation(len(recipe.study.design.clusters))
-        rows = order[np.unique(recipe.study.design.clusters[order], return_index=True)[1]]
-        results.append(_test_rows(recipe.on_rows(rows), family_wise, draw_seed))
-    factor = _CLUSTER_DRAWS / (_CLUSTER_DRAWS // 2 + 1)
-    p_values, floors = zip(*results, strict=True)
-    return np.minimum(1, factor * np.median(p_values, axis=0)), factor * float(np.median(floors))
+# The level is shared out (weighted Bonferroni). The trend has the rest, so that a plain shift loses little power.
+_SHARES = {"curvature": 0.08, "missing": 0.04}
+_BLOCK_CELLS = 2**18  # columns x rows x outputs, which stay in the processor's cache
+_RELATED_LEVEL = 0.001
 
 
-def _test_rows(recipe: Recipe, family_wise: bool, seed: int) -> tuple[Array, float]:
-    scores, alive = _response_scores(recipe), recipe.growth.variables
-    test = _Test(recipe.predictors, scores, recipe.target.weights, recipe.threads)
-    tested, affordable = len(alive), _BUDGET / scores.size
-    enough = np.clip(affordable / tested / 10, 50, 1000)  # exceedances, for a relative error of 1/sqrt of it
-    p_values, exceedances, done = np.ones(len(recipe.predictors.codes)), np.zeros(tested), 0
-    streams = seed_sequence(seed, Purpose.SIGNIFICANCE)
-    limit = np.inf
-    while len(alive) and done < limit:
-        shuffles = int(np.ceil((min(max(4 * done, 2 * enough), limit) - done) / test.lanes))
-        exceedances += test.count_exceedances(alive, shuffles, streams)
-        done += shuffles * test.lanes
-        p_values[alive] = (1 + exceedances) / (1 + done)
-        at_floor = 4 if family_wise else max(1, (exceedances == 0).sum())
-        alive, exceedances = alive[exceedances < enough], exceedances[exceedances < enough]
-        limit = max(_FINEST * tested / at_floor, np.clip(affordable / max(1, len(alive)), 2_000, 120_000))
-    return p_values, 1 / (1 + (done if len(alive) else limit))
+class Associations(NamedTuple):
+    """For each variable."""
+
+    p_values: Array
+    correlations: Array  # of the trend with the response; NaN where there is no such single figure
+    shapes: Array  # what was found: "trend", "curvature", "missing" or "levels"
+    follows_covariates: Array  # is the variable plainly related to them?
 
 
-def _response_scores(recipe: Recipe) -> Array:
-    """(outputs, rows): centred, weighted and scaled."""
-    target = recipe.target
-    scores = recipe.response.robust_outputs(recipe.weights).T
-    means = np.average(scores, axis=1, weights=target.weights)[:, None]
-    scores = target.weights * (scores - means)
-    variances = (scores**2).mean(axis=1, keepdims=True) / (1 if target.outputs == 1 else np.maximum(1 - means, 1e-9))
-    return np.divide(scores, np.sqrt(variances), np.zeros(scores.shape), where=variances > 1e-20)
+def association_test(null: NullModel, predictors: Predictors, variables: Array, threads: int) -> Associations:
+    count = len(predictors.codes)
+    found = Associations(np.ones(count), np.full(count, np.nan), np.full(count, "levels", "U9"), np.zeros(count, bool))
+    widths = np.where(has_levels(predictors), level_count(predictors), 1)[variables]
+    cells = predictors.codes.shape[1] * len(null.outputs)
+    tasks = []
+    for width in np.unique(widths).tolist():
+        alike = variables[widths == width]
+        tasks += [(alike[block], width) for block in blocks(len(alike), _BLOCK_CELLS / (cells * width))]
+
+    def test_block(task: tuple[Array, int]) -> Associations:
+        codes = predictors.codes[task[0]]
+        return _of_ordered(null, codes) if task[1] == 1 else _of_levels(null, level_columns(codes, task[1]))
+
+    for (block, _), part in zip(tasks, run_tasks(test_block, tasks, threads, "Testing association"), strict=True):
+        for whole, values in zip(found, part, strict=True):
+            whole[block] = values
+    found.correlations[predictors.nominal] = np.nan
+    return found
 
 
-class _Test(NamedTuple):
-    predictors: Predictors
-    scores: Array
-    weights: Array
-    threads: int
+def group_test(null: NullModel, predictors: Predictors, members: Array) -> float:
+    """All the members' trends and levels together, which finds many small effects."""
+    by_levels = has_levels(predictors)[members]
+    counts = level_count(predictors)
+    parts = [level_columns(predictors.codes[[j]], counts[j])[0] for j in members[by_levels]]
+    if not by_levels.all():
+        codes = predictors.codes[members[~by_levels]]
+        parts.append(ordered_scores(codes)["trend"].columns(codes))
+    return float(score_test(null, np.vstack(parts)[None]).p_values[0])
 
-    @property
-    def lanes(self) -> int:
-        return min(_LANES, self.scores.shape[1])
 
-    def count_exceedances(self, variables: Array, shuffles: int, streams: np.random.SeedSequence) -> Array:
-        """How many of `shuffles` x lanes permutations give each variable its observed statistic or more."""
-        rows = self.scores.shape[1]
-        per_task = max(1, _TASK_SIZE / ((self.scores.size + 4 * len(self.scores) * min(rows, 256)) * self.lanes))
-        batches = blocks(shuffles, min(per_task / min(len(variables), 16), 2**21 / self.scores.size))
-        parts = blocks(len(variables), min(per_task / batches[0].stop, 2**22 / rows))
-        tasks = [(part, *batch) for batch in zip(batches, streams.spawn(len(batches)), strict=True) for part in parts]
+def _of_levels(null: NullModel, columns: Array) -> Associations:
+    p_values, correlations = score_test(null, columns)
+    follows = _follows_covariates(null, columns.reshape(-1, columns.shape[2])).reshape(len(columns), -1).any(axis=1)
+    return Associations(p_values, correlations, np.full(len(columns), "levels"), np.asarray(follows))
 
-        def count(task: tuple[slice, slice, np.random.SeedSequence]) -> Array:
-            part, batch, stream = task
-            orders = np.tile(np.arange(rows), (1 + batch.stop - batch.start, 1))  # the first stays as observed
-            np.random.default_rng(stream).permuted(orders[1:], axis=1, out=orders[1:])
-            bases = new_bases(self.predictors, variables[part], max(1, len(self.scores) - 1))
-            statistics = rotated_statistics(self.predictors, bases, self.scores, orders, self.lanes)
-            observed = statistics[:, :1, :1]
-            if np.ptp(self.weights):
-                observed = observed / design_effects(self.predictors, bases, self.weights)[:, None, None]
-            return (statistics[:, 1:] >= observed - _TIE * (1 + observed)).sum(axis=(1, 2))
 
-        counts = np.zeros(len(variables))
-        for task, found in zip(tasks, run_tasks(count, tasks, self.threads, "Testing association"), strict=True):
-            counts[task[0]] += found
-        return counts
+def _of_ordered(null: NullModel, codes: Array) -> Associations:
+    scores = ordered_scores(codes)
+    shares = {name: share * np.isfinite(scores[name].gaps) for name, share in _SHARES.items()}
+    shares = {"trend": (1 - sum(shares.values())) * np.isfinite(scores["trend"].gaps), **shares}
+    total = np.sum(list(shares.values()), axis=0)
+    weighted = np.full((len(shares), len(codes)), np.inf)
+    correlations = np.full(len(codes), np.nan)
+    follows = np.zeros(len(codes), bool)
+    for place, (name, share) in enumerate(shares.items()):
+        if (tested := share > 0).any():
+            columns = scores[name].columns(codes)[tested]
+            findings = score_test(null, columns[:, None], scores[name].gaps[tested])
+            weighted[place, tested] = findings.p_values * total[tested] / share[tested]
+            follows[tested] |= _follows_covariates(null, columns)
+            if name == "trend":
+                correlations[tested] = findings.correlations
+    shapes = np.array(list(shares))[weighted.argmin(axis=0)]
+    return Associations(np.minimum(weighted.min(axis=0), 1), correlations, shapes, follows)
+
+
+def _follows_covariates(null: NullModel, columns: Array) -> Array:
+    """By an F test of the null model's basis, and of any sets."""
+    from scipy.special import fdtrc
+
+    if null.design.covariates is None:
+        return np.zeros(len(columns), bool)
+    output = null.outputs[0]
+    weights = output.roots**2 * null.design.weights
+    centred = columns - (columns @ weights / weights.sum())[:, None]
+    whole = centred**2 @ weights
+    left = (output.left_of(columns) ** 2).sum(axis=1)
+    if output.pooling is not None:
+        whole = (output.whitened(centred) ** 2).sum(axis=1)
+    fitted_df = max(1, columns.shape[1] - 1 - output.df)
+    ratios = (whole - left) / fitted_df / np.maximum(left / max(output.df, 1), 1e-300)
+    return fdtrc(fitted_df, max(output.df, 1), np.maximum(ratios, 0)) < _RELATED_LEVEL

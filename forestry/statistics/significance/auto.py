@@ -1,19 +1,48 @@
 """The default test: is the variable related to the response, alone or together with others?"""
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from forestry.statistics.significance.association import association_test
+from forestry.runtime.kernels import Array
+from forestry.statistics.scores.confounding import adjusted_null_model
+from forestry.statistics.scores.saddlepoints import SMALLEST_P
+from forestry.statistics.scores.score_test import normal_quantiles
+from forestry.statistics.significance.association import association_test, group_test
 from forestry.statistics.significance.replication import replication_test
 from forestry.statistics.significance.request import Request, Verdict
 
-# The level is shared out between the two tests (weighted Bonferroni). Weak effects show in the first.
-_ASSOCIATION_SHARE = 0.9
+# The level is shared out between the two tests (weighted Bonferroni). Weak effects show in the other.
+_REPLICATION_SHARE = 0.05
 
 
 def auto_test(request: Request) -> Verdict:
     forest = request.forest
-    alone, resolution = association_test(forest.recipe, request.family_wise, forest.seed)
-    together = replication_test(forest, request.importance)
-    combined = np.minimum(alone / _ASSOCIATION_SHARE, together / (1 - _ASSOCIATION_SHARE))
-    smallest = resolution / _ASSOCIATION_SHARE
-    return Verdict(np.clip(combined, smallest, 1), smallest)
+    recipe = forest.recipe
+    with threadpool_limits(1, "blas"):  # its threads would change the sums' order, and fight ours for the cores
+        null = adjusted_null_model(forest.study)
+        alone = association_test(null, recipe.predictors, recipe.growth.variables, recipe.threads)
+        # Beside a real cause, trees use a mirror of a covariate in its place, and those splits replicate.
+        together = replication_test(forest, np.where(alone.follows_covariates, 0, request.importance))
+        is_alone = alone.p_values / (1 - _REPLICATION_SHARE) <= together / _REPLICATION_SHARE
+        p_values = np.where(is_alone, alone.p_values / (1 - _REPLICATION_SHARE), together / _REPLICATION_SHARE)
+        p_values = np.clip(p_values, SMALLEST_P, 1)
+        if request.groups is not None:
+            jointly = np.array(
+                [group_test(null, recipe.predictors, members) if len(members) else 1.0 for members in request.groups]
+            )
+            return _of_groups(jointly, p_values, request.groups)
+    has_trend = is_alone & (alone.shapes == "trend") & (np.nan_to_num(alone.correlations) != 0)
+    directions = np.where(has_trend, np.where(alone.correlations > 0, "+", "-"), "")
+    directions[is_alone & (alone.shapes == "curvature")] = "U"
+    statistics = normal_quantiles(p_values) * np.where(directions == "-", -1, 1) + 0.0
+    columns = {"statistic": statistics, "direction": directions, "correlation": alone.correlations}
+    return Verdict(p_values, SMALLEST_P, columns)
+
+
+def _of_groups(jointly: Array, p_values: Array, groups: list[Array]) -> Verdict:
+    """Half of the level is for the members together, and half for the strongest of them (Bonferroni)."""
+    strongest = np.array([p_values[members].min(initial=1) * len(members) for members in groups])
+    combined = np.where([len(members) > 1 for members in groups], 2 * np.minimum(jointly, strongest), strongest)
+    combined = np.minimum(combined, 1)
+    columns = {"statistic": normal_quantiles(combined) + 0.0, "direction": np.full(len(groups), "")}
+    return Verdict(combined, SMALLEST_P, columns)

@@ -14,13 +14,17 @@ class Test(NamedTuple):
     measures: tuple[str, ...] = tuple(MEASURES)  # those that it suits; the first is its default
     permutes_rows: bool = True  # then weights are not respected
     refits: bool = True
+    adjusts: bool = False  # does it honour covariates?
+    takes_groups: bool = False
 
 
 _UNRELATED = "the variable is unrelated to {response} and to the other predictors"
 _CENTRED = tuple(name for name, measure in MEASURES.items() if measure.centred)
 
 TESTS = {
-    "auto": Test(auto.auto_test, _UNRELATED, ("permutation",), permutes_rows=False, refits=False),
+    "auto": Test(
+        auto.auto_test, _UNRELATED, ("permutation",), permutes_rows=False, refits=False, adjusts=True, takes_groups=True
+    ),
     "shadow": Test(shadow.shadow_test, _UNRELATED),
     "altmann": Test(altmann.altmann_test, "{response} is unrelated to every predictor"),
     "column": Test(column.column_test, _UNRELATED),
@@ -31,7 +35,11 @@ TESTS = {
         permutes_rows=False,
     ),
     "subsample": Test(
-        subsample.subsample_test, "the variable's expected importance is 0 or less", _CENTRED, permutes_rows=False
+        subsample.subsample_test,
+        "the variable's expected importance is 0 or less",
+        _CENTRED,
+        permutes_rows=False,
+        adjusts=True,
     ),
     "z": Test(
         breiman.z_test,

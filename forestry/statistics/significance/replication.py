@@ -52,7 +52,7 @@ def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
         sizes, totals = sums[:, :, :1], sums[:, :, 1:]
         information = sizes.prod(axis=1) / sizes.sum(axis=1) / weights.mean()
         differences = np.diff(totals / sizes, axis=1)[:, 0] * information / (information + _SMALL_NODE)
-        offsets = (differences * totals.sum(axis=1) / sizes.sum(axis=1)).sum(axis=1)
+        node_means = totals.sum(axis=1) / sizes.sum(axis=1)
 
         visits = forest.visits(trees, among=row_slots >= 0)
         left, right = by_child(trees, visits, weights[None])[:, :, 0].T
@@ -60,7 +60,9 @@ def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
         # Centring the side among the node's own out-of-bag rows makes the mean exactly 0 for noise.
         splits, sides, passing = visited_paths(trees, visits, (slots >= 0) & (left > 0) & (right > 0))
         centred = (sides - (right / np.maximum(left + right, 1e-300)).take(splits)) * weights.take(passing)
-        along = np.einsum("ij,ij->i", differences.take(splits, axis=0), y.take(passing, axis=0)) - offsets.take(splits)
+        less_means = y.take(passing, axis=0) - node_means.take(splits, axis=0)
+        residuals = forest.response.node_residuals(less_means, weights, passing, splits)
+        along = np.einsum("ij,ij->i", differences.take(splits, axis=0), residuals)
         return slots.take(splits) * len(rows) + row_slots.take(passing), centred * along
 
     agreements = np.zeros(len(tested) * len(rows))

@@ -26,6 +26,7 @@ class Request:
     fitted_null: bool = False
     family_wise: bool = False
     by_max_t: bool = False
+    groups: list[Array] | None = None  # of variables; the verdict is then on each group
 
     @property
     def draws_to_survive(self) -> int:

@@ -8,36 +8,12 @@ from scipy import stats
 import forestry
 from forestry import ForestryWarning
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.significance.association import association_test
-from forestry.statistics.significance.rotations import new_bases, rotated_statistics
 
 
 def test_adjustments(rng):
     p = rng.random(50) ** 4
     assert ADJUSTMENTS["bh"](p) == pytest.approx(stats.false_discovery_control(p))
     assert ADJUSTMENTS["holm"](np.array([0.04, 0.01, 0.03, 0.9])) == pytest.approx([0.09, 0.04, 0.09, 0.9])
-
-
-@pytest.mark.parametrize("response", RESPONSES)
-def test_rotated_statistics_equal_a_slow_version(rng, response):
-    recipe = forestry.fit("y ~ .", noise(rng, 50, response), trees=1)._model.ensemble.recipe
-    scores, orders = (
-        recipe.response.as_outputs(recipe.weights).T - 0.3,
-        np.array([rng.permutation(50) for _ in range(2)]),
-    )
-    bases = new_bases(recipe.predictors, np.arange(4), 1)
-    for (j, order, lane), found in np.ndenumerate(rotated_statistics(recipe.predictors, bases, scores, orders, 37)):
-        own, rotated = slice(*bases.starts[j : j + 2]), scores[:, np.roll(orders[order], -lane)]
-        sums = rotated @ (recipe.predictors.codes[j, :, None] == np.arange(own.stop - own.start))
-        linear, quadratic = (((sums @ basis[own]) ** 2).sum() * ~bases.nominal[j] for basis in bases[4:6])
-        others = quadratic + (sums**2 @ bases.level[own]).sum()
-        assert found == pytest.approx(linear + max(0, others - bases.handicaps[j]), rel=1e-5, abs=1e-9)
-
-
-def test_association_is_exact_for_a_rare_variable_and_a_rare_class():
-    frame = pl.DataFrame({"y": np.arange(200) < 10, "x": np.isin(np.arange(200), [0, 1, 2, 50, 60, 70])})
-    p_values, _ = association_test(forestry.fit("y ~ x", frame, trees=1)._model.ensemble.recipe, False, 0)
-    assert p_values[0] == pytest.approx(stats.hypergeom.sf(2, 200, 10, 6), rel=0.25)
 
 
 @pytest.mark.parametrize("response", RESPONSES)
@@ -62,8 +38,8 @@ def test_one_true_variable_among_thousands_survives_either_adjustment(rng):
     frame = pl.DataFrame(rng.normal(size=(60, 3000))).with_columns(y=pl.col("column_0") > 0)
     forest = forestry.fit("y ~ .", frame, trees=100)
     for adjust in ("bh", "holm"):
-        term, _, p_value, p_adjusted, smallest = forest.significance(adjust=adjust).row(0)
-        assert term == "column_0" and 0 < smallest == p_value < p_adjusted < 0.02
+        term, _, p_value, p_adjusted, smallest, *_ = forest.significance(adjust=adjust).row(0)
+        assert term == "column_0" and 0 < smallest < p_value < p_adjusted < 1e-5
 
 
 def test_z_says_that_it_is_no_test(heart_forest):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.rounding import roundest
+from forestry.study.rounding import roundest
 
 # A variable's values on some rows: floats with NaN for missing or, for a category, codes with 0.
 Columns = Callable[[int], Array]

@@ -1,0 +1,187 @@
+"""Testing columns against a null model. A column's score is the sum of its products with the residuals.
+
+For independent rows, the score's law follows from the response's own: normal, Bernoulli or Poisson. With clusters or
+weights no such law is known, and the units' sums are taken to have random signs.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.runtime.kernels import Array
+from forestry.statistics.scores.null_model import NullModel, Output
+from forestry.statistics.scores.saddlepoints import SMALLEST_P, quadratic_tails, two_sided_tails
+
+_SKEWED = 0.5  # squared skewness; a two-valued column has it when one value is in a third of the rows
+_FEW_MEETINGS = 10.0  # expected units that are rare in both the column and the response
+_NORMAL_ENOUGH = 0.01  # squared skewness of tied normal scores
+
+
+class Findings(NamedTuple):
+    """For each case."""
+
+    p_values: Array
+    correlations: Array  # of what the null model leaves of either side; NaN unless one column meets one output
+
+
+class _Scores(NamedTuple):
+    """For each column, against one output."""
+
+    p_values: Array
+    z: Array  # the score over its standard error
+    directions: Array  # (columns, rows or units), of unit length; their products are the scores' correlations
+    correlations: Array
+
+
+def score_test(null: NullModel, columns: Array, gaps: Array | None = None) -> Findings:
+    """`columns` is (cases, columns of a case, rows). A case's columns are tested together, against every output.
+
+    `gaps` has each case's least distance between two values, if it has one column.
+    """
+    cases, width, rows = columns.shape
+    flat = columns.reshape(-1, rows)
+    is_single = width == len(null.outputs) == 1
+    gaps = gaps if is_single and gaps is not None else np.zeros(len(flat))
+    against = _own_law if null.design.has_alike_rows else _random_signs
+    by_output = [against(null, index, flat, gaps) for index in range(len(null.outputs))]
+    if is_single:
+        return Findings(by_output[0].p_values, by_output[0].correlations)
+    return Findings(_together(null, by_output, cases), np.full(cases, np.nan))
+
+
+def normal_quantiles(p_values: Array) -> Array:
+    """The distance from 0 that has this two-sided p."""
+    from scipy.special import ndtri
+
+    return -ndtri(p_values / 2)
+
+
+def _own_law(null: NullModel, index: int, columns: Array, gaps: Array) -> _Scores:
+    output = null.outputs[index]
+    left = output.left_of(columns)
+    scores = left @ output.residuals
+    squares = np.einsum("jr,jr->j", left, left)
+    correlations = _ratio(scores, np.sqrt(squares * (output.residuals @ output.residuals)))
+    directions = left * _ratio(1, np.sqrt(squares))[:, None]
+    if null.loss.law == "normal":
+        z = correlations * np.sqrt(max(output.df, 0))
+        return _Scores(_normal_tails(output, directions, correlations), z, directions, correlations)
+
+    coefficients = left / output.roots
+    # Given its fit, the response varies a little more than at the fitted means, as in Mantel and Haenszel's test.
+    variances = np.einsum("jr,jr,r->j", left, left, 1 / (1 - output.leverages))
+    variances = np.maximum(variances - null.loss.shared_information(coefficients, null.link, index), 0)
+    # Half a step, for a score on a lattice. Covariates blur the lattice, but not the largest possible score.
+    distances = np.abs(scores) - gaps * (0.5 if null.is_bare else 0.25)
+    distances *= np.sqrt(_ratio(squares, variances))
+    p_values = two_sided_tails(coefficients, output.means, distances, null.loss.law == "poisson")
+    return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, correlations)
+
+
+def _normal_tails(output: Output, directions: Array, correlations: Array) -> Array:
+    """Student's law, which is exact if either side is normal. If ties skew both, a Poisson law of that skewness."""
+    from scipy.special import betainc
+
+    if output.df < 2:
+        return np.ones(len(correlations))
+    # As if the residuals had one more unit of noise: scores of ranks fit perfectly far more often than normal ones.
+    unexplained = np.clip(1 - correlations**2 * output.df**2 / (output.df**2 + 1), 0, 1)
+    p_values = np.maximum(betainc((output.df - 1) / 2, 0.5, unexplained), SMALLEST_P)
+    skewness = _skewness(output.residuals)
+    if skewness**2 > _NORMAL_ENOUGH:
+        means = np.full(len(output.residuals), 1 / skewness**2)
+        distances = np.minimum(np.abs(correlations) * np.sqrt(output.df), normal_quantiles(p_values)) / abs(skewness)
+        p_values = np.maximum(p_values, two_sided_tails(directions, means, distances, is_poisson=True))
+    return p_values
+
+
+def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _Scores:
+    output = null.outputs[index]
+    design = null.design
+    left = output.left_of(columns)
+    sums = design.unit_sums(left * output.residuals)
+    scores = sums.sum(axis=1)
+    sums /= np.sqrt(1 - _unit_leverages(output))
+    sandwich = np.einsum("ju,ju->j", sums, sums)
+    variances = sandwich + _shortfall(output, left, sandwich)
+    # A hair less, so that rounding never puts the score past the largest that the signs allow.
+    distances = np.abs(scores) * np.sqrt(_ratio(sandwich, variances)) * (1 - 1e-9)
+    p_values = two_sided_tails(2 * sums, np.full(design.unit_count, 0.5), distances, is_poisson=False)
+    # No pattern of signs is rarer than one in so many.
+    p_values = np.maximum(p_values, np.minimum(1, 2.0 ** (1.0 - np.count_nonzero(sums, axis=1))))
+    sizes = np.sqrt(np.einsum("jr,jr->j", left, left) * (output.residuals @ output.residuals))
+    directions = sums * _ratio(1, np.sqrt(sandwich))[:, None]
+    return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, _ratio(scores, sizes))
+
+
+def _unit_leverages(output: Output) -> Array:
+    """The share by which the fit has shrunk each unit's residuals."""
+    along_basis = output.design.unit_sums(output.basis * output.residuals)
+    shares = _ratio((along_basis**2).sum(axis=0), output.design.unit_sums(output.residuals**2))
+    return np.minimum(shares, 0.9)
+
+
+def _shortfall(output: Output, left: Array, sandwich: Array) -> Array:
+    """What to add to the sandwich variance where both a column and the response are mostly one value.
+
+    Their rare values may never meet by chance, and the sandwich then sees only many small products of one sign. The
+    variance is raised toward that under permutation, within clusters and between them.
+    """
+    design = output.design
+    root_weights = np.sqrt(design.weights)
+    response_skew = _skewness(output.residuals / root_weights) ** 2
+    if response_skew < _SKEWED:
+        return np.zeros(len(left))
+    columns = left / root_weights
+    residuals = output.residuals * root_weights
+    sizes = np.bincount(design.units)
+    between = design.unit_sums(columns) ** 2 / sizes
+    within = design.unit_sums(columns**2) - between
+    residuals_between = design.unit_sums(residuals) ** 2 / sizes
+    residuals_within = design.unit_sums(residuals**2) - residuals_between
+    permuted = between.sum(axis=1) * residuals_between.mean() + within @ (residuals_within / np.maximum(sizes - 1, 1))
+    column_skews = _skewness(columns) ** 2
+    meetings = design.unit_count / ((1 + column_skews) * (1 + response_skew))
+    return np.maximum(permuted - sandwich, 0) * np.exp(-meetings / _FEW_MEETINGS) * (column_skews > _SKEWED)
+
+
+def _together(null: NullModel, by_output: list[_Scores], cases: int) -> Array:
+    """The sum of the squared scores, each no larger than its own tail allows, against a sum of chi-squares."""
+    squares = np.array([np.minimum(np.abs(each.z), normal_quantiles(each.p_values)) ** 2 for each in by_output])
+    statistics = squares.reshape(len(by_output), cases, -1).sum(axis=(0, 2))
+    directions = [each.directions.reshape(cases, -1, each.directions.shape[1]) for each in by_output]
+    if null.design.has_alike_rows:
+        residuals = np.array([output.residuals for output in null.outputs])
+        output_sizes = _eigenvalues(residuals * _ratio(1, np.linalg.norm(residuals, axis=1))[:, None])
+        output_sizes = output_sizes[output_sizes > 1e-9]
+        column_sizes = np.mean([_eigenvalues(each) for each in directions], axis=0)
+        sizes = (column_sizes[:, :, None] * output_sizes).reshape(cases, -1)
+        has_fixed_length = null.loss.law == "normal" or (null.loss.law == "bernoulli" and null.is_bare)
+        dimensions = null.outputs[0].df * len(output_sizes) if has_fixed_length else 0
+    else:
+        sizes = _eigenvalues(np.concatenate(directions, axis=1))
+        dimensions = null.design.unit_count
+    if dimensions <= 0 or sizes.shape[1] == 0:
+        return quadratic_tails(sizes, np.ones(sizes.shape[1]), statistics)
+    # The residuals, or the signs, have a fixed length, so the statistic is a ratio to a chi-square on all dimensions.
+    sizes = -np.sort(-sizes)[:, :dimensions]
+    weights = np.column_stack([sizes, np.zeros(cases)]) - statistics[:, None] / (dimensions + 1)
+    return quadratic_tails(
+        weights, np.append(np.ones(sizes.shape[1]), dimensions + 1 - sizes.shape[1]), np.zeros(cases)
+    )
+
+
+def _eigenvalues(vectors: Array) -> Array:
+    """Of the products of the vectors on the last axis but one, from the smaller of the two matrices that have them."""
+    transposed = np.swapaxes(vectors, -1, -2)
+    products = vectors @ transposed if vectors.shape[-2] <= vectors.shape[-1] else transposed @ vectors
+    return np.maximum(np.linalg.eigvalsh(products), 0)
+
+
+def _skewness(centred: Array) -> Array:
+    squares = centred * centred
+    return _ratio((squares * centred).mean(axis=-1), squares.mean(axis=-1) ** 1.5)
+
+
+def _ratio(above: Array | float, below: Array) -> Array:
+    return np.divide(above, below, out=np.zeros(np.shape(below)), where=below > 0)
