@@ -129,9 +129,9 @@ class TimeToEvent(Response):
         return np.argsort(self.values, kind="stable")
 
     def default_size(self) -> TreeSize:
-        """The constant was fitted to cross-validated concordance on real data."""
-        min_leaf = max(2, round(math.sqrt(len(self)) / 2.5))
-        return TreeSize(min_leaf, 2 * min_leaf, sample_share=0.632)
+        """The constants were fitted to the cross-validated C-index and Brier score of real studies."""
+        min_leaf = max(2, round(math.sqrt(len(self)) / 3.5))
+        return TreeSize(min_leaf, 2 * min_leaf, sample_share=0.5)
 
     def scorer(self, weights: Array) -> Scorer:
         return partial(concordance_falls, self.orderings(weights))

@@ -14,6 +14,7 @@ from forestry.study.design import Design
 
 _CALIBRATION_GROUPS = 10
 _MOST_PARTED = 0.05  # the share of the rows that a cut may part from rows just like them
+_LARGE_PATTERN = 0.15  # a share of the rows; on noise, parting a group of this size misleads more than pooling it
 _PATTERN_VARIABLES = 100  # rows that agree in so many are alike
 
 
@@ -51,7 +52,20 @@ def roc(risks: Risks) -> dict[str, Array]:
     }
 
 
-def equal_groups(risks: Risks, count: int) -> Array:
+def thirds(risks: Risks) -> Array:
+    """Each row's third, from the lowest. A large group of rows that are alike stays whole, so there may be fewer."""
+    values = risks.probabilities
+    if risks.patterns is not None:
+        sizes = np.bincount(risks.patterns)
+        means = np.bincount(risks.patterns, values) / sizes
+        values = np.where(sizes[risks.patterns] > _LARGE_PATTERN * len(values), means[risks.patterns], values)
+    ordered = np.sort(values)
+    cuts = np.flatnonzero(np.diff(ordered)) + 1  # as counts of the rows below
+    nearest = [cuts[np.abs(cuts - share * len(values)).argmin()] for share in (1 / 3, 2 / 3) if len(cuts)]
+    return np.searchsorted(np.unique(ordered[nearest]), values, side="right")
+
+
+def _equal_groups(risks: Risks, count: int) -> Array:
     """Each row's group, from the lowest probabilities. There are fewer than `count` where many rows are alike."""
     cuts = _fair_cuts(risks)
     below = np.searchsorted(np.sort(risks.probabilities), cuts) / len(risks.probabilities)
@@ -61,7 +75,7 @@ def equal_groups(risks: Risks, count: int) -> Array:
 
 
 def calibration(risks: Risks, level: float) -> dict[str, Array]:
-    groups = equal_groups(risks, _CALIBRATION_GROUPS)
+    groups = _equal_groups(risks, _CALIBRATION_GROUPS)
     table = []
     for group in range(groups.max() + 1):
         rows = np.flatnonzero(groups == group)

@@ -127,3 +127,9 @@ def test_curves_spread_as_far_as_the_truth_does(rng, effect):
         assert np.polyfit(predicted, np.exp(-0.7 * hazards[1000:]), 1)[0] == pytest.approx(1, abs=0.1)
     else:
         assert predicted.std() < 0.03
+
+
+def test_the_plots_groups_are_thirds_when_predictors_have_few_values(rng):
+    frame = pl.DataFrame(rng.integers(0, 2, (300, 6))).with_columns(time=rng.exponential(size=300), status=1)
+    ax = plots.survival(forestry.fit("Surv(time, status) ~ .", frame, trees=100), ax=Figure().subplots())
+    assert [text.get_text() for text in ax.texts if text.xy[0] == 0 and text.get_text().isdigit()] == ["100"] * 3
