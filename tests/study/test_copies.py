@@ -33,7 +33,8 @@ def oversampled(rng):
 def test_oversampled_noise_is_at_chance(rng):
     summaries = [forestry.fit("y ~ .", oversampled(rng), trees=100).summary() for _ in range(10)]
     assert np.mean([value(summary.performance, "auc") for summary in summaries]) == pytest.approx(0.5, abs=0.1)
-    assert sum((summary.importance["p_adjusted"] <= 0.05).sum() for summary in summaries) <= 1
+    # At a level of 0.05, chance gives two such sets in one run of eleven, and three in one of ninety.
+    assert sum((summary.importance["p_adjusted"] <= 0.05).any() for summary in summaries) <= 2
     assert sum(len(summary.rules) > 0 for summary in summaries) <= 3
     assert "copies of another: 180, of 20 originals" in " ".join(str(summaries[0]).split())
 
