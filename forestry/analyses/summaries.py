@@ -27,13 +27,16 @@ _LONGEST_FORMULA = 400  # characters printed
 _SHORT_TABLE = 10  # terms
 
 
-def forest_summary(forest: FittedForest, importance: pl.DataFrame, test: sections.TestFacts) -> Summary:
+def forest_summary(
+    forest: FittedForest, importance: pl.DataFrame, test: sections.TestFacts, by_cause: dict[str, pl.DataFrame]
+) -> Summary:
     response = forest.training.response
     scores = performance(forest, times=summary_times(forest.held_out))
     parts = [
         _model_heading("Random forest", forest),
         _performance("Out-of-bag performance", forest, {"forest": scores}),
         sections.tested_importance(importance, test),
+        *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
     ]
     if forest.training.design.is_adjusted:
         parts.append(Section("Rules", notes=["None are fitted, as rules cannot compare rows within matched sets."]))

@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import polars as pl
 
+from forestry.analyses.horizons import checked_times
+from forestry.analyses.performance import assess_at
 from forestry.analyses.tables import score_table
 from forestry.errors import ForestryError, listing
 from forestry.models.fitted import FittedModel
@@ -85,3 +87,12 @@ def comparison(first: Assessment, second: Assessment, level: float) -> pl.DataFr
     response = first.truth
     metrics = {name: response.metrics[name] for name in response.compared_metrics}
     return pl.DataFrame(differences(first, second, metrics, level), Difference._fields, orient="row").fill_nan(None)
+
+
+def comparison_at(first: FittedModel, second: FittedModel, data: Any, time: Any, level: float) -> pl.DataFrame:
+    (time,) = checked_times(first.training.response, "time", [time])
+    pairs = zip(assess_at(first, data, time), assess_at(second, data, time), strict=True)
+    tables = [comparison(*pair, level).with_columns(time=time) for pair in pairs]
+    for output, cause in enumerate(first.training.response.by_cause()):
+        tables[output] = tables[output].with_columns(cause=pl.lit(cause))
+    return pl.concat(tables)

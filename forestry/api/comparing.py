@@ -6,7 +6,7 @@ import polars as pl
 
 from forestry import options
 from forestry.analyses.performance import assess
-from forestry.analyses.validation import check_comparable, comparison
+from forestry.analyses.validation import check_comparable, comparison, comparison_at
 from forestry.api.model import Model
 from forestry.api.selection import Selection
 from forestry.errors import ForestryError
@@ -14,10 +14,13 @@ from forestry.statistics.performance import Assessment
 
 
 @options.known_options
-def compare(a: Model | Selection, b: Model | Selection, data: Any = None, *, level: float = 0.95) -> pl.DataFrame:
+def compare(
+    a: Model | Selection, b: Model | Selection, data: Any = None, *, level: float = 0.95, time: float | None = None
+) -> pl.DataFrame:
     """`metric, difference, lower, upper, p_value`: the performance of `b` less that of `a`, on the same rows.
 
     Without `data` those are the training rows, which both models must share, each as held out from its own fit.
+    For survival, a `time` compares their risks of an event by then, and of each `cause`.
     """
     for model in (a, b):
         if not isinstance(model, Model | Selection):
@@ -26,6 +29,10 @@ def compare(a: Model | Selection, b: Model | Selection, data: Any = None, *, lev
             )
     level = options.share("level", level)
     check_comparable(a._model.training, b._model.training, same_rows=data is None)
+    if time is not None:
+        if not (isinstance(a, Model) and isinstance(b, Model)):
+            raise ForestryError("time= compares forests and rule models. Pass a selection's .forest, and new data.")
+        return comparison_at(a._model, b._model, data, time, level)
     return comparison(_assessed(a, data), _assessed(b, data), level)
 
 

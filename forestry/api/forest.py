@@ -122,7 +122,11 @@ class Forest(Model):
         """Performance, importance with p-values, and a short rule table. The options are those of `significance`."""
         self._model.refuse_if_selected("A summary")
         importance, test = self._significance.test(method, measure, adjust, refits, null)
-        return forest_summary(self._model, importance.clone(), test)
+        by_cause = {
+            label: forest._significance.test(method, measure, adjust, refits, null)[0]
+            for label, forest in self._causes.items()
+        }
+        return forest_summary(self._model, importance.clone(), test, by_cause)
 
     @options.known_options
     def explain(self, data: Any = None) -> pl.DataFrame:

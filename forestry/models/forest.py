@@ -105,7 +105,11 @@ class FittedForest(FittedModel):
 
     def held_out_at(self, time: float) -> Assessment:
         at_time = super().held_out_at(time)
-        return at_time if self.covariates else at_time._replace(forest=self._curves.ranking_trees(time))
+        if (covariate_model := self.training.study.covariate_model) is None:
+            return at_time._replace(forest=self._curves.ranking_trees(time))
+        if self.training.response.outputs == 1:  # the hazard ranks the rows as their incidence does
+            return at_time
+        return at_time._replace(forest=None, rows=None, folds=covariate_model.folds)
 
     def refit_by_cause(self) -> "dict[str, FittedForest]":
         """With competing risks: for each cause, a forest with the same options, for which the others censor."""

@@ -10,6 +10,7 @@ from forestry.report.render import BAR, Section
 from forestry.responses.response import Response
 
 _TOP_ROWS = 20
+_CAUSE_ROWS = 8
 _BAR_WIDTH = 10
 _LIKE_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
@@ -121,6 +122,14 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
     notes.append(legend)
     title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
     return Section(title, [*headers, "p", "adjusted p", ""], rows, notes)
+
+
+def cause_importance(table: pl.DataFrame, test: TestFacts, cause: str) -> Section:
+    """It follows the table of all causes, whose legend serves."""
+    section = tested_importance(table, test)
+    shown = min(len(table), _CAUSE_ROWS)
+    notes = [f"{digits.count(len(table) - shown, 'more variable')} in significance(cause=...)."] * (shown < len(table))
+    return Section(f"Variable importance for the hazard of cause {cause}", section.headers, section.rows[:shown], notes)
 
 
 def selection(table: pl.DataFrame, likeness: float) -> Section:

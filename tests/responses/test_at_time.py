@@ -77,6 +77,14 @@ def test_censored_rows_give_the_figures_that_full_follow_up_would(cohort):
     assert np.trapezoid(curve["sensitivity"], 1 - curve["specificity"]) == pytest.approx(value(scores, "auc"))
 
 
+def test_two_models_are_compared_at_a_time(cohort):
+    forest, frame = cohort
+    blind = forestry.fit("Surv(time, status) ~ x", frame[:500].with_columns(pl.col("x").reverse()), trees=20)
+    change = forestry.compare(blind, forest, frame, time=0.8)
+    before, after = (value(model.performance(frame, times=0.8), "brier") for model in (blind, forest))
+    assert value(change, "brier") == pytest.approx(after - before) and value(change, "brier", "upper") < 0
+
+
 def test_partial_dependence_at_a_time_is_a_probability(cohort):
     forest, _ = cohort
     table = forest.partial_dependence("x", points=5, time=0.8)
