@@ -1,10 +1,12 @@
-# pre with its defaults on the frame `d`, in five folds by row number. Prints loss, terms, stability and seconds a fit.
+# pre with its defaults on the frame `d`, in five folds by row number. Prints loss, terms, stability and CPU seconds a fit.
 set.seed(1)
 folds <- (seq_len(nrow(d)) - 1) %% 5
 family <- if (!is.factor(d$y)) "gaussian" else if (nlevels(d$y) == 2) "binomial" else "multinomial"
 loss <- 0; seconds <- 0; columns <- list()
 for (fold in 0:4) {
-  seconds <- seconds + timed(model <- pre::pre(y ~ ., d[folds != fold, ], family = family))
+  setTimeLimit(cpu = 30)
+  seconds <- seconds + system.time(model <- pre::pre(y ~ ., d[folds != fold, ], family = family))[['user.self']]
+  setTimeLimit()
   test <- d[folds == fold, ]
   predicted <- predict(model, test, type = "response")
   if (family == "binomial") predicted <- cbind(1 - predicted, predicted)

@@ -41,9 +41,11 @@ def _rule_label(model: FittedRuleFit, rule: Rule, beside: list[Term]) -> str:
 
 def _condition_label(training: Training, condition: Condition) -> str:
     pair = _two_values(training, condition)
-    if pair is None:
-        return TermWriter(training).term(Rule((condition,)))
     name = training.names[condition.variable]
+    if pair is None:
+        writer = TermWriter(training)
+        without_guards = training.variables.sql(name)  # against NaN and empty text
+        return writer.term(Rule((condition,))).replace(writer.variable(condition.variable), without_guards)
     return f"{name} = {pair[0]}" + (f" OR {name} IS NULL" if condition.or_missing else "")
 
 

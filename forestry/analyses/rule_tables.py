@@ -84,7 +84,9 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
 
 
 def significance(model: FittedRuleFit, level: float) -> pl.DataFrame:
-    tests = pl.DataFrame(term_tests(model.problem, model.fitted.model, level), nan_to_null=True)
+    tests = pl.DataFrame(
+        term_tests(model.problem, model.fitted.model, level, model.seed, model.threads), nan_to_null=True
+    )
     table = named_terms(model.training, model.fitted.model).with_columns(tests).select(pl.exclude(LIMITS), *LIMITS)
     if model.ratio:
         names = {"coefficient": model.ratio.replace(" ", "_"), "conf_low": "ratio_low", "conf_high": "ratio_high"}

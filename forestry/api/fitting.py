@@ -12,7 +12,7 @@ from forestry.errors import ForestryError
 from forestry.models.forced_terms import forced_terms
 from forestry.models.forest import fit_forest
 from forestry.models.forest_options import ForestOptions, check_options
-from forestry.models.rule_options import rule_settings
+from forestry.models.rule_options import rule_settings, with_room_for
 from forestry.models.rules import RuleOptions, fit_rulefit
 from forestry.models.selection import SelectionOptions, fit_selection
 from forestry.responses.losses import FAMILIES
@@ -126,7 +126,7 @@ def rulefit(
 
     Args:
         family: "gaussian", "huber", "poisson", "binomial", "multinomial" or "cox". By default, as suits the response.
-        max_terms: The most terms (100). Within that, the model takes as many as pay for themselves.
+        max_terms: The most terms (100, or 4 a class). Within that, the model takes as many as pay for themselves.
         terms: "both", "rules", "linear", or "leaves" for only the rules that end in a leaf.
         force: Variables, and SQL rules such as "age > 60 AND smoker", that stay in the model without penalty. A rule
             is restated with > and <=, selecting the same training rows.
@@ -154,6 +154,7 @@ def rulefit(
     observed = observe(formula, data, task=task, positive=positive, weights=weights, clusters=clusters)
     family = observed.response.checked_family(family)
     training = encode(observed, threads)
+    settings = with_room_for(observed.response.outputs, settings, max_terms)
     given = RuleOptions(family, settings, forced_terms(training, force, settings.max_terms))
     return RuleFit(fit_rulefit(training, given, seed, threads))
 

@@ -18,7 +18,7 @@ from forestry.api.model import Model
 from forestry.api.rulefit import RuleFit
 from forestry.errors import ForestryError
 from forestry.models.forest import FittedForest
-from forestry.models.rule_options import rule_settings
+from forestry.models.rule_options import rule_settings, with_room_for
 from forestry.models.rules import RuleOptions, fit_rulefit
 from forestry.report.summary import Summary
 from forestry.runtime.tasks import on_cluster
@@ -147,6 +147,7 @@ class Forest(Model):
         """RuleFit with its candidates taken from the top of this forest's trees, and not from boosting."""
         self._model.refuse_if_selected("A cross-validated rule model")
         settings = rule_settings(max_terms=max_terms, terms=terms, candidates=candidates)
+        settings = with_room_for(self._response.outputs, settings, max_terms)
         given = RuleOptions(self._response.families[0], settings, source=self._model)
         return RuleFit(fit_rulefit(self._training, given, self.seed, self._threads))
 

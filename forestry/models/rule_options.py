@@ -7,6 +7,7 @@ from forestry.statistics.rules.problem import KINDS, Settings
 
 MAX_TERMS = 500
 MAX_CANDIDATES = 50_000
+_TERMS_PER_CLASS = 4
 
 
 def rule_settings(**given: Any) -> Settings:
@@ -20,3 +21,10 @@ def rule_settings(**given: Any) -> Settings:
         "learning_rate": lambda value: float(options.numbers("learning_rate", [value], 0, 1)[0]),
     }
     return Settings(**{name: checks[name](value) for name, value in given.items() if value is not None})  # type: ignore[arg-type]
+
+
+def with_room_for(outputs: int, settings: Settings, max_terms: int | None) -> Settings:
+    """Many classes raise the default cap, since a term serves one class."""
+    if max_terms is not None:
+        return settings
+    return settings._replace(max_terms=min(max(settings.max_terms, _TERMS_PER_CLASS * outputs), MAX_TERMS))

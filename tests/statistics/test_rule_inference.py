@@ -75,7 +75,7 @@ def test_many_classes_are_fitted_together(rng):
 
 def test_a_separating_term_has_no_test():
     table = forestry.rulefit("y ~ x", {"x": np.arange(40.0), "y": np.arange(40) >= 20}).significance()
-    assert table["p_value"].to_list() == [None] and "no test" in forestry.to_markdown(table)
+    assert set(table["p_value"]) == {None} and "no test" in forestry.to_markdown(table)
 
 
 @pytest.mark.parametrize("design", ["clusters", "weights"])
@@ -89,3 +89,15 @@ def test_the_level_holds_when_few_units_count(rng, design):
         model = forestry.rulefit("y ~ .", frame, force=["a", "b"], terms="linear", candidates=1, **role)
         p_values += model.significance()["p_value"].to_list()
     assert np.mean(np.array(p_values) < 0.05) < 0.08
+
+
+def test_a_forced_term_is_adjusted_for_the_variables_that_it_hides(rng):
+    rejected = 0
+    for _ in range(12):
+        age, frailty, other = rng.normal(size=(3, 300))
+        treated = rng.logistic(size=300) < 1.5 * age + frailty
+        columns = {"age": age, "frailty": frailty, "other": other, "treated": treated}
+        frame = pl.DataFrame(columns).with_columns(y=0.2 * age + 0.15 * frailty + rng.normal(size=300))
+        table = forestry.rulefit("y ~ .", frame, force="treated", candidates=100).significance()
+        rejected += table.filter(term="treated")["p_value"].item() <= 0.05
+    assert rejected <= 2

@@ -12,7 +12,7 @@ import numpy as np
 from forestry.runtime.kernels import Array, kernel, step
 from forestry.study.terms import Columns, Linear, Rule, Term
 
-SLOPE_SPREAD = 0.8  # a typical rule has 0.4, but is also the pick of many cuts
+SLOPE_SPREAD = 1.1  # a typical rule has 0.4, but is also the pick of many cuts; chosen as those of tables.py were
 
 
 class Slopes(NamedTuple):

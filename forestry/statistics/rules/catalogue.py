@@ -121,9 +121,11 @@ class Catalogue:
             named = condition.levels - len(condition.codes) if condition.by_exclusion else len(condition.codes)
             beyond_three = max(0, named - 3) / 3
             effort = (named > 1) + beyond_three
-            return _Entry(members, 1 + beyond_three, effort, 2 * condition.or_missing + condition.by_exclusion)
+            has_alternative = condition.or_missing and named > 0
+            return _Entry(members, 1 + beyond_three, effort, 2 * has_alternative + condition.by_exclusion)
         effort = condition.cuts if self.grid.cut_count(condition.variable) > 1 else 0
-        return _Entry(members, 1, effort, 2 * condition.or_missing + (condition.above == -np.inf))
+        has_alternative = condition.or_missing and condition.cuts > 0
+        return _Entry(members, 1, effort, 2 * has_alternative + (condition.above == -np.inf))
 
 
 def _as_bits(flags: Array) -> int:

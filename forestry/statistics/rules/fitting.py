@@ -11,8 +11,8 @@ from forestry.statistics.rules.catalogue import MANY_VARIABLES
 from forestry.statistics.rules.evidence import has_clear_term
 from forestry.statistics.rules.folds import Folds, beats, standard_error
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.tables import Table, best_table, best_within, empty_table, shortened_tables
-from forestry.statistics.rules.tuning import tune
+from forestry.statistics.rules.tables import Table, best_table, empty_table, shortened_tables
+from forestry.statistics.rules.tuning import Tuned, tune
 from forestry.study.terms import RuleModel
 
 _THREADED_ROWS = 5_000  # smaller fits are mostly Python, which threads only slow down
@@ -51,14 +51,24 @@ def _fit(folds: Folds) -> FittedRules:
         tables += shortened_tables(folds, tuned)
 
     max_terms = folds.problem.settings.max_terms
-    chosen = best_table(folds, tuned, tables)
+    everyone = np.ones(folds.design.unit_count, bool)
+    chosen = best_table(folds, tuned, tables, max_terms, everyone)
+    uncapped = best_table(folds, tuned, tables, np.inf, everyone)
     longer = None
-    if len(chosen.model.terms) > max_terms:
-        longer = Longer(len(chosen.model.terms), folds.predictions(folds.fold_models(tuned.lassos, chosen.fits)))
-        chosen = best_within(tables, max_terms)
-    fold_models = folds.fold_models(tuned.lassos, chosen.fits)
+    if uncapped is not chosen:
+        longer = Longer(len(uncapped.model.terms), folds.predictions(_fold_models(folds, tuned, tables, np.inf)))
+    fold_models = _fold_models(folds, tuned, tables, max_terms)
     path = _path(tables, chosen, folds.scale)
     return FittedRules(chosen.model, folds.predictions(fold_models), folds.of_rows, fold_models, path, longer)
+
+
+def _fold_models(folds: Folds, tuned: Tuned, tables: list[Table], max_terms: float) -> list[RuleModel]:
+    """Each fold's table is chosen by the other folds' rows. Chosen by its own, it would flatter its performance."""
+    models = []
+    for fold, lasso in enumerate(tuned.lassos[:-1]):
+        table = best_table(folds, tuned, tables, max_terms, folds.units_outside(fold))
+        models.append(folds.model(lasso, table.fits[fold]))
+    return models
 
 
 def _path(tables: list[Table], chosen: Table, scale: float) -> dict[str, Array]:

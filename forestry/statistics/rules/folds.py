@@ -65,8 +65,8 @@ class Folds:
         model = lasso.as_model(fit).rescaled(self._centre, self.scale)
         return disjoint(model, self.catalogue.columns, self.problem.forced)
 
-    def fold_models(self, lassos: list[Lasso], fits: Sequence[Fit]) -> list[RuleModel]:
-        return [self.model(lasso, fit) for lasso, fit in zip(lassos[:-1], fits[:-1], strict=True)]
+    def units_outside(self, fold: int) -> Array:
+        return self.design.unit_sums(1.0 * (self.of_rows == fold)) == 0
 
     def predictions(self, fold_models: list[RuleModel]) -> Array:
         """(rows, outputs): each row's, by the fold that never saw it."""

@@ -4,6 +4,7 @@ The terms are refitted without penalty. Each test is then held to the standard t
 not, could have been held to at once (Bonferroni's), so it does not matter how the rows singled the term out.
 """
 
+import itertools
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ import numpy as np
 from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.rules.confounders import confounders
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.multiplicity import alternatives
 from forestry.statistics.rules.newton import Fit, dispersion, hessian, intercepts_only, minimise
 from forestry.statistics.rules.problem import Problem
 from forestry.study.design import Design
-from forestry.study.terms import RuleModel, term_reader, term_values
+from forestry.study.terms import RuleModel, Term, term_reader, term_values
 
 _FEWEST_ROWS = 5  # on either side of a rule
 _ALIASED = 1e6  # a variance inflation that only a sum of other terms has
@@ -29,11 +31,11 @@ class _Estimates(NamedTuple):
     degrees_of_freedom: Array
 
 
-def term_tests(problem: Problem, model: RuleModel, level: float) -> dict[str, Array]:
+def term_tests(problem: Problem, model: RuleModel, level: float, seed: int, threads: int) -> dict[str, Array]:
     """`coefficient, std_error, conf_low, conf_high, p_value, p_adjusted`; NaN where no test is possible."""
     from scipy.special import stdtr, stdtrit
 
-    estimates, errors, degrees = _estimates(problem, model)
+    estimates, errors, degrees = _estimates(problem, model, seed, threads)
     grid = Grid(problem.study.predictors, problem.columns)
     searched = np.array([alternatives(term, problem, grid) for term in model.terms], float)
     p_values = np.clip(2 * stdtr(degrees, -np.abs(estimates / errors)) * searched, np.finfo(float).tiny, 1)
@@ -51,26 +53,32 @@ def term_tests(problem: Problem, model: RuleModel, level: float) -> dict[str, Ar
     }
 
 
-def _estimates(problem: Problem, model: RuleModel) -> Array:
-    """(3, terms). A forced term is fitted without the chosen terms on its variables, which would change its meaning."""
+def _estimates(problem: Problem, model: RuleModel, seed: int, threads: int) -> Array:
+    """(3, terms)."""
     loss = problem.loss()
     loss.adapt(model.link(term_reader(problem.columns), len(problem.study)))
-    values = term_values(model.terms, problem.columns, len(problem.study))
-    estimates = np.array(_refit(loss, problem.study.design, values, model.outputs))
+    members = list(zip(model.terms, model.outputs.tolist(), strict=True))
+    estimates = np.array(_refit(problem, loss, members))
     is_forced = np.array([term in problem.forced for term in model.terms], bool)
-    forced_variables = {variable for term in problem.forced for variable in term.variables}
-    kept = is_forced | np.array([forced_variables.isdisjoint(term.variables) for term in model.terms], bool)
-    if not kept.all():
-        apart = np.array(_refit(loss, problem.study.design, values[kept], model.outputs[kept]))
-        estimates[:, is_forced] = apart[:, is_forced[kept]]
+    if is_forced.any():
+        forced = [member for member in members if member[0] in problem.forced]
+        # A chosen term on a forced term's own variables would change its meaning.
+        others = [(term, output) for term, output in members if problem.forced_variables.isdisjoint(term.variables)]
+        owners = range(loss.outputs_compete, len(loss.y))
+        others += itertools.product(confounders(problem, seed, threads), owners)
+        apart = np.array(_refit(problem, loss, forced + list(dict.fromkeys(others))))
+        estimates[:, is_forced] = apart[:, : len(forced)]
     return estimates
 
 
-def _refit(loss: Loss, design: Design, values: Array, outputs: Array) -> _Estimates:
+def _refit(problem: Problem, loss: Loss, members: list[tuple[Term, int]]) -> _Estimates:
     """Without penalty, and with the larger of the jackknife's and the model's standard error."""
-    count = len(values)
+    design = problem.study.design
+    count = len(members)
     if count == 0 or design.unit_count <= count + 2:
         return _Estimates(*np.full((3, count), np.nan))
+    values = term_values([term for term, _ in members], problem.columns, len(problem.study))
+    outputs = np.array([output for _, output in members])
     spreads = values.std(axis=1)
     standardised = (values - values.mean(axis=1, keepdims=True)) / spreads[:, None]
     columns = np.vstack([np.ones(loss.y.shape), standardised])

@@ -121,11 +121,15 @@ def hessian(loss: Loss, fit: Fit, columns: Array, weights: Array, mean: Array, c
     return sums
 
 
-def dispersion(loss: Loss, mean: Array) -> float:
-    """The residuals' variance as a multiple of the loss's curvature; at least 1 where the loss is a likelihood."""
+def observed_dispersion(loss: Loss, mean: Array) -> float:
+    """The residuals' variance as a multiple of the loss's curvature. It falls to 0 as classes separate."""
     squares = (loss.residuals(mean) ** 2 @ loss.weights).sum()
-    ratio = squares / max((loss.curvature(mean) @ loss.weights).sum(), 1e-300)
-    return max(ratio, 1.0) if loss.ratio else ratio
+    return squares / max((loss.curvature(mean) @ loss.weights).sum(), 1e-300)
+
+
+def dispersion(loss: Loss, mean: Array) -> float:
+    """As tests assume it: at least 1 where the loss is a likelihood."""
+    return max(observed_dispersion(loss, mean), 1.0 if loss.ratio else 0.0)
 
 
 @kernel

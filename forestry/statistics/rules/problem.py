@@ -43,6 +43,10 @@ class Problem:
         """By default, more rules are proposed where there are more rows to choose among them."""
         return self.settings.candidates or min(500 + len(self.study) // 2, 2000)
 
+    @property
+    def forced_variables(self) -> set[int]:
+        return {variable for term in self.forced for variable in term.variables}
+
     def loss(self) -> Loss:
         return self.family(self.study.response, self.weights)
 

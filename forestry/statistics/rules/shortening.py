@@ -12,7 +12,7 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.lasso import Lasso, Step
-from forestry.statistics.rules.newton import Fit, dispersion, downhill, hessian, minimise
+from forestry.statistics.rules.newton import Fit, dispersion, downhill, hessian, minimise, observed_dispersion
 from forestry.statistics.rules.subsets import closest_subsets
 from forestry.study.terms import Rule
 
@@ -38,14 +38,14 @@ def shorten(lasso: Lasso, path: list[Step], sizes: list[int]) -> Iterator[Shorte
     rows = columns.shape[1]
     curvatures = hessian(loss, pool, columns, loss.weights, mean, loss.curvature(mean)) / rows
     efforts = np.append(lasso.candidates.efforts, 0)[pool.terms]
-    chi_square = dispersion(loss, mean) / rows
+    chi_square = observed_dispersion(loss, mean) / rows
     costs = _CHI_SQUARE_PER_EFFORT * efforts * chi_square
     fixed = pool.penalties == 0
     pulls = curvatures @ pool.coefficients + downhill(loss, pool, columns, mean)
     for closest, coefficients in closest_subsets(curvatures, pool.coefficients, fixed, costs, sizes):
         fit = pool._replace(coefficients=coefficients)
         shrunken = minimise(loss, fit.keeping(closest), columns[closest], strength)
-        needed = _without_idle(curvatures, pulls, closest, fixed, _IDLE * chi_square)
+        needed = _without_idle(curvatures, pulls, closest, fixed, _IDLE * dispersion(loss, mean) / rows)
         relaxed = minimise(loss, shrunken.keeping(needed[closest]), columns[needed], _RELAXATION * strength)
         difference = coefficients - pool.coefficients
         distance = difference @ curvatures @ difference

@@ -7,7 +7,7 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds
-from forestry.statistics.rules.newton import Fit, dispersion
+from forestry.statistics.rules.newton import Fit
 from forestry.statistics.rules.shortening import shorten
 from forestry.statistics.rules.tuning import Tuned
 from forestry.study.terms import RuleModel
@@ -15,7 +15,7 @@ from forestry.study.terms import RuleModel
 _SIZES = 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 65, 80, 100, 130, 160, 200, 250, 300, 400
 
 # These were chosen on the ordinary sets of docs/benchmarks.md.
-_CHI_SQUARE_PER_TERM = 4  # what a plain term must gain
+_CHI_SQUARE_PER_TERM = 4  # what a plain term must gain beyond luck
 _NEGLIGIBLE = 0.001  # and this share of the loss besides, which matters with many rows
 _TERMS_PER_EFFORT = 0.5  # a cut, a bend or a further condition makes a term dearer
 _MOST_CONCEDED = 0.04  # the share of the loss that a shorter table may cost in all
@@ -25,7 +25,7 @@ class Table(NamedTuple):
     fits: Sequence[Fit]
     model: RuleModel  # on all rows
     losses: Array  # held out, by unit
-    risk: float  # the loss expected on new rows
+    risks: Array  # by unit; their mean is the loss expected on new rows
     length: float  # in plain terms; 0 if none was chosen
 
 
@@ -36,7 +36,7 @@ def empty_table(folds: Folds, tuned: Tuned) -> Table:
 
 def shortened_tables(folds: Folds, tuned: Tuned) -> list[Table]:
     """For each size, a shrunken table and a relaxed one."""
-    paths = tuned.paths()
+    paths = tuned.paths
     longest = paths[-1][-1].fit.size
     room = folds.problem.settings.max_terms - int((tuned.lassos[-1].first_fit.terms >= 0).sum())
     sizes = sorted({size for size in (*_SIZES, room, longest) if 0 < size <= longest})
@@ -47,10 +47,10 @@ def shortened_tables(folds: Folds, tuned: Tuned) -> list[Table]:
         shrunken = _table(folds, tuned, [each.shrunken for each in shortened])
         relaxed = _table(folds, tuned, [each.relaxed for each in shortened])
         # What shortening costs has two estimates, one held out but noisy and one steady but trusting the lasso.
-        held_out_cost = shrunken.risk - tuned.losses.mean()
+        held_out_cost = shrunken.losses - tuned.losses
         steady_cost = np.mean([each.distance for each in shortened[:-1]])
         to_their_mean = (steady_cost - held_out_cost) / 2
-        tables += [table._replace(risk=table.risk + to_their_mean) for table in (shrunken, relaxed)]
+        tables += [table._replace(risks=table.losses + to_their_mean) for table in (shrunken, relaxed)]
     return tables
 
 
@@ -60,26 +60,26 @@ def _table(folds: Folds, tuned: Tuned, fits: list[Fit]) -> Table:
     chosen = fits[-1].terms[fits[-1].is_active & (fits[-1].penalties > 0)]
     length = len(model.terms) + _TERMS_PER_EFFORT * lasso.candidates.efforts[chosen].sum() if len(chosen) else 0
     losses = folds.losses(tuned.lassos, fits)
-    return Table(fits, model, losses, losses.mean(), length)
+    return Table(fits, model, losses, losses, length)
 
 
-def best_table(folds: Folds, tuned: Tuned, tables: list[Table]) -> Table:
-    """The least risk once the terms are paid for. The first table, which is empty, is only a last resort."""
-    eligible = [table for table in tables if table.length]
-    if not eligible:
+def best_table(folds: Folds, tuned: Tuned, tables: list[Table], max_terms: float, judges: Array) -> Table:
+    """By the `judges`, a mask of units: the least risk once the terms are paid for, or else within the cap.
+
+    The first table, which is empty, is only a last resort.
+    """
+    lengths = np.array([table.length for table in tables])
+    if not lengths.any():
         return tables[0]
-    safest = min(eligible, key=lambda table: table.risk)
-    lasso = tuned.lassos[-1]
-    noise = dispersion(lasso.loss, lasso.mean(safest.fits[-1]))
-    loss = min(abs(safest.risk), noise / 2)  # without the constant that a partial likelihood carries
+    risks = np.where(lengths > 0, [table.risks[judges].mean() for table in tables], np.inf)
+    noise = tuned.noise
+    loss = min(abs(risks.min()), noise / 2)  # without the constant that a partial likelihood carries
     weights = folds.design.weights
     rows = weights.sum() ** 2 / (weights @ weights)  # Kish's effective number
-    price = _CHI_SQUARE_PER_TERM * noise / (2 * rows) + _NEGLIGIBLE * loss
-    close = [table for table in eligible if table.risk <= safest.risk + _MOST_CONCEDED * loss]
-    return min(close, key=lambda table: table.risk + price * table.length)
-
-
-def best_within(tables: list[Table], max_terms: int) -> Table:
-    """The least risk among those short enough, for a cap that the best table breaks."""
-    eligible = [table for table in tables if table.length and len(table.model.terms) <= max_terms]
-    return min(eligible, key=lambda table: table.risk, default=tables[0])
+    chi_square = noise / (2 * rows)
+    luck = 2 * np.log(len(folds.problem.variables))  # of the best of that many variables (Foster and George 1994)
+    price = (_CHI_SQUARE_PER_TERM + luck) * chi_square + _NEGLIGIBLE * loss
+    is_close = risks <= risks.min() + max(_MOST_CONCEDED * loss, chi_square)
+    best = np.where(is_close, risks + price * lengths, np.inf).argmin()
+    is_short = np.array([len(table.model.terms) <= max_terms for table in tables])
+    return tables[best if is_short[best] else np.where(is_short, risks, np.inf).argmin()]

@@ -1,29 +1,37 @@
 """The lasso that predicts held-out rows best: its strength, and whether it needs rules on several variables."""
 
-from dataclasses import replace
-from typing import NamedTuple
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds, beats
 from forestry.statistics.rules.lasso import Lasso, Step
+from forestry.statistics.rules.newton import dispersion
 
 _SHARES = 0.6 ** np.arange(1, 19)  # of the strength that lets no term in, down to 1e-4 as in glmnet
 _PATIENCE = 2  # steps along the path that gain nothing
-_SHORTEST_PATH = 50  # terms that the lasso may hold, however small the cap
+_SHORTEST_PATH = 30  # terms that the lasso may hold, however small the cap
 _SPARE_TERMS = 1.5  # and otherwise this multiple of the cap, since shortening drops many
 _BEYOND_ADDITIVE = 1.0  # standard errors that rules on several variables must gain
 
 
-class Tuned(NamedTuple):
+@dataclass(frozen=True)
+class Tuned:
     lassos: list[Lasso]
     fold_paths: list[list[Step]]  # as far as the best strength
     losses: Array  # held out, by unit
 
+    @cached_property
     def paths(self) -> list[list[Step]]:
         """The folds', and then that on all rows."""
         return [*self.fold_paths, list(self.lassos[-1].path(_SHARES[: len(self.fold_paths[0])]))]
+
+    @cached_property
+    def noise(self) -> float:
+        lasso = self.lassos[-1]
+        return dispersion(lasso.loss, lasso.mean(self.paths[-1][-1].fit))
 
 
 def tune(folds: Folds) -> Tuned:
