@@ -20,6 +20,7 @@ from forestry.report.render import Section, as_html
 from forestry.runtime.files import replacing
 from forestry.runtime.forks import refused_after_fork
 
+_MANY_VARIABLES = 50  # more than a plot of importance can name
 _STYLE = """
 body { font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #222 }
 h4 { font-size: 1.15em; margin: 1.6em 0 .4em } p { margin: .3em 0; overflow-wrap: anywhere }
@@ -36,6 +37,8 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
     if not isinstance(model, Forest | RuleFit | Selection):
         raise ForestryError(f"A report needs a fitted model with its training rows, not a {type(model).__name__}.")
     summary, (paragraph, figures) = model.summary(), _contents(model)
+    if model._training.design.is_adjusted:
+        paragraph += methods.covariates(model._training.covariate_names)
     paragraph += f" The analysis used forestry {version('forestry')}: {summary.sections[0].notes[1]}."
     closing = [Section("Methods", notes=[paragraph]), Section("References", notes=methods.references(paragraph))]
     head = f'<meta charset="utf-8"><title>{html.escape(summary.sections[0].title)}</title><style>{_STYLE}</style>'
@@ -57,6 +60,8 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
     figures: dict[str, Callable] = {}
     if isinstance(model, Forest):
         figures["Importance"] = partial(plots.importance, model)
+        if len(model.variables) >= _MANY_VARIABLES:
+            figures |= {"Volcano plot": partial(plots.volcano, model), "Q-Q plot": partial(plots.qq, model)}
         figures["Performance by number of trees"] = partial(plots.error_by_trees, model)
     elif len(model.rules):
         figures["The terms without shrinkage, with intervals that allow for their choice"] = partial(

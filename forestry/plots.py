@@ -19,7 +19,7 @@ from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.report import charts, explanation_charts, survival_charts, validation_charts
+from forestry.report import charts, explanation_charts, p_value_charts, survival_charts, validation_charts
 from forestry.report.rule_sections import unit
 from forestry.report.sections import METRIC_TITLES
 from forestry.runtime.forks import refused_after_fork
@@ -45,6 +45,24 @@ def importance(forest: Forest, *, top: int = 20, refits: int = 0, ax: Axes | Non
     else:
         table = forest.significance().head(top)
     return charts.importance(ax, table)
+
+
+def volcano(forest: Forest, *, top: int = 10, ax: Axes | None = None) -> Axes:
+    """The default test's p-values against each variable's correlation with the response; the `top` are named."""
+    ax = _axes(ax, forest, Forest)
+    return p_value_charts.volcano(ax, _tested(forest), options.whole_number("top", top, 0, 200))
+
+
+def qq(forest: Forest, *, ax: Axes | None = None) -> Axes:
+    """The default test's p-values against those of noise. If most lie above the line, suspect a confounder."""
+    ax = _axes(ax, forest, Forest)
+    return p_value_charts.qq(ax, _tested(forest)["p_value"].to_numpy())
+
+
+def _tested(forest: Forest) -> pl.DataFrame:
+    """Without the variables that are never used."""
+    training = forest._training
+    return forest.significance().filter(pl.col("term").is_in([training.names[j] for j in training.varying]))
 
 
 def measures(

@@ -43,6 +43,16 @@ def test_forest_plots_show_the_tables_figures(odd):
         plots.boruta(forest)
 
 
+def test_volcano_and_qq_show_the_tests_p_values(odd):
+    forest = forestry.fit("disease ~ . | sex", odd.with_columns(constant=1), trees=50)
+    table = forest.significance().filter(pl.col("term") != "constant").sort("p_value")
+    heights = -np.log10(table["p_value"].to_numpy())
+    ax = drawn(plots.volcano, forest, top=3)
+    assert ax.lines[-1].get_ydata() == pytest.approx(heights[table["p_adjusted"] <= 0.05])
+    assert len(ax.texts) == 3
+    assert drawn(plots.qq, forest).lines[-1].get_ydata() == pytest.approx(heights)
+
+
 def test_the_marks_and_the_band_of_importance_come_from_one_null(heart_forest):
     assert not drawn(plots.importance, heart_forest).patches
     ax = drawn(plots.importance, heart_forest, refits=20)

@@ -52,6 +52,7 @@ def fit(
 
     Args:
         formula: As in R: "disease ~ .", "log(price) ~ . - id", "Surv(time, status) ~ age + factor(site)".
+            Covariates to adjust for follow a bar: "disease ~ . | age + factor(batch)".
         data: A polars frame, or anything that converts to one. Rows without a response are left out.
         task: "classification" or "regression". By default, labels and two-valued numbers are classes.
         positive: Which of two classes is the event. By default, the last in order, unless it is like "control".

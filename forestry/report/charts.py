@@ -19,7 +19,7 @@ GREY = "#b0b0b0"
 _MOST_IN_LEGEND = 12
 _MOST_LINES = 7  # of an amount with more values, only some get a line
 _SAMPLED_LINES = 5
-_LEVEL = 0.05  # as for the first star of a summary
+LEVEL = 0.05  # as for the first star of a summary
 
 
 def plain_text(value: object, width: int = 42) -> str:
@@ -48,10 +48,10 @@ def name_rows(ax: Axes, names: Iterable[object]) -> np.ndarray:
 
 def importance(ax: Axes, table: pl.DataFrame) -> Axes:
     places = name_rows(ax, table["term"])
-    found = (table["p_adjusted"] <= _LEVEL).to_numpy()
+    found = (table["p_adjusted"] <= LEVEL).to_numpy()
     if "null_95" in table.columns:
         ax.barh(places, table["null_95"], 0.9, color=GREY, label="95% of permuted refits")
-    for rows, face, label in ((found, BLUE, f"adjusted p ≤ {_LEVEL}"), (~found, "white", "not significant")):
+    for rows, face, label in ((found, BLUE, f"adjusted p ≤ {LEVEL}"), (~found, "white", "not significant")):
         if rows.any():
             ax.plot(table["importance"].to_numpy()[rows], places[rows], "o", color=BLUE, mfc=face, label=label)
     ax.axvline(0, color="black", linewidth=0.6)

@@ -2,8 +2,11 @@
 
 REFERENCES = {
     "Amaratunga et al. 2008": "Enriched random forests. Bioinformatics 24:2010-2014.",
+    "Barndorff-Nielsen 1986": (
+        "Inference on full or partial parameters based on the standardized signed log likelihood ratio. "
+        "Biometrika 73:307-322."
+    ),
     "Benjamini and Hochberg 1995": "Controlling the false discovery rate. J R Stat Soc B 57:289-300.",
-    "Besag and Clifford 1991": "Sequential Monte Carlo p-values. Biometrika 78:301-304.",
     "Breiman 2001": "Random forests. Machine Learning 45:5-32.",
     "Diaz-Uriarte and Alvarez de Andres 2006": (
         "Gene selection and classification of microarray data using random forest. BMC Bioinformatics 7:3."
@@ -26,8 +29,9 @@ RULES = (
     "of terms were set by five-fold cross-validation in which the candidates were regrown."
 )
 _TEST = (
-    "Each variable was tested by a sequential permutation test of its association with the response (Besag and "
-    "Clifford 1991), combined by a weighted Bonferroni correction with a test that its splits replicate out of bag"
+    "Each variable was tested by score tests of its trend, curvature and missingness, or of its levels, with saddlepoint "
+    "tails (Barndorff-Nielsen 1986), combined by a weighted Bonferroni correction with a test that its splits "
+    "replicate out of bag"
 )
 _SCREENS = {"enriched": "enriched sampling (Amaratunga et al. 2008)", "xrf": "xRF (Nguyen et al. 2015)"}
 _ELIMINATION = "(Diaz-Uriarte and Alvarez de Andres 2006)"
@@ -39,6 +43,13 @@ _SELECTIONS = {
     "minimal_depth": "minimal depth (Ishwaran et al. 2010), keeping those that also beat permuted copies",
     "hunting": "variable hunting (Ishwaran et al. 2010)",
 }
+
+
+def covariates(names: list[str]) -> str:
+    return (
+        f" All results are adjusted for {', '.join(names)}, through a generalised linear model with piecewise linear "
+        "terms for numbers."
+    )
 
 
 def forest(split: str, screen: str | None) -> str:
