@@ -37,8 +37,8 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
     if not isinstance(model, Forest | RuleFit | Selection):
         raise ForestryError(f"A report needs a fitted model with its training rows, not a {type(model).__name__}.")
     summary, (paragraph, figures) = model.summary(), _contents(model)
-    if model._training.design.is_adjusted:
-        paragraph += methods.covariates(model._training.covariate_names)
+    if covariates := model._model.training.covariate_names:
+        paragraph += methods.covariates(covariates)
     paragraph += f" The analysis used forestry {version('forestry')}: {summary.sections[0].notes[1]}."
     closing = [Section("Methods", notes=[paragraph]), Section("References", notes=methods.references(paragraph))]
     head = f'<meta charset="utf-8"><title>{html.escape(summary.sections[0].title)}</title><style>{_STYLE}</style>'

@@ -15,7 +15,7 @@ _FEWEST_ROWS = 5  # of a level that is named, since a table is published
 
 
 def term_labels(model: FittedRuleFit) -> pl.Series:
-    rules = model.fitted.model
+    rules = model.shown
     labels = []
     for term, output in zip(rules.terms, rules.outputs, strict=True):
         if isinstance(term, Linear):

@@ -1,21 +1,24 @@
 """A rule model's terms as tables."""
 
+from dataclasses import replace
+
 import numpy as np
 import polars as pl
 
 from forestry.analyses.rule_labels import term_labels
+from forestry.analyses.shapley_values import COVARIATES, INTERCEPT
 from forestry.analyses.tables import as_table, ranked_table
 from forestry.export.term_sql import LIMITS, named_terms
 from forestry.models.rules import FittedRuleFit
 from forestry.statistics.rules import description
 from forestry.statistics.rules.inference import term_tests
-from forestry.study.terms import term_values
+from forestry.study.terms import term_reader, term_values
 
 
 def terms_table(model: FittedRuleFit) -> pl.DataFrame:
     """In the model's own order."""
-    columns = description.describe_terms(model.fitted, model.problem)
-    table = named_terms(model.training, model.fitted.model).hstack(pl.DataFrame(columns, nan_to_null=True))
+    columns = description.describe_terms(replace(model.fitted, model=model.shown), model.problem)
+    table = named_terms(model.training, model.shown).hstack(pl.DataFrame(columns, nan_to_null=True))
     if model.ratio:
         table = table.with_columns(pl.col("coefficient").exp().alias(model.ratio.replace(" ", "_")))
     response = model.training.response
@@ -49,11 +52,11 @@ def importance(
         scores = terms["importance"].to_numpy()
     else:
         rows = model.training.values if values is None else values
-        scores = description.local_importance(model.fitted.model, model.problem, model.columns(rows), rows.height)
+        scores = description.local_importance(model.shown, model.problem, model.columns(rows), rows.height)
         scores = scores if by_row else scores.sum(axis=1)
     if of == "variables":
         names = model.training.names
-        scores = description.shared_among_variables(model.fitted.model, scores, len(names))
+        scores = description.shared_among_variables(model.shown, scores, len(names))
     else:  # with many classes, one term may stand for several
         texts = terms["term"].to_list()
         names = list(dict.fromkeys(texts))
@@ -64,30 +67,35 @@ def importance(
 
 
 def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
-    rules = model.fitted.model
+    rules = model.shown
     outputs = len(rules.intercepts)
-    by_term = np.vstack(
-        [np.ones((outputs, values.height)), term_values(rules.terms, model.columns(values), values.height)]
-    )
+    columns = model.columns(values)
+    parts = {(INTERCEPT, "intercept"): np.repeat(rules.intercepts[:, None], values.height, axis=1)}
+    if model.training.design.is_adjusted:
+        covariates = model.fitted.model.only(~model.problem.is_own(model.fitted.model))
+        parts[COVARIATES, "covariates"] = (
+            covariates.link(term_reader(columns), values.height) - rules.intercepts[:, None]
+        )
+
     terms = terms_table(model).select("term", "kind", "variable", *["class"] * (outputs > 1))
-    intercepts = {
-        "term": "(intercept)",
-        "kind": ["intercept"] * outputs,
-        "variable": pl.Series([None] * outputs, dtype=pl.String),
-        "class": model.training.response.output_labels,
-    }
-    terms = pl.concat([pl.DataFrame({name: intercepts[name] for name in terms.columns}), terms])
-    rows, places = np.nonzero((by_term != 0).T | (terms["kind"] != "rule").to_numpy())
-    shown = by_term[places, rows]
-    contributions = np.append(rules.intercepts, rules.coefficients)[places] * shown
-    return terms[places].select(pl.Series("row", rows), pl.all(), value=shown, contribution=contributions)
+    classes = [(label,) for label in model.training.response.output_labels] if outputs > 1 else [()]
+    named_parts = [(term, kind, None, *label) for term, kind in parts for label in classes]
+    terms = pl.concat([pl.DataFrame(named_parts, terms.schema, orient="row"), terms])
+    term_amounts = term_values(rules.terms, columns, values.height)
+    amounts = np.vstack([np.ones((len(named_parts), values.height)), term_amounts])
+    contributions = np.vstack([*parts.values(), rules.coefficients[:, None] * term_amounts])
+    rows, places = np.nonzero((amounts != 0).T | (terms["kind"] != "rule").to_numpy())
+    return terms[places].select(
+        pl.Series("row", rows), pl.all(), value=amounts[places, rows], contribution=contributions[places, rows]
+    )
 
 
 def significance(model: FittedRuleFit, level: float) -> pl.DataFrame:
     tests = pl.DataFrame(
         term_tests(model.problem, model.fitted.model, level, model.seed, model.threads), nan_to_null=True
     )
-    table = named_terms(model.training, model.fitted.model).with_columns(tests).select(pl.exclude(LIMITS), *LIMITS)
+    tests = tests.filter(model.problem.is_own(model.fitted.model))
+    table = named_terms(model.training, model.shown).with_columns(tests).select(pl.exclude(LIMITS), *LIMITS)
     if model.ratio:
         names = {"coefficient": model.ratio.replace(" ", "_"), "conf_low": "ratio_low", "conf_high": "ratio_high"}
         table = table.with_columns(pl.col(logarithm).exp().alias(ratio) for logarithm, ratio in names.items())

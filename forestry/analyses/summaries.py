@@ -38,7 +38,7 @@ def forest_summary(
         sections.tested_importance(importance, test),
         *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
     ]
-    if forest.training.design.is_adjusted:
+    if forest.training.design.sets is not None:
         parts.append(Section("Rules", notes=["None are fitted, as rules cannot compare rows within matched sets."]))
         return Summary(scores, importance, pl.DataFrame(), parts)
     settings = Settings(max_terms=max(_SHORT_TABLE, 2 * len(response.labels)))

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from forestry.analyses.rule_tables import terms_table
-from forestry.analyses.shapley_values import Explained
+from forestry.analyses.shapley_values import COVARIATES, Explained
 from forestry.models.rules import FittedRuleFit
 from forestry.report import digits
 from forestry.runtime.kernels import Array
@@ -40,7 +40,9 @@ def rule_waterfall(model: FittedRuleFit, row: pl.DataFrame, output: int, top: in
     in_row = term_values(rules.terms, model.columns(row), 1)
     shifts = rules.coefficients[:, None] * (in_row - in_training)
 
-    labels = np.array(_term_labels(model, row, in_row[:, 0]), object)
+    is_own = model.problem.is_own(rules)
+    labels = np.full(len(is_own), COVARIATES, object)
+    labels[is_own] = _term_labels(model, row, in_row[is_own, 0])
     labels, label_of_term = np.unique(labels, return_inverse=True)  # one rule may serve several classes
     sizes = np.bincount(label_of_term, np.abs(shifts @ weights), len(labels))
     groups = _largest_first(sizes, top)

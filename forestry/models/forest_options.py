@@ -129,8 +129,8 @@ def check_options(
     if votes := options.flag("votes", votes):
         response.require("votes=", "classification")
     balance, class_weights = _check_balance(balance, observed)
-    if split != "unbiased" or votes or balance:
-        observed.design.refuse_covariates("A forest with CART splits, votes or balance", "the default forest")
+    if observed.covariate_count and (split != "unbiased" or votes or balance):
+        raise ForestryError("CART splits, votes and balance cannot honour the covariates. Use the default forest.")
     return ForestOptions(
         trees=options.optional_number("trees", trees, MAX_TREES),
         mtry=options.optional_number("mtry", mtry, len(observed.names)),

@@ -6,6 +6,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
 from forestry.models.predictors import RulePredictor, TermColumns
@@ -15,7 +16,7 @@ from forestry.statistics.performance import Assessment
 from forestry.statistics.rules.fitting import FittedRules, fit_rules
 from forestry.statistics.rules.problem import Problem, Settings
 from forestry.statistics.survival_curves import cox_incidence
-from forestry.study.terms import Term, term_reader
+from forestry.study.terms import RuleModel, Term, term_reader
 from forestry.study.training import Training
 
 
@@ -48,6 +49,11 @@ class FittedRuleFit(FittedModel):
     def problem(self) -> Problem:
         return self.options.problem(self.training)
 
+    @cached_property
+    def shown(self) -> RuleModel:
+        """Without the covariates' terms."""
+        return self.fitted.model.only(self.problem.is_own(self.fitted.model))
+
     @property
     def ratio(self) -> str | None:
         """What exp(coefficient) is, if anything."""
@@ -65,7 +71,7 @@ class FittedRuleFit(FittedModel):
 
     @property
     def settings(self) -> str:
-        terms = len(self.fitted.model.terms)
+        terms = len(self.shown.terms)
         return (
             f"{self.options.family} loss, {terms} of at most {self.options.settings.max_terms} terms, seed {self.seed}"
         )
@@ -119,6 +125,7 @@ def covariates_alone(model: FittedModel) -> FittedRuleFit:
 
 
 def fit_rulefit(training: Training, options: RuleOptions, seed: int, threads: int) -> FittedRuleFit:
-    training.design.refuse_covariates("RuleFit", "a forest")
+    if training.design.sets is not None:
+        raise ForestryError("Rules cannot compare rows within matched sets. Use a forest, or the sets as clusters=.")
     fitted = fit_rules(options.problem(training), np.arange(len(training.response)), seed, threads)
     return FittedRuleFit(training, seed, threads, options, fitted)

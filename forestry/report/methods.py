@@ -29,9 +29,9 @@ RULES = (
     "of terms were set by five-fold cross-validation in which the candidates were regrown."
 )
 _TEST = (
-    "Each variable was tested by score tests of its trend, curvature and missingness, or of its levels, with saddlepoint "
-    "tails (Barndorff-Nielsen 1986), combined by a weighted Bonferroni correction with a test that its splits "
-    "replicate out of bag"
+    "Each variable was tested by score tests of its trend, curvature and missingness, or of its levels, with "
+    "saddlepoint tails (Barndorff-Nielsen 1986), combined by a weighted Bonferroni correction with a test that "
+    "its splits replicate out of bag"
 )
 _SCREENS = {"enriched": "enriched sampling (Amaratunga et al. 2008)", "xrf": "xRF (Nguyen et al. 2015)"}
 _ELIMINATION = "(Diaz-Uriarte and Alvarez de Andres 2006)"

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import compress
 
 import numpy as np
 
@@ -33,6 +34,12 @@ class Covariates:
 
     def take(self, rows: Array) -> "Covariates":
         return replace(self, values=self.values[:, rows], places=self.places[:, rows])
+
+    @property
+    def fewer_terms(self) -> tuple[Term, ...]:
+        """With every second bend, for a fit that cannot shrink them."""
+        is_hinge = np.array([isinstance(term, Linear) and term.is_hinge for term in self.terms], bool)
+        return tuple(compress(self.terms, ~is_hinge | (np.cumsum(is_hinge) % 2 == 1)))
 
     def as_model(self, coefficients: Array) -> RuleModel:
         """`coefficients` is (outputs, 1 + terms)."""

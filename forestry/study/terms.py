@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache, reduce
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -156,6 +157,10 @@ class RuleModel:
 
     def rescaled(self, centre: float, scale: float) -> "RuleModel":
         return RuleModel(self.intercepts * scale + centre, self.terms, self.outputs, self.coefficients * scale)
+
+    def only(self, kept: Array) -> "RuleModel":
+        """The terms that a mask keeps."""
+        return RuleModel(self.intercepts, list(compress(self.terms, kept)), self.outputs[kept], self.coefficients[kept])
 
     def link(self, values_of: Callable[[Term], Array], rows: int) -> Array:
         link = np.repeat(self.intercepts[:, None], rows, axis=1)

@@ -49,7 +49,7 @@ class Catalogue:
         conditions += [condition for rule in proposed for condition in rule.conditions]
         singles = [Rule((condition,)) for condition in dict.fromkeys(conditions)]
         offered = {"linear": [], "leaves": proposed}.get(kind, singles + proposed)
-        forced = [term for term in self.problem.forced if isinstance(term, Rule)]
+        forced = [term for term in self.problem.unpenalised if isinstance(term, Rule)]
         rules, supports = self._distinct(forced, offered, training)
         slopes = self._slopes(variables if kind in ("both", "linear") else ())
 
@@ -63,8 +63,8 @@ class Catalogue:
         as_slopes = np.maximum(np.sqrt(supports * (1 - supports)), _LEAST_SPREAD) / SLOPE_SPREAD
         rule_penalties = np.where(efforts == 0, as_slopes, 1 + _PENALTY_PER_CONDITION * (lengths - 1))
         penalties = np.append(rule_penalties, 1 + _PENALTY_FOR_HINGE * is_hinge)
-        if self.problem.forced:
-            penalties[[term in self.problem.forced for term in (*rules, *slopes.terms)]] = 0
+        if self.problem.unpenalised:
+            penalties[[term in self.problem.unpenalised for term in (*rules, *slopes.terms)]] = 0
         return Candidates(
             rules,
             packed.reshape(len(rules), width).T.copy(),
@@ -83,7 +83,7 @@ class Catalogue:
         return tuple(in_rules)[: max(MANY_VARIABLES, _MOST_SLOPE_CELLS // len(self.rows))]
 
     def _scale_slopes(self, variables: tuple[int, ...]) -> Slopes:
-        terms = [term for term in self.problem.forced if isinstance(term, Linear)]
+        terms = [term for term in self.problem.unpenalised if isinstance(term, Linear)]
         taken = {term.variable for term in terms}
         for variable in variables:
             if self.problem.measured[variable] and variable not in taken:

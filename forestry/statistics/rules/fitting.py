@@ -56,7 +56,7 @@ def _fit(folds: Folds) -> FittedRules:
     uncapped = best_table(folds, tuned, tables, np.inf, everyone)
     longer = None
     if uncapped is not chosen:
-        longer = Longer(len(uncapped.model.terms), folds.predictions(_fold_models(folds, tuned, tables, np.inf)))
+        longer = Longer(uncapped.size, folds.predictions(_fold_models(folds, tuned, tables, np.inf)))
     fold_models = _fold_models(folds, tuned, tables, max_terms)
     path = _path(tables, chosen, folds.scale)
     return FittedRules(chosen.model, folds.predictions(fold_models), folds.of_rows, fold_models, path, longer)
@@ -75,7 +75,7 @@ def _path(tables: list[Table], chosen: Table, scale: float) -> dict[str, Array]:
     losses = np.array([table.losses for table in tables]) * scale**2
     means = losses.mean(axis=1)
     return {
-        "terms": np.array([len(table.model.terms) for table in tables]),
+        "terms": np.array([table.size for table in tables]),
         "loss": means,
         "std_error": standard_error(losses - losses[means.argmin()]),
         "chosen": np.array([table is chosen for table in tables]),

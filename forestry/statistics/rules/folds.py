@@ -63,7 +63,7 @@ class Folds:
     def model(self, lasso: Lasso, fit: Fit) -> RuleModel:
         """The fit as it is printed."""
         model = lasso.as_model(fit).rescaled(self._centre, self.scale)
-        return disjoint(model, self.catalogue.columns, self.problem.forced)
+        return disjoint(model, self.catalogue.columns, self.problem.unpenalised)
 
     def units_outside(self, fold: int) -> Array:
         return self.design.unit_sums(1.0 * (self.of_rows == fold)) == 0

@@ -12,7 +12,7 @@ _MOST = 1e100
 
 def alternatives(term: Term, problem: Problem, grid: Grid) -> float:
     """The terms of the same form, over all variables, cuts, levels and outputs; 1 for a forced term."""
-    if term in problem.forced:
+    if term in problem.unpenalised:
         return 1
     count = math.comb(len(problem.variables), len(term.variables)) * problem.study.response.outputs
     if isinstance(term, Linear):

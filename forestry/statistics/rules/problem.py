@@ -1,14 +1,16 @@
 """What a rule model is fitted to, and how."""
 
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
+
+import numpy as np
 
 from forestry.forests.ensemble import Ensemble
 from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
-from forestry.study.terms import Columns, Term
+from forestry.study.terms import Columns, RuleModel, Term
 
 KINDS = ("both", "rules", "linear", "leaves")
 
@@ -37,6 +39,22 @@ class Problem:
     @property
     def weights(self) -> Array:
         return self.study.design.weights
+
+    @cached_property
+    def covariate_terms(self) -> tuple[Term, ...]:
+        covariates = self.study.design.covariates
+        return () if covariates is None else covariates.fewer_terms
+
+    @property
+    def unpenalised(self) -> tuple[Term, ...]:
+        return self.covariate_terms + self.forced
+
+    def is_own(self, model: RuleModel) -> Array:
+        """Which terms are on the predictors, and not on the covariates? Only those are shown and counted."""
+        return np.array([term.variables[0] < len(self.study.predictors.codes) for term in model.terms], bool)
+
+    def size(self, model: RuleModel) -> int:
+        return int(self.is_own(model).sum())
 
     @property
     def candidates(self) -> int:

@@ -11,16 +11,19 @@ from forestry.engine.records import Growth, Job, Trees, number_target
 from forestry.engine.routing import add_predictions
 from forestry.engine.sampling import plan_sampling
 from forestry.forests.ensemble import Ensemble
+from forestry.responses.linear import fit_linear
 from forestry.responses.losses import Loss
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.study.terms import Rule
+from forestry.study.covariates import with_intercept
+from forestry.study.terms import Rule, term_values
 
 # The trees of a round share one set of residuals, so together they must take less than a whole Newton step.
 _STEP_PER_ROUND = 0.6
 _MOST_TREES_PER_ROUND = 20
+_COVARIATE_RIDGE = 0.1  # keeps a level without cases finite
 _LARGEST_MIN_LEAF = 7  # as in ctree
 
 
@@ -48,6 +51,9 @@ def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) 
     predictors = problem.study.predictors
     link = np.repeat(loss.start()[:, None], len(rows), axis=1)
     share = settings.sample_share or _sample_share(loss, link)
+    if problem.covariate_terms:
+        columns = with_intercept(term_values(list(problem.covariate_terms), problem.columns_of(rows), len(rows)))
+        link = fit_linear(loss, columns, np.append(0, np.full(len(columns) - 1, _COVARIATE_RIDGE))) @ columns
     sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
     mtry = min(len(problem.variables), max(100, len(problem.variables) // 10))
     min_leaf = int(np.clip(share * len(rows) / 8, 1, _LARGEST_MIN_LEAF))

@@ -26,6 +26,7 @@ class Table(NamedTuple):
     model: RuleModel  # on all rows
     losses: Array  # held out, by unit
     risks: Array  # by unit; their mean is the loss expected on new rows
+    size: int  # its terms, without those of covariates
     length: float  # in plain terms; 0 if none was chosen
 
 
@@ -38,7 +39,7 @@ def shortened_tables(folds: Folds, tuned: Tuned) -> list[Table]:
     """For each size, a shrunken table and a relaxed one."""
     paths = tuned.paths
     longest = paths[-1][-1].fit.size
-    room = folds.problem.settings.max_terms - int((tuned.lassos[-1].first_fit.terms >= 0).sum())
+    room = folds.problem.settings.max_terms - folds.problem.size(tuned.lassos[-1].as_model(tuned.lassos[-1].first_fit))
     sizes = sorted({size for size in (*_SIZES, room, longest) if 0 < size <= longest})
     ladders = folds.each(lambda job: list(shorten(*job, sizes)), list(zip(tuned.lassos, paths, strict=True)))
     tables = []
@@ -58,9 +59,10 @@ def _table(folds: Folds, tuned: Tuned, fits: list[Fit]) -> Table:
     lasso = tuned.lassos[-1]
     model = folds.model(lasso, fits[-1])
     chosen = fits[-1].terms[fits[-1].is_active & (fits[-1].penalties > 0)]
-    length = len(model.terms) + _TERMS_PER_EFFORT * lasso.candidates.efforts[chosen].sum() if len(chosen) else 0
+    size = folds.problem.size(model)
+    length = size + _TERMS_PER_EFFORT * lasso.candidates.efforts[chosen].sum() if len(chosen) else 0
     losses = folds.losses(tuned.lassos, fits)
-    return Table(fits, model, losses, losses, length)
+    return Table(fits, model, losses, losses, size, length)
 
 
 def best_table(folds: Folds, tuned: Tuned, tables: list[Table], max_terms: float, judges: Array) -> Table:
@@ -81,5 +83,5 @@ def best_table(folds: Folds, tuned: Tuned, tables: list[Table], max_terms: float
     price = (_CHI_SQUARE_PER_TERM + luck) * chi_square + _NEGLIGIBLE * loss
     is_close = risks <= risks.min() + max(_MOST_CONCEDED * loss, chi_square)
     best = np.where(is_close, risks + price * lengths, np.inf).argmin()
-    is_short = np.array([len(table.model.terms) <= max_terms for table in tables])
+    is_short = np.array([table.size <= max_terms for table in tables])
     return tables[best if is_short[best] else np.where(is_short, risks, np.inf).argmin()]
