@@ -1,26 +1,86 @@
 """Which variables interact."""
 
 import itertools
+from dataclasses import replace
+from typing import NamedTuple
 
 import polars as pl
+from threadpoolctl import threadpool_limits
 
 from forestry.analyses.tables import ranked_table
+from forestry.errors import ForestryError
+from forestry.models.fitted import FittedModel
+from forestry.models.forest import FittedForest
+from forestry.models.predictors import TermColumns
 from forestry.models.rules import FittedRuleFit
-from forestry.statistics.rules.interactions import h_statistics, null_h_statistics
+from forestry.responses.losses import Loss, family_of
+from forestry.statistics.interactions.additive import Additive, learn_additive
+from forestry.statistics.interactions.h_statistics import Dependence, forest_dependence, h_statistics, rule_dependence
+from forestry.statistics.interactions.pair_test import pair_tests
+from forestry.statistics.interactions.proposals import Pair, pairs_by_scan, pairs_in_trees
 
 
-def interactions(model: FittedRuleFit, pairs: bool, refits: int) -> pl.DataFrame:
+class Proposal(NamedTuple):
+    """All that differs between the kinds of model."""
+
+    variables: set[int]
+    pairs: set[Pair]
+    dependence: Dependence
+    family: type[Loss]  # on whose link the variables are additive under the null
+
+
+def forest_proposal(model: FittedForest) -> Proposal:
+    pairs = set(pairs_in_trees(model.ensemble.trees))
+    family = family_of(model.training.response.with_one_link())
+    return Proposal(set().union(*pairs), pairs, forest_dependence(model.ensemble), family)
+
+
+def rule_proposal(model: FittedRuleFit) -> Proposal:
+    rules = model.fitted.model
+    problem = model.problem
+    dependence = rule_dependence(rules, problem.columns, problem.weights)
+    variables = set(dependence.variables).intersection(range(len(model.training.names)))
+    pairs = {pair for term in rules.terms for pair in itertools.combinations(term.variables, 2)}
+    response = model.training.response
+    tested = response.with_one_link()
+    family = problem.family if tested is response else family_of(tested)
+    return Proposal(variables, set(filter(variables.issuperset, pairs)), dependence, family)
+
+
+def by_variable(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
+    variables = sorted(proposal.variables)
+    h, strengths = h_statistics(proposal.dependence, [(variable,) for variable in variables])
+    table = ranked_table([model.training.names[variable] for variable in variables], {"h": h, "strength": strengths})
+    return table.cast({"term": pl.String})
+
+
+def by_pair(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
+    with threadpool_limits(1, "blas"):  # its threads would change the sums' order
+        additive = _additive_model(model, proposal.family)
+        pairs = sorted(proposal.pairs.union(pairs_by_scan(additive)))
+        tests = pair_tests(additive, pairs)
+    h, strengths = h_statistics(proposal.dependence, pairs)
     names = model.training.names
-    terms = model.fitted.model.terms
-    cases = sorted({case for term in terms for case in itertools.combinations(term.variables, 1 + pairs)})
-    h, strengths = h_statistics(model.fitted.model, model.problem, cases)
-    columns: dict = {"h": h, "strength": strengths}
-    if refits:
-        model.training.response.require("The null of H", "classification", "regression")
-        null = null_h_statistics(model.problem, cases, refits, model.seed, model.threads)
-        columns |= {"null_mean": null.mean(axis=0), "null_sd": null.std(axis=0)}
-        columns["p_value"] = (1 + (null >= h).sum(axis=0)) / (1 + refits)
-    if pairs:
-        columns["other"] = pl.Series([names[case[1]] for case in cases], dtype=pl.String)
-    table = ranked_table([names[case[0]] for case in cases], columns)
-    return table.select("term", *["other"] * pairs, pl.exclude("term", "other"))
+    table = pl.DataFrame(
+        {
+            "term": pl.Series([names[one] for one, _ in pairs], dtype=pl.String),
+            "other": pl.Series([names[other] for _, other in pairs], dtype=pl.String),
+            "h": h,
+            "strength": strengths,
+            "p_value": tests.p_values,
+            "p_adjusted": tests.p_adjusted,
+        }
+    )
+    return table.sort("p_adjusted", "h", descending=[False, True], maintain_order=True)
+
+
+def _additive_model(model: FittedModel, family: type[Loss]) -> Additive:
+    training = model.training
+    if training.design.sets is not None and family.ratio is not None:
+        raise ForestryError(
+            "Interactions within matched sets can be tested only for a numeric response. Give the sets as clusters= "
+            "instead, and put what they were matched on after the |."
+        )
+    study = replace(training.study, response=training.response.with_one_link())
+    values = TermColumns(training.encoding, training.values)
+    return learn_additive(study, values, training.varying, family, model.threads)

@@ -9,6 +9,7 @@ import polars as pl
 from forestry import options
 from forestry.analyses.distributions import Distributions
 from forestry.analyses.importance import Comparison, ImportanceTables
+from forestry.analyses.interactions import Proposal, forest_proposal
 from forestry.analyses.performance import performance_by_trees
 from forestry.analyses.shapley_values import ShapleyValues
 from forestry.analyses.significance import SignificanceTables
@@ -166,6 +167,11 @@ class Forest(Model):
     @cached_property
     def _causes(self) -> "dict[str, Forest]":
         return {label: Forest(forest) for label, forest in self._model.refit_by_cause().items()}
+
+    def _interaction_proposal(self, is_tested: bool) -> Proposal:
+        if is_tested:
+            self._model.refuse_if_selected("A test")
+        return forest_proposal(self._model)
 
     def _document(self, training_rows: bool) -> Document:
         return schema.write_forest(self._model) if training_rows else schema.write_predictor(self._predictor)

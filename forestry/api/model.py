@@ -1,5 +1,6 @@
 """What forests and rule models have in common."""
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
 
@@ -8,6 +9,7 @@ import polars as pl
 from forestry import options
 from forestry.analyses import performance, survival, validation
 from forestry.analyses.dependence import partial_dependence
+from forestry.analyses.interactions import Proposal, by_pair, by_variable
 from forestry.analyses.variables import variable_indexes, variables_table
 from forestry.api.predictor import Predicting
 from forestry.data.frames import as_frame
@@ -105,6 +107,17 @@ class Model(Predicting):
         return partial_dependence(self._model, indexes, options.whole_number("points", points, 2, 1000), time)
 
     @options.known_options
+    def interactions(self, *, pairs: bool = False) -> pl.DataFrame:
+        """Friedman's `h` for each variable with all others; `strength` is the root of its numerator.
+
+        With `pairs`: `term, other, h, strength, p_value, p_adjusted`, the clearest first. The null is that the two
+        are additive, with any curves, in the mean, log odds or log hazard. Both p-values allow for the search for
+        pairs, and `p_adjusted` bounds the chance of any false one.
+        """
+        proposal = self._interaction_proposal(options.flag("pairs", pairs))
+        return (by_pair if pairs else by_variable)(self._model, proposal)
+
+    @options.known_options
     def predict_survival(self, data: Any = None, *, times: Sequence[float] | float | None = None) -> pl.DataFrame:
         """The probability of being free of any event, in a column for each time. Null past the last follow-up.
 
@@ -118,6 +131,9 @@ class Model(Predicting):
     ) -> pl.DataFrame:
         """The probability of having had an event by each time; with competing risks, one of that `cause`."""
         return survival.predict_incidence(self._model, data, times, cause)
+
+    @abstractmethod
+    def _interaction_proposal(self, is_tested: bool) -> Proposal: ...
 
     def _predict_training_rows(self) -> Array:
         return self._training.on_all_rows(self._model.held_out.predictions)

@@ -6,7 +6,7 @@ import polars as pl
 
 from forestry import options
 from forestry.analyses import rule_tables
-from forestry.analyses.interactions import interactions
+from forestry.analyses.interactions import Proposal, rule_proposal
 from forestry.analyses.summaries import rule_summary
 from forestry.api.model import Model
 from forestry.errors import ForestryError
@@ -75,17 +75,6 @@ class RuleFit(Model):
         return rule_tables.significance(self._model, options.share("level", level))
 
     @options.known_options
-    def interactions(self, *, pairs: bool = False, refits: int = 0) -> pl.DataFrame:
-        """Friedman's `h` for each variable with all others, or for `pairs`; `strength` is the root of its numerator.
-
-        With `refits`, the fit is repeated on that many responses simulated from an additive model, which gives
-        `null_mean`, `null_sd` and an approximate `p_value`.
-        """
-        return interactions(
-            self._model, options.flag("pairs", pairs), options.whole_number("refits", refits, 0, 10_000)
-        )
-
-    @options.known_options
     def to_sql(self, *, probability_of: Any = None, dialect: str | None = None) -> str:
         """One SQL expression over the data's columns that gives what `predict` does, or one class's probability.
 
@@ -106,6 +95,9 @@ class RuleFit(Model):
     def summary(self) -> Summary:
         """Cross-validated performance beside a forest's, each variable's importance, and the rule table."""
         return rule_summary(self._model)
+
+    def _interaction_proposal(self, is_tested: bool) -> Proposal:
+        return rule_proposal(self._model)
 
     def _export(self, label: Any, dialect: str | None) -> str:
         if label is not None and label not in self.classes:

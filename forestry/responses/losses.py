@@ -76,10 +76,6 @@ class Loss:
     def adapt(self, link: Array) -> None:
         """Learn any constant of the loss from the fit so far."""
 
-    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
-        """New values of the response round these means."""
-        return mean[0] + rng.permutation(self.y[0] - mean[0])
-
 
 class Huber(Loss):
     def __init__(self, response: Response, weights: Array, threshold: float = np.inf) -> None:
@@ -129,10 +125,6 @@ class Binomial(Loss):
     def of_rows(self, link: Array) -> Array:
         return (np.maximum(link, 0) + np.log1p(np.exp(-np.abs(link))) - self.y * link)[0]
 
-    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
-        steps = np.cumsum(mean, axis=0)[:-1] if len(mean) > 1 else 1 - mean
-        return (rng.random(mean.shape[1]) > steps).sum(axis=0).astype(float)
-
 
 class Multinomial(Binomial):
     outputs_compete = True
@@ -168,9 +160,6 @@ class Poisson(Loss):
     def of_rows(self, link: Array) -> Array:
         """Half the deviance."""
         return (self.prediction(link) - self.y + self.y * (np.log(self.y + (self.y == 0)) - link))[0]
-
-    def simulate(self, mean: Array, rng: np.random.Generator) -> Array:
-        return rng.poisson(mean[0]).astype(float)
 
 
 class Cox(Loss):

@@ -48,6 +48,12 @@ class Ordinal(Classes):
     def tested(self) -> Numbers:
         return Numbers(self.variable, normal_scores(self.values))
 
+    def with_one_link(self) -> Classes:
+        """Above the most even cut, or not. Ranks meet a floor and a ceiling, which would look like interactions."""
+        shares_below = np.cumsum(np.bincount(self.values.astype(int)))[:-1] / len(self)
+        cut = int(np.abs(shares_below - 0.5).argmin())
+        return Classes(self.variable, (self.values > cut).astype(float), self.classes[cut : cut + 2])
+
     def split_residuals(self, residuals: Array) -> Array:
         return residuals @ np.arange(len(self.classes), dtype=float)[:, None]
 

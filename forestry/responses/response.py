@@ -113,6 +113,10 @@ class Response(ABC):
         """The response as the score test takes it, through the first of its families."""
         return self
 
+    def with_one_link(self) -> "Response":
+        """The response on whose link variables are additive unless they interact."""
+        return self
+
     def node_residuals(self, less_node_means: Array, weights: Array, rows: Array, nodes: Array) -> Array:
         """For these rows, each in one of some nodes: residuals whose mean is 0 wherever the response is alike."""
         return less_node_means

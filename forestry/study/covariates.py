@@ -97,8 +97,19 @@ def learn_terms(encoding: Encoding, columns: dict[int, Array], informative_rows:
     if len(terms) > MAX_TERMS:
         raise ForestryError(f"The covariates make {len(terms):,} terms; the limit is {MAX_TERMS}. Adjust for fewer.")
     affordable = (min(MAX_TERMS, informative_rows // _ROWS_PER_TERM) - len(terms)) // max(1, len(slopes))
-    knots = max(0, min(_MOST_KNOTS, round(informative_rows ** (1 / 3)), affordable))
+    knots = knot_count(informative_rows, affordable)
     return (*terms, *(bend for slope in slopes for bend in _bends(slope, columns[slope.variable], knots)))
+
+
+def knot_count(informative_rows: int, affordable: int) -> int:
+    return max(0, min(_MOST_KNOTS, round(informative_rows ** (1 / 3)), affordable))
+
+
+def curve_terms(variable: int, values: Array, knots: int) -> list[Linear]:
+    """A number's slope, and its bends."""
+    known = values[np.isfinite(values)]
+    slope = _linear(variable, values, known.min(), known.max(), is_hinge=False)
+    return [slope, *_bends(slope, values, knots)]
 
 
 def _main_terms(encoding: Encoding, variable: int, values: Array) -> list[Term]:

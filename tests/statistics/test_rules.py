@@ -146,7 +146,7 @@ def interacting(rng):
     return pl.DataFrame({"a": a, "b": b, "c": c, "y": 4 * a * b + 2 * c + rng.normal(size=1000)})
 
 
-def test_h_statistics_equal_brute_force_and_stand_out_from_their_null(interacting):
+def test_h_statistics_equal_brute_force(interacting):
     model = forestry.rulefit("y ~ .", interacting)
 
     def dependence(*names):
@@ -156,9 +156,8 @@ def test_h_statistics_equal_brute_force_and_stand_out_from_their_null(interactin
     excess = dependence("a", "b") - dependence("a") - dependence("b")
     expected = ((excess**2).sum() / (dependence("a", "b") ** 2).sum()) ** 0.5
     assert model.interactions(pairs=True).row(0)[:3] == ("a", "b", pytest.approx(expected))
-    table = model.interactions(refits=4)
-    assert value(table, "c") < 0.05 and value(table, "a", "null_mean") < 0.3 * value(table, "a")
-    assert value(table, "a", "p_value") == 1 / 5
+    table = model.interactions()
+    assert value(table, "c") < 0.05 < value(table, "a")
 
 
 def test_local_importance(interacting):

@@ -69,10 +69,10 @@ class NullModel:
         return len(self.outputs[0].basis) == 1
 
 
-def fit_null_model(response: Response, design: Design, columns: Array) -> NullModel:
-    """`columns` is (columns, rows), without an intercept."""
+def fit_null_model(response: Response, design: Design, columns: Array, family: type[Loss] | None = None) -> NullModel:
+    """`columns` is (columns, rows), without an intercept. By default the family is the response's first."""
     response = response.tested()
-    loss = family_of(response)(response, design.weights)
+    loss = (family or family_of(response))(response, design.weights)
     columns = with_intercept(columns)
     if loss.law == "normal":
         return NullModel(loss, [_for_numbers(loss.y[0], design, columns)], design, np.zeros(loss.y.shape))
