@@ -117,7 +117,7 @@ def test_a_poisson_model_is_additive_in_the_log_rate(rng):
 
 def test_matched_classes_are_refused(rng):
     frame = frame_of(normals(rng, count=3, rows=200), y=np.arange(200) % 2 == 0, pair=np.arange(200) // 2)
-    with pytest.raises(ForestryError, match="matched sets.*clusters="):
+    with pytest.raises(ForestryError, match=r"matched sets.*clusters="):
         pairs_of(frame, "y ~ . | factor(pair)")
 
 

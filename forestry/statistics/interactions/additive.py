@@ -94,7 +94,7 @@ def learn_additive(study: Study, values: Columns, variables: Array, family: type
 
 
 def _entry_p_values(model: Additive, threads: int) -> Array:
-    """For each variable, of what it adds. A wave has neither trend nor curvature, so the likeliest are tried for one."""
+    """Of what each variable adds. A wave has no trend or curvature, so the likeliest are also tried for one."""
     null = model.fit_active()
     waiting = np.setdiff1d(model.variables, model.active).astype(model.variables.dtype)
     p_values = association_test(null, model.study.predictors, waiting, threads).p_values
