@@ -26,6 +26,7 @@ _PILOT_TREES = 10, 48  # the fewest and the most
 _SHRINKAGES = 7
 _ROWS_PER_SHRINKAGE = 0.5  # leaves of this size predict as well as deep trees shrunk
 _FEWEST_LEAVES = 15  # min_leaf is at most the rows over this
+_FEWEST_SAMPLE_LEAVES = 8  # and a tree's sample over this, which binds only if sample_share is small
 _STRETCH_PRIOR = 2.0  # in rows' worth of loss per squared log: a stretch must pay for itself
 _STRETCHES = np.round(
     [0.05, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, *np.geomspace(0.8, 1.25, 11), *np.geomspace(1.35, 4, 11)], 2
@@ -45,7 +46,7 @@ def with_chosen_size(recipe: Recipe, seed: int) -> Recipe:
     """The recipe with its `min_leaf` settled, so that refits keep it."""
     if not recipe.chooses_size:
         return recipe
-    largest = len(recipe.study) / _FEWEST_LEAVES
+    largest = len(recipe.study) * min(1 / _FEWEST_LEAVES, recipe.share / _FEWEST_SAMPLE_LEAVES)
     min_leaf = recipe.growth.min_leaf
     if largest > min_leaf + 0.5:
         sizes = np.append(0, np.geomspace(min_leaf + 1, max(largest, min_leaf + 1), _SHRINKAGES)).round()

@@ -65,6 +65,10 @@ def test_a_rare_tail_or_level_with_a_large_effect_is_not_diluted(rng, kind):
     assert np.mean(found) > 2.3
 
 
+def test_small_samples_leave_room_for_splits(rng):
+    assert forestry.fit("y ~ .", noise(rng, 1000), sample_share=0.08).min_leaf <= 10
+
+
 def test_clusters_make_the_leaves_no_smaller_than_their_subjects_allow(rng):
     frame = noise(rng, 60, "number").with_row_index("subject")[np.repeat(np.arange(60), 10)]
     frame = frame.with_columns(pl.col("y") + rng.normal(0, 0.1, 600))

@@ -176,6 +176,8 @@ def _without_identifiers(categories: Categories, values: pl.DataFrame) -> tuple[
             identifiers["every" if lone_rows[variable] == values.height else "nearly every"].append(column.name)
         elif lone_rows[variable] >= _NEARLY_ALL * int((as_labels(column) != "").sum()):
             anonymous.append(variable)
+    if not dropped and not anonymous:  # polars' fixed costs would be a tenth of a small fit
+        return categories, []
     levels = levels.filter(~pl.col("variable").is_in(dropped))
     levels = levels.with_columns(pl.col("code") * ~pl.col("variable").is_in(anonymous))
     notes = [
