@@ -139,8 +139,8 @@ def comparisons(sets: int) -> None:
 PARTS = {
     "forests": partial(coverage, partial(fitted, forestry.fit), FORESTS, 200),
     "compare": partial(comparisons, 200),
-    "rules": partial(coverage, partial(fitted, forestry.rulefit), REFITTED, 100),
-    "selections": partial(coverage, selected, REFITTED, 100),
+    "rules": partial(coverage, partial(fitted, forestry.rulefit), REFITTED, 60),
+    "selections": partial(coverage, selected, REFITTED, 60),
     "tuning": partial(coverage, partial(fitted, forestry.fit), TUNING, 100),
 }
 

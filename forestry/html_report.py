@@ -75,7 +75,9 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
     for term in model.importance().head(2)["term"]:
         if term in drawable:
             figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
-    return methods.forest(model.split, model.screen) if isinstance(model, Forest) else methods.RULES, figures
+    if isinstance(model, Forest):
+        return methods.forest(model.split, model.screen, model._model.chosen), figures
+    return methods.RULES, figures
 
 
 def _image(title: str, draw: Callable) -> str:

@@ -69,6 +69,15 @@ class FittedForest(FittedModel):
             parts.append("votes")
         return ", ".join([*parts, f"seed {self.seed}"])
 
+    @property
+    def chosen(self) -> list[str]:
+        """The options that the out-of-bag rows settled."""
+        if self.options.stretch == 1:  # as in files from before anything was chosen
+            return []
+        recipe = self.options.recipe(self.training.study, self.training.varying, self.threads)
+        is_open = {"min_leaf": recipe.chooses_size, "stretch": recipe.stretch is None}
+        return [name for name in is_open if is_open[name]]
+
     def refit_predictions(self, training_rows: Array, tested_rows: Array) -> Array:
         self.refuse_if_selected("A validated figure")
         study = self.training.study

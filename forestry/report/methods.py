@@ -43,6 +43,7 @@ _SELECTIONS = {
     "minimal_depth": "minimal depth (Ishwaran et al. 2010), keeping those that also beat permuted copies",
     "hunting": "variable hunting (Ishwaran et al. 2010)",
 }
+_CHOICES = {"min_leaf": "the size of the leaves", "stretch": "a factor that calibrates the predictions"}
 
 
 def covariates(names: list[str]) -> str:
@@ -52,13 +53,14 @@ def covariates(names: list[str]) -> str:
     )
 
 
-def forest(split: str, screen: str | None) -> str:
+def forest(split: str, screen: str | None, chosen: list[str]) -> str:
     kind = "conditional inference trees on subsamples (Hothorn et al. 2006; Strobl et al. 2007)"
     kind = kind if split == "unbiased" else f"CART trees with {split} splits"
     screened = f", with {_SCREENS[screen]} inside each sample" if screen else ""
+    tuned = f" Out-of-bag rows chose {' and '.join(_CHOICES[name] for name in chosen)}." if chosen else ""
     return (
-        f"A random forest (Breiman 2001) was grown from {kind}"
-        f"{screened}. Performance and permutation importance were computed out of bag. {_TEST}. P-values were "
+        f"A random forest (Breiman 2001) was grown from {kind}{screened}.{tuned} "
+        f"Performance and permutation importance were computed out of bag. {_TEST}. P-values were "
         f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {RULES}"
     )
 

@@ -69,6 +69,11 @@ def test_small_samples_leave_room_for_splits(rng):
     assert forestry.fit("y ~ .", noise(rng, 1000), sample_share=0.08).min_leaf <= 10
 
 
+def test_the_report_says_what_was_chosen(rng, tmp_path):
+    forestry.write_report(forestry.fit("y ~ .", noise(rng, 40, "many"), trees=20, min_leaf=5), tmp_path / "report.html")
+    assert "Out-of-bag rows chose a factor that" in (tmp_path / "report.html").read_text("utf-8")
+
+
 def test_clusters_make_the_leaves_no_smaller_than_their_subjects_allow(rng):
     frame = noise(rng, 60, "number").with_row_index("subject")[np.repeat(np.arange(60), 10)]
     frame = frame.with_columns(pl.col("y") + rng.normal(0, 0.1, 600))
