@@ -123,7 +123,7 @@ def speed(folder: Path, rscript: str) -> None:
     print_header(["Competing risks", "Seconds", "randomForestSRC", "Ratio"])
     script = """options(rf.cores = 1); library(survival)
     cat(system.time(randomForestSRC::rfsrc(Surv(time, status) ~ ., d, perf.type = "none"))[["user.self"]])"""
-    frames = {"mgus2": pl.read_parquet(folder / "mgus2.parquet").drop_nulls(), "2,000 x 20": competing_frame(2000)}
+    frames = {"mgus2": pl.read_parquet(folder / "mgus2.parquet").drop_nulls(), "1,000 x 20": competing_frame(1000)}
     for name, frame in frames.items():
         forestry.fit(COMPETING, frame, threads=1)
         start = time.process_time()

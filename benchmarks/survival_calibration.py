@@ -119,7 +119,7 @@ def curves(sets: int = 20) -> None:
         print_row([name, *(f"{figure:.3f}" for figure in np.mean(found, axis=0))])
 
 
-def intervals(sets: int = 200) -> None:
+def intervals(sets: int = 100) -> None:
     """The truth is the same forest's figure on 4,000 fresh rows that are followed to the end."""
     metrics = ["auc", "brier", "scaled_brier"]
     print_header(["Design", *(f"{metric}, {rows}" for rows in ("out of bag", "new rows") for metric in metrics)])
@@ -145,7 +145,8 @@ def intervals(sets: int = 200) -> None:
 def cox_intervals(sets: int = 100) -> None:
     """For a forced indicator, so that the true coefficient is known."""
     print_header(["Design", "Coverage", "Standard error / spread of the estimates"])
-    for name, design in DESIGNS.items():
+    for name in ("times in whole units", "case-cohort", "a row for each visit", "competing risks"):
+        design = DESIGNS[name]
         rng = np.random.default_rng(2)
         found = []
         for _ in range(sets):
@@ -163,7 +164,7 @@ def ordered_forest(rng: np.random.Generator, right: str, confounded: bool):
     return forestry.fit(f"ordered(y) ~ {right}", frame.with_columns(y=grades), trees=100, threads=1)
 
 
-def levels(sets: int = 300) -> None:
+def levels(sets: int = 200) -> None:
     """Given `x`, `z` is correlated 0.6 with it."""
     print_header(["Design", "Level: `z`", "the other three", "Power: `x`", "Level: `z` given `x`"])
     fits = {
