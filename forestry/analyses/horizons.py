@@ -45,7 +45,5 @@ def _obstacle(assessment: Assessment, time: float) -> str | None:
     if not np.any(target.events[target.values <= time]):
         return f"No row has had an event by time {time:,g}. Choose a later time."
     if not at_time(truth, time, 0).horizon(design.weights).is_reached:
-        return (
-            f"No row is followed at time {time:,g}; the last leaves at {target.values.max():,g}. Choose another time."
-        )
+        return f"No row is followed at time {time:,g}. Choose a time at which some are at risk."
     return None

@@ -65,7 +65,7 @@ class ImportanceTables:
         return ranked_table(list(groups), {"importance": importance, "variables": list(map(len, groups.values()))})
 
     def by_class(self) -> pl.DataFrame:
-        self._training.response.require("by='class'", "classification")
+        self._training.response.require("by='class'", "classification", otherwise=" Competing risks have by='cause'.")
         self._training.design.refuse_covariates("by='class'", "importance() without it")
         columns, labels = dict(self.columns("permutation")), self._training.response.labels
         for index, label in enumerate(labels):

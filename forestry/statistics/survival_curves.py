@@ -16,6 +16,7 @@ _BLOCK_ROWS = 4_096  # whose curves are worked out at once
 _LEAST_EXPOSURE = 0.1  # in a period, as a share of what all rows have there
 _LEAST_HAZARD = 1e-3  # relative, so that it has a logarithm
 _PRIOR_SHARE = 0.2  # of the events expected in a leaf, added to those and to the observed, lest few decide its rank
+_SHAPE_SHARES = (0, 0.25, 0.5, 0.75, 1)
 _POWERS = np.arange(0, 61) / 20
 # In log likelihood, for each unit that a power is from 1. Leaving a row out moves its hazard against it, which alone
 # is worth about 1.
@@ -28,9 +29,9 @@ class _Hazards(NamedTuple):
     levels: Array  # (rows, causes, 1): over all periods
     shapes: Array  # (rows, causes, periods): each period's, as a multiple of that
 
-    def raised(self, powers: Array) -> Array:
-        """(rows, causes, periods). A power below 1 finds the neighbours too noisy, so it flattens their shape too."""
-        return self.levels**powers * (1 + np.minimum(powers, 1) * (self.shapes - 1))
+    def tuned(self, powers: Array, shape_shares: Array) -> Array:
+        """(rows, causes, periods): with the levels raised to a power, and only a share of the shapes kept."""
+        return self.levels**powers * (1 + shape_shares * (self.shapes - 1))
 
 
 class ForestCurves:
@@ -43,19 +44,17 @@ class ForestCurves:
 
     def __init__(self, forest: Ensemble) -> None:
         self._forest = forest
-        self._baseline = baseline = Baseline(forest.recipe.target)
-        self._overall = baseline.total(forest.weights)
+        self._baseline = Baseline(forest.recipe.target)
+        self._overall = self._baseline.total(forest.weights)
         self._out_of_bag = self._hazards(None)
-        rows = np.flatnonzero(forest.out_of_bag_counts)
-        held_out = _Hazards(self._out_of_bag.levels[rows], self._out_of_bag.shapes[rows])
-        tallies = baseline.tally(rows, np.arange(len(rows)), len(rows), forest.weights[rows])
+
+        rows = np.arange(len(forest.weights))
+        tallies = self._baseline.tally(rows, rows, len(rows), forest.weights * (forest.out_of_bag_counts > 0))
+        self._tuning = np.ones((2, forest.response.outputs, 1))
+        if forest.recipe.growth.criterion == UNBIASED:  # CART is for reproducing other packages
+            self._tuning = _best_tuning(self._out_of_bag, tallies)
         exposure = tallies[:, 0]
-        self.powers = np.ones((forest.response.outputs, 1))
-        is_plain = forest.recipe.growth.criterion != UNBIASED  # CART is for reproducing other packages
-        for cause in range(0 if is_plain else len(self.powers)):
-            shaped = exposure * held_out.shapes[:, cause]
-            self.powers[cause] = _best_power(held_out.levels[:, cause, 0], shaped, tallies[:, 1 + cause])
-        means = ratio(np.einsum("rcp,rp->cp", held_out.raised(self.powers), exposure), exposure.sum(axis=0))
+        means = ratio(np.einsum("rcp,rp->cp", self._out_of_bag.tuned(*self._tuning), exposure), exposure.sum(axis=0))
         self._means = np.where(means > 0, means, 1)
 
     def incidence(self, codes: Array | None, times: Array) -> Array:
@@ -63,8 +62,8 @@ class ForestCurves:
         hazards = self._out_of_bag if codes is None else self._hazards(codes)
         curves = np.empty((*hazards.levels.shape[:2], len(times)))
         for block in blocks(len(curves), _BLOCK_ROWS):
-            raised = _Hazards(hazards.levels[block], hazards.shapes[block]).raised(self.powers)
-            curves[block] = self._baseline.incidence(raised / self._means, times)
+            tuned = _Hazards(hazards.levels[block], hazards.shapes[block]).tuned(*self._tuning)
+            curves[block] = self._baseline.incidence(tuned / self._means, times)
         if codes is None:
             curves[self._forest.out_of_bag_counts == 0] = np.nan
         return curves
@@ -98,15 +97,45 @@ class ForestCurves:
         return _Hazards(np.maximum(levels, _LEAST_HAZARD), shapes)
 
 
+def _best_tuning(hazards: _Hazards, tallies: Array) -> Array:
+    """(2, causes, 1): the powers and the shares of the shapes, from each row's own tally.
+
+    A power below 1 finds the neighbours too noisy. So it flattens their shapes as much, unless those predict well.
+    """
+    powers, shape_shares = tuning = np.ones((2, hazards.levels.shape[1], 1))
+    exposure = tallies[:, 0]
+    for cause in np.flatnonzero(tallies[:, 1:].any(axis=(0, 2))):
+        levels = hazards.levels[:, cause]
+        shapes = hazards.shapes[:, cause]
+        events = tallies[:, 1 + cause]
+        powers[cause] = power = _best_power(levels, exposure * shapes, events)
+        if power < 1:
+            shape_shares[cause] = max(power, _best_shape_share(shapes, exposure * levels**power, events))
+    return tuning
+
+
+def _best_shape_share(shapes: Array, exposure: Array, events: Array) -> float:
+    def likelihood(share: float) -> float:
+        hazards = np.maximum(1 + share * (shapes - 1), _LEAST_HAZARD)
+        return float((events * np.log(hazards)).sum() - _log_risk_sets((hazards * exposure).sum(axis=0), events))
+
+    return max(_SHAPE_SHARES, key=likelihood)
+
+
+def _log_risk_sets(at_risk: Array, events: Array) -> Array:
+    """Summed over the events. The last axis of either is the periods."""
+    return (np.log(np.where(at_risk > 0, at_risk, 1)) * events.sum(axis=0)).sum(axis=-1)
+
+
 def _best_power(levels: Array, exposure: Array, events: Array) -> float:
-    """By Cox's partial likelihood, with the (rows, periods) of `exposure` for risk sets."""
-    at_risk = np.einsum("rs,rp->sp", levels[:, None] ** _POWERS, exposure)
-    likelihoods = _POWERS * (np.log(levels) * events.sum(axis=1)).sum()
-    likelihoods -= (np.log(np.where(at_risk > 0, at_risk, 1)) * events.sum(axis=0)).sum(axis=1)
-    exposure = levels[:, None] * exposure
-    residuals = (events - exposure * ratio(events.sum(axis=0), exposure.sum(axis=0))).sum(axis=1)
-    dispersion = ratio(np.sum(residuals**2), events.sum())  # weights make it other than 1
-    return _POWERS[(likelihoods - _POWER_COST * dispersion * np.abs(_POWERS - 1)).argmax()] if dispersion else 1.0
+    """By Cox's partial likelihood, with the (rows, periods) of `exposure` for risk sets. `levels` is (rows, 1)."""
+    at_risk = np.einsum("rs,rp->sp", levels**_POWERS, exposure)
+    likelihoods = _POWERS * (np.log(levels) * events).sum() - _log_risk_sets(at_risk, events)
+
+    expected = levels * exposure
+    expected *= ratio(events.sum(axis=0), expected.sum(axis=0))
+    dispersion = ((events - expected).sum(axis=1) ** 2).sum() / events.sum()  # weights make it other than 1
+    return _POWERS[(likelihoods - _POWER_COST * dispersion * np.abs(_POWERS - 1)).argmax()]
 
 
 def _leaf_tallies(forest: Ensemble, baseline: Baseline, trees: Trees) -> Array:

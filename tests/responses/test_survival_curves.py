@@ -133,3 +133,12 @@ def test_the_plots_groups_are_thirds_when_predictors_have_few_values(rng):
     frame = pl.DataFrame(rng.integers(0, 2, (300, 6))).with_columns(time=rng.exponential(size=300), status=1)
     ax = plots.survival(forestry.fit("Surv(time, status) ~ .", frame, trees=100), ax=Figure().subplots())
     assert [text.get_text() for text in ax.texts if text.xy[0] == 0 and text.get_text().isdigit()] == ["100"] * 3
+
+
+def test_curves_may_cross(rng):
+    late = rng.random(1500) < 0.5
+    times = np.where(late, rng.weibull(3, 1500), 0.8 * rng.weibull(0.7, 1500))
+    frame = pl.DataFrame({"late": late, "a": rng.normal(size=1500), "time": times, "status": 1})
+    curves = forestry.fit("Surv(time, status) ~ .", frame, trees=100).predict_survival(times=[0.4, 1.5]).to_numpy()
+    early_gap, late_gap = curves[late].mean(axis=0) - curves[~late].mean(axis=0)
+    assert early_gap > 0.25 and late_gap < -0.1
