@@ -19,7 +19,7 @@ from forestry.report.render import Section
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.performance import differences, score
+from forestry.statistics.performance import Assessment, differences, score
 from forestry.statistics.rules.problem import Settings
 from forestry.study.training import Training
 
@@ -34,7 +34,7 @@ def forest_summary(
     scores = performance(forest, times=summary_times(forest.held_out))
     parts = [
         _model_heading("Random forest", forest),
-        _performance("Out-of-bag performance", forest, {"forest": scores}),
+        _performance("Out-of-bag performance", forest.training, forest.held_out, {"forest": scores}),
         sections.tested_importance(importance, test),
         *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
     ]
@@ -47,14 +47,14 @@ def forest_summary(
     return Summary(scores, importance, rules, [*parts, _rules(rule_model, rules, _comparison(rule_model, scores))])
 
 
-def _performance(title: str, model: FittedModel, tables: dict[str, pl.DataFrame]) -> Section:
-    study = model.training.study
+def _performance(title: str, training: Training, held_out: Assessment, tables: dict[str, pl.DataFrame]) -> Section:
+    study = training.study
     if not study.design.is_adjusted:
         return sections.performance(title, study.response, tables)
-    alone = covariates_alone(model)
+    alone = covariates_alone(training)
     metric = study.response.headline_metric
-    (gain,) = differences(alone.held_out, model.held_out, {metric: study.response.metrics[metric]}, 0.95)
-    scores = performance(alone, times=summary_times(model.held_out))
+    (gain,) = differences(alone.held_out, held_out, {metric: study.response.metrics[metric]}, 0.95)
+    scores = performance(alone, times=summary_times(held_out))
     note = sections.gain(metric, gain.difference, gain.lower, gain.upper)
     return sections.performance(title, study.response, {**tables, "covariates alone": scores}, [note])
 
@@ -68,7 +68,7 @@ def rule_summary(model: FittedRuleFit) -> Summary:
     title = "Performance: the rules cross-validated, a forest out of bag"
     parts = [
         _model_heading("RuleFit", model),
-        _performance(title, model, {"rules": scores, "forest": performance(forest, times=times)}),
+        _performance(title, model.training, model.held_out, {"rules": scores, "forest": performance(forest, times=times)}),
         sections.rule_importance(importance),
         _rules(model, rules),
     ]
@@ -110,9 +110,10 @@ def selection_summary(tables: SelectionTables) -> Summary:
         settings += f", adjusted p at most {criteria.alpha} ({ADJUSTMENTS[criteria.adjust].title})"
     parts = [
         _heading("Variable selection", tables.selection.training, f"{settings}, seed {criteria.seed}", []),
-        sections.performance(
+        _performance(
             "Cross-validated performance, selecting anew in each fold",
-            tables.selection.training.response,
+            tables.selection.training,
+            tables.validation().assessment,
             {"procedure": scores},
         ),
         sections.selection(decisions, tables.validation().likeness),

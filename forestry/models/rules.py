@@ -111,9 +111,9 @@ class FittedRuleFit(FittedModel):
         return curves
 
 
-def covariates_alone(model: FittedModel) -> FittedRuleFit:
+def covariates_alone(training: Training) -> FittedRuleFit:
     """The model that an adjusted one must improve on."""
-    study = model.training.study
+    study = training.study
     fit = study.covariate_model
     covariates = study.design.covariates
     assert fit is not None and covariates is not None
@@ -121,7 +121,7 @@ def covariates_alone(model: FittedModel) -> FittedRuleFit:
     held_out = FAMILIES[family].prediction(fit.held_out_links.T).T
     fold_models = [covariates.as_model(coefficients) for coefficients in fit.fold_coefficients]
     fitted = FittedRules(covariates.as_model(fit.coefficients), held_out, fit.folds, fold_models, path={})
-    return FittedRuleFit(model.training, model.seed, model.threads, RuleOptions(family, Settings()), fitted)
+    return FittedRuleFit(training, seed=0, threads=1, options=RuleOptions(family, Settings()), fitted=fitted)
 
 
 def fit_rulefit(training: Training, options: RuleOptions, seed: int, threads: int) -> FittedRuleFit:

@@ -110,6 +110,7 @@ def test_intervals_cover_new_rows(rng):
 def test_selection_keeps_the_covariates_in_its_forest(rng):
     selection = forestry.select("y" + ADJUSTED, confounded(rng), alpha=0.005, trees=50)
     assert selection.selected == ["cause"]
+    assert "The variables add 0.2" in str(selection.summary())
     assert value(selection.forest.performance(confounded(rng).drop("mirror", "noise")), "r_squared") > 0.55
 
 
