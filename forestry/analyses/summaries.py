@@ -68,7 +68,9 @@ def rule_summary(model: FittedRuleFit) -> Summary:
     title = "Performance: the rules cross-validated, a forest out of bag"
     parts = [
         _model_heading("RuleFit", model),
-        _performance(title, model.training, model.held_out, {"rules": scores, "forest": performance(forest, times=times)}),
+        _performance(
+            title, model.training, model.held_out, {"rules": scores, "forest": performance(forest, times=times)}
+        ),
         sections.rule_importance(importance),
         _rules(model, rules),
     ]
