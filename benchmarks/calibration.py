@@ -67,6 +67,29 @@ def copied(rng: Generator, bootstrap: bool) -> pl.DataFrame:
     return frame[rng.integers(200, size=200)] if bootstrap else pl.concat([frame, *[frame.filter("y")] * 9])
 
 
+def staggered_entry(rng: Generator, rows: int = 3000) -> pl.DataFrame:
+    """The study ends on one day, so the year of entry sets the censoring and nothing else."""
+    signal = rng.normal(size=rows)
+    year = rng.uniform(0, 10, rows)
+    times = rng.exponential(10 * np.exp(-signal))
+    ends = 10.5 - year
+    return pl.DataFrame({"y": times < ends, "time": np.minimum(times, ends), "signal": signal, "year": year})
+
+
+def tied_times(rng: Generator) -> pl.DataFrame:
+    return study(rng, "survival", 200, 200).with_columns(time=rng.geometric(0.5, 200))
+
+
+def few_valued(rng: Generator) -> pl.DataFrame:
+    """A questionnaire's skewed items of three values, and such a response."""
+    items = rng.choice(3, (100, 201), p=[0.8, 0.15, 0.05]).astype(float)
+    return pl.DataFrame(items, ["y", *(f"item {j}" for j in range(200))])
+
+
+def sorted_rows(rng: Generator, rows: int = 10_000) -> pl.DataFrame:
+    return pl.DataFrame({"y": rng.normal(size=rows), "binary": np.arange(rows) >= rows // 2})
+
+
 def shifted(rng: Generator, rows: int = 100, variables: int = 2000, effect: str = "shift") -> pl.DataFrame:
     y, x = np.arange(rows) % 2, rng.normal(size=(rows, variables))
     if effect == "shift":
@@ -110,6 +133,10 @@ DEFAULT_CASES = [
     Case("heavy, 200 x 20, 0 signals, weighted", weighted, 100),
     Case("5%, 200 x 20, 0 signals, cases copied nine times", partial(copied, bootstrap=False), 40),
     Case("two, 200 x 20, 0 signals, a bootstrap resample", partial(copied, bootstrap=True), 40),
+    Case("survival, 1,000 x 2, 1 signal, censored by year of entry", partial(staggered_entry, rows=1000), 60),
+    Case("survival, 200 x 200, 0 signals, tied times", tied_times, 20),
+    Case("three values, 100 x 200, 0 signals, of three values too", few_valued, 20),
+    Case("a number, 10,000 x 1, 0 signals, rows sorted by it", sorted_rows, 100),
     *(
         Case(f"two, 100 x 2,000, 20 signals: {effect}", partial(shifted, effect=effect), sets)
         for effect, sets in (("shift", 40), ("variance", 8), ("U", 8))

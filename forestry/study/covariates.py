@@ -97,12 +97,14 @@ def learn_terms(encoding: Encoding, columns: dict[int, Array], informative_rows:
     if len(terms) > MAX_TERMS:
         raise ForestryError(f"The covariates make {len(terms):,} terms; the limit is {MAX_TERMS}. Adjust for fewer.")
     affordable = (min(MAX_TERMS, informative_rows // _ROWS_PER_TERM) - len(terms)) // max(1, len(slopes))
-    knots = knot_count(informative_rows, affordable)
+    # A variable can follow a covariate's curve through all the rows, however rare the outcome.
+    rows = max((len(values) for values in columns.values()), default=0)
+    knots = knot_count(rows, affordable)
     return (*terms, *(bend for slope in slopes for bend in _bends(slope, columns[slope.variable], knots)))
 
 
-def knot_count(informative_rows: int, affordable: int) -> int:
-    return max(0, min(_MOST_KNOTS, round(informative_rows ** (1 / 3)), affordable))
+def knot_count(rows: int, affordable: int) -> int:
+    return max(0, min(_MOST_KNOTS, round(rows ** (1 / 3)), affordable))
 
 
 def curve_terms(variable: int, values: Array, knots: int) -> list[Linear]:

@@ -1,11 +1,15 @@
 """A null model flexible enough to take the covariates out: their curves, and the steps and products that show."""
 
+from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
+from forestry.responses.numbers import Numbers, normal_scores
+from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.statistics.scores.null_model import NullModel, Output, fit_null_model
+from forestry.study.covariates import with_intercept
 from forestry.study.study import Study
 
 # Chi-squares at which a term is let in. One let in by chance costs a degree of freedom; one left out, the level.
@@ -22,11 +26,12 @@ def adjusted_null_model(study: Study) -> NullModel:
     if covariates is None:
         return fit_null_model(study.response, study.design, np.empty((0, len(study))))
     columns = covariates.values
+    response = _on_additive_scale(study.response.tested(), columns)
     mains = columns[~covariates.is_bend][:_MOST_FACTORS]
     amounts = [column for column in mains if len(np.unique(column)) > 2]
     factors = [column - np.median(column) if len(np.unique(column)) > 2 else column for column in mains]
     gates = [np.ones(len(study)), *(column > 0 for column in factors[: _MOST_GATES // 2])]
-    null = fit_null_model(study.response, study.design, columns)
+    null = fit_null_model(response, study.design, columns)
     for _ in range(min(_MOST_ADDED, study.response.informative_rows // _ROWS_PER_TERM - len(columns))):
         offers = [_best_product(null, factors)]
         offers += [_best_step(output, amounts, gates[:_MOST_GATES]) for output in null.outputs[:_MOST_GATES]]
@@ -37,8 +42,23 @@ def adjusted_null_model(study: Study) -> NullModel:
             gates.insert(1, column)
             factors.append(column)
         columns = np.vstack([columns, column])
-        null = fit_null_model(study.response, study.design, columns)
+        null = fit_null_model(response, study.design, columns)
     return null
+
+
+def _on_additive_scale(response: Response, columns: Array) -> Response:
+    """A number as it is or as normal scores, whichever the covariates explain more of (Breiman and Friedman 1985).
+
+    They often multiply a skewed number, which no sum of their curves can follow.
+    """
+    if not isinstance(response, Numbers):
+        return response
+    scales = np.column_stack([response.values, normal_scores(response.values)])
+    scales -= scales.mean(axis=0)
+    terms = with_intercept(columns).T
+    residuals = scales - terms @ np.linalg.lstsq(terms, scales)[0]
+    as_it_is, as_scores = (residuals**2).sum(axis=0) / np.maximum((scales**2).sum(axis=0), 1e-300)
+    return response if as_it_is <= as_scores else replace(response, values=scales[:, 1])
 
 
 def _best_product(null: NullModel, factors: list[Array]) -> tuple[float, Array]:

@@ -21,6 +21,7 @@ _RIDGE = 0.01  # on standardised columns; it only keeps a level without cases fi
 _LEAST_INFORMATION = 1e-12
 _RANK_TOLERANCE = 1e-10  # of an eigenvalue, as a share of the largest
 _HIGHEST_CORRELATION = 0.95  # within clusters; at 1, what lies between them would be lost
+_TIED_SHARE = 0.2  # of the rows, at one value
 _SPREAD_LEVEL = 0.05  # at which the spread of a number is taken to follow the columns
 _SPREAD_RANGE = 0.2  # a row's fitted spread is at least this share of the mean
 
@@ -35,6 +36,7 @@ class Output:
     means: Array  # (rows,): fitted
     basis: Array  # (rank, rows), orthonormal
     residuals: Array  # (rows,), orthogonal to the basis
+    has_one_spread: bool = True  # whatever the columns are
 
     def whitened(self, columns: Array) -> Array:
         return _pooled(columns * self.roots, self.design, self.pooling) * np.sqrt(self.design.weights)
@@ -50,6 +52,15 @@ class Output:
     @cached_property
     def leverages(self) -> Array:
         return np.minimum(np.einsum("qr,qr->r", self.basis, self.basis), 0.99)
+
+    @cached_property
+    def relative_variances(self) -> Array:
+        """Of independent rows' residuals, smoothed over the columns: what scaling by the roots has failed to level."""
+        squares = self.residuals**2 / (1 - self.leverages)
+        if self.has_one_spread or not squares.any():
+            return np.ones(len(squares))
+        smooth = _orthonormal(np.vstack([self.basis / self.roots, self.roots**2 / np.linalg.norm(self.roots**2)]))
+        return (smooth @ squares) @ smooth / squares.mean()
 
     @property
     def df(self) -> int:
@@ -77,27 +88,45 @@ def fit_null_model(response: Response, design: Design, columns: Array, family: t
     if loss.law == "normal":
         return NullModel(loss, [_for_numbers(loss.y[0], design, columns)], design, np.zeros(loss.y.shape))
     if design.sets is not None:  # an intercept for each small set would bias a link, so the model is linear
-        outcomes = response.as_outputs(design.weights).T
+        rows = np.arange(len(response))
+        outcomes = response.node_residuals(response.as_outputs(design.weights), design.weights, rows, design.sets).T
         outputs = [_fitted(design, np.ones(len(y)), y, y, columns) for y in outcomes]
         return NullModel(loss, outputs, design, np.zeros(loss.y.shape))
     link = fit_linear(loss, columns, np.append(0, np.full(len(columns) - 1, _RIDGE))) @ columns
     means = loss.mean(link)
     informations = np.maximum(loss.curvature(means), _LEAST_INFORMATION)
+    may_pool = loss.task != "survival"  # a row's information there depends on its outcome, so pooling would bias
     outputs = [
-        _fitted(design, np.sqrt(information), residuals / information, mean, columns)
+        _fitted(design, np.sqrt(information), residuals / information, mean, columns, may_pool)
         for information, residuals, mean in zip(informations, loss.residuals(means), means, strict=True)
     ]
     return NullModel(loss, outputs, design, link)
 
 
 def _for_numbers(values: Array, design: Design, columns: Array) -> Output:
+    is_tied = np.unique(values, return_counts=True)[1].max() > max(2, _TIED_SHARE * len(values))
+    return (_for_tied_numbers if is_tied else _for_measurements)(values, design, columns)
+
+
+def _for_tied_numbers(values: Array, design: Design, columns: Array) -> Output:
+    """Counts, grades and amounts that are often 0 are ranked before the fit, which alone would rank tied residuals.
+
+    Rows are not weighted by their spread: those that hardly vary, at the floor, also hardly show an effect.
+    """
+    scores = normal_scores(values)
+    output = _fitted(design, np.ones(len(scores)), scores, scores, columns)
+    return replace(output, has_one_spread=len(columns) == 1)
+
+
+def _for_measurements(values: Array, design: Design, columns: Array) -> Output:
     """The residuals become normal scores, so that heavy tails neither swamp the test nor upset its level."""
-    roots = np.ones(len(values))
     values = (values - values.mean()) / (values.std() or 1)
-    output = _fitted(design, roots, values, values, columns)
+    output = _fitted(design, np.ones(len(values)), values, values, columns)
     if len(columns) > 1 and design.sets is None:
         sizes = np.abs(output.residuals) / np.sqrt(design.weights * (1 - output.leverages))
-        output = _fitted(design, 1 / _spreads(sizes, columns), values, values, columns)
+        spreads = _spreads(sizes, columns)
+        if np.ptp(spreads) > 0:
+            output = replace(_fitted(design, 1 / spreads, values, values, columns), has_one_spread=False)
     root_weights = np.sqrt(design.weights)
     # Rounded, so that equal values of the response stay tied.
     scores = normal_scores((output.residuals / root_weights).round(10))
@@ -126,10 +155,12 @@ def _spreads(sizes: Array, columns: Array) -> Array:
     return np.maximum(1 + (1 - 1 / ratio) * (fitted - 1), _SPREAD_RANGE)  # shrunk as by James and Stein
 
 
-def _fitted(design: Design, roots: Array, working: Array, means: Array, columns: Array) -> Output:
+def _fitted(
+    design: Design, roots: Array, working: Array, means: Array, columns: Array, may_pool: bool = True
+) -> Output:
     """`working` is the response, or its residual, on the scale of the link."""
     output = Output(design, roots, None, means, np.empty((0, len(roots))), working)
-    if design.is_clustered and not design.is_weighted and design.sets is None:
+    if may_pool and design.is_clustered and not design.is_weighted and design.sets is None:
         plain = replace(output, basis=_orthonormal(output.whitened(columns))).left_of(working[None])[0]
         output = replace(output, pooling=_pooling(plain, design))
     output = replace(output, basis=_orthonormal(output.whitened(columns)))

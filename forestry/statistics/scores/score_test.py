@@ -14,6 +14,7 @@ from forestry.statistics.scores.saddlepoints import SMALLEST_P, quadratic_tails,
 
 _SKEWED = 0.5  # squared skewness; a two-valued column has it when one value is in a third of the rows
 _FEW_MEETINGS = 10.0  # expected units that are rare in both the column and the response
+_MOST_LEVERAGE = 0.9
 _NORMAL_ENOUGH = 0.01  # squared skewness of tied normal scores
 
 
@@ -64,8 +65,10 @@ def _own_law(null: NullModel, index: int, columns: Array, gaps: Array) -> _Score
     correlations = _ratio(scores, np.sqrt(squares * (output.residuals @ output.residuals)))
     directions = left * _ratio(1, np.sqrt(squares))[:, None]
     if null.loss.law == "normal":
-        z = correlations * np.sqrt(max(output.df, 0))
-        return _Scores(_normal_tails(output, directions, correlations), z, directions, correlations)
+        # A column that lies where the residuals are widest has a wider score.
+        deflated = correlations / np.sqrt(np.maximum(directions**2 @ output.relative_variances, 1))
+        z = deflated * np.sqrt(max(output.df, 0))
+        return _Scores(_normal_tails(output, directions, deflated), z, directions, correlations)
 
     coefficients = left / output.roots
     # Given its fit, the response varies a little more than at the fitted means, as in Mantel and Haenszel's test.
@@ -99,11 +102,18 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     output = null.outputs[index]
     design = null.design
     left = output.left_of(columns)
-    sums = design.unit_sums(left * output.residuals)
+    sums = design.unit_sums(_pulls(null, index, left))
     scores = sums.sum(axis=1)
-    sums /= np.sqrt(1 - _unit_leverages(output))
+    # Where clusters are not made alike, a large one pulls the fit further: the jackknife's correction allows for that.
+    is_unlevelled = design.is_clustered and output.pooling is None and design.sets is None
+    sums /= (1 - _unit_leverages(output, left)) ** (1 if is_unlevelled else 0.5)
     sandwich = np.einsum("ju,ju->j", sums, sums)
-    variances = sandwich + _shortfall(output, left, sandwich)
+    shortfall = _shortfall(output, left, sandwich)
+    if design.is_weighted:
+        # A score is large when a few heavy rows against it are missed, and the sandwich misses them too. This is the
+        # first term of the empirical likelihood ratio beyond the normal law (Owen 2001).
+        shortfall = np.maximum(shortfall, -2 / 3 * scores * _ratio((sums**3).sum(axis=1), sandwich))
+    variances = sandwich + shortfall
     # A hair less, so that rounding never puts the score past the largest that the signs allow.
     distances = np.abs(scores) * np.sqrt(_ratio(sandwich, variances)) * (1 - 1e-9)
     p_values = two_sided_tails(2 * sums, np.full(design.unit_count, 0.5), distances, is_poisson=False)
@@ -114,22 +124,42 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, _ratio(scores, sizes))
 
 
-def _unit_leverages(output: Output) -> Array:
-    """The share by which the fit has shrunk each unit's residuals."""
-    along_basis = output.design.unit_sums(output.basis * output.residuals)
-    shares = _ratio((along_basis**2).sum(axis=0), output.design.unit_sums(output.residuals**2))
-    return np.minimum(shares, 0.9)
+def _pulls(null: NullModel, index: int, left: Array) -> Array:
+    """(columns, rows): each row's part in each score."""
+    output = null.outputs[index]
+    if null.loss.task != "survival" or null.design.sets is not None:
+        return left * output.residuals
+    weights = null.design.weights
+    return weights * null.loss.scores(left / (output.roots * np.sqrt(weights)), null.link, np.full(len(left), index))
+
+
+def _unit_leverages(output: Output, left: Array) -> Array:
+    """(columns, units): the share by which the fit has shrunk the variance of a unit's part in a score.
+
+    A cluster's mean may be shrunk far more than what varies within it, and each column has its own mix of the two.
+    """
+    design = output.design
+    if not design.is_clustered:
+        return np.minimum(output.leverages, _MOST_LEVERAGE)
+    constant = output.roots * np.sqrt(design.weights)
+    constant /= np.sqrt(design.unit_sums(constant**2))[design.units]
+    of_means = (design.unit_sums(output.basis * constant) ** 2).sum(axis=0)
+    of_rest = (design.unit_sums(output.leverages) - of_means) / np.maximum(np.bincount(design.units) - 1, 1)
+    between = _ratio(design.unit_sums(left * constant) ** 2, design.unit_sums(left**2))
+    return np.clip(between * of_means + (1 - between) * of_rest, 0, _MOST_LEVERAGE)
 
 
 def _shortfall(output: Output, left: Array, sandwich: Array) -> Array:
-    """What to add to the sandwich variance where both a column and the response are mostly one value.
+    """What to add to the sandwich variance where a column is mostly one value, and so is the response or the weight.
 
     Their rare values may never meet by chance, and the sandwich then sees only many small products of one sign. The
     variance is raised toward that under permutation, within clusters and between them.
     """
     design = output.design
     root_weights = np.sqrt(design.weights)
-    response_skew = _skewness(output.residuals / root_weights) ** 2
+    response_skew = _skewness(output.residuals * output.roots / root_weights) ** 2
+    if design.is_weighted:
+        response_skew = np.maximum(response_skew, _skewness(design.weights - design.weights.mean()) ** 2)
     if response_skew < _SKEWED:
         return np.zeros(len(left))
     columns = left / root_weights
