@@ -114,6 +114,12 @@ def test_selection_keeps_the_covariates_in_its_forest(rng):
     assert value(selection.forest.performance(confounded(rng).drop("mirror", "noise")), "r_squared") > 0.55
 
 
+def test_covariates_that_nearly_separate_the_classes_leave_a_marker_its_evidence():
+    frame = forestry.datasets.load("colorectal").filter(pl.col("diagnosis") != "adenoma")
+    forest = forestry.fit("diagnosis ~ Otu000057 | age + sex + bmi + log1p(blood_test)", frame, trees=20)
+    assert value(forest.significance(), "Otu000057", "p_value") < 0.001
+
+
 def test_groups_get_a_row_each(rng):
     forest = forestry.fit("y" + ADJUSTED, confounded(rng).with_columns(constant=1), trees=50)
     groups = {"idle": ["mirror", "noise"], "real": ["cause", "noise"], "empty": ["constant"]}

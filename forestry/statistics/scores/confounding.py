@@ -32,7 +32,10 @@ def adjusted_null_model(study: Study) -> NullModel:
     factors = [column - np.median(column) if len(np.unique(column)) > 2 else column for column in mains]
     gates = [np.ones(len(study)), *(column > 0 for column in factors[: _MOST_GATES // 2])]
     null = fit_null_model(response, study.design, columns)
-    for _ in range(min(_MOST_ADDED, study.response.informative_rows // _ROWS_PER_TERM - len(columns))):
+    # Rows whose class the covariates make certain tell nothing, and further terms would single out the few others.
+    information = np.mean([output.roots @ output.roots for output in null.outputs])
+    informative_rows = min(study.response.informative_rows, int(2 * information))
+    for _ in range(min(_MOST_ADDED, informative_rows // _ROWS_PER_TERM - len(columns))):
         offers = [_best_product(null, factors)]
         offers += [_best_step(output, amounts, gates[:_MOST_GATES]) for output in null.outputs[:_MOST_GATES]]
         margin, column = max(offers, key=lambda offer: offer[0])
