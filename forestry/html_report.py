@@ -36,7 +36,8 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
     """One HTML file with the summary, plots and a methods paragraph. It holds no row of the data. Needs matplotlib."""
     if not isinstance(model, Forest | RuleFit | Selection):
         raise ForestryError(f"A report needs a fitted model with its training rows, not a {type(model).__name__}.")
-    summary, (paragraph, figures) = model.summary(), _contents(model)
+    summary = model.summary()
+    paragraph, figures = _contents(model, "p_conditional" in summary.importance.columns)
     if covariates := model._model.training.covariate_names:
         paragraph += methods.covariates(covariates)
     paragraph += f" The analysis used forestry {version('forestry')}: {summary.sections[0].notes[1]}."
@@ -49,7 +50,7 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
         file.write(page.encode())
 
 
-def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Callable]]:
+def _contents(model: Forest | RuleFit | Selection, is_conditional: bool) -> tuple[str, dict[str, Callable]]:
     from forestry import plots
 
     if isinstance(model, Selection):
@@ -76,7 +77,7 @@ def _contents(model: Forest | RuleFit | Selection) -> tuple[str, dict[str, Calla
         if term in drawable:
             figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
     if isinstance(model, Forest):
-        return methods.forest(model.split, model.screen, model._model.chosen), figures
+        return methods.forest(model.split, model.screen, model._model.chosen, is_conditional), figures
     return methods.RULES, figures
 
 

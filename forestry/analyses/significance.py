@@ -12,16 +12,25 @@ from forestry.analyses.tables import ranked_table
 from forestry.analyses.variables import group_indexes
 from forestry.errors import ForestryError, listing, warn
 from forestry.models.forest import FittedForest
-from forestry.report.sections import TestFacts
+from forestry.report.sections import GivenOthers, TestFacts
 from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.conditioning.dictionary import main_term_count
+from forestry.statistics.conditioning.near_copies import near_copies
 from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.significance.altmann import max_t
+from forestry.statistics.significance.conditional import MAX_TERMS, given_others, refuse_too_many
 from forestry.statistics.significance.methods import TESTS
 from forestry.statistics.significance.request import Request
 
 MAX_REFITS = 100_000
 MAX_COLUMN_TESTS = 1_000
 MAX_GROUP_VARIABLES = 2_000
+
+# Within these, a summary runs the conditional test unasked.
+_SUMMARY_VARIABLES = 60
+_SUMMARY_ROWS_PER_TERM = 5
+_SUMMARY_WORK = 5_000_000  # variables x slopes and levels x rows x outputs
+_LEVEL = 0.05
 
 Groups = tuple[tuple[str, tuple[int, ...]], ...]  # each one's name and variables
 
@@ -65,6 +74,46 @@ class SignificanceTables:
             self._computed[question] = self._run(question)
         return self._computed[question]
 
+    def beside_conditional(self, table: pl.DataFrame, facts: TestFacts, adjust: str) -> tuple[pl.DataFrame, TestFacts]:
+        """Another test's table with the conditional test's p-values, or with the reason why a summary has none."""
+        if facts.method == "conditional":
+            return table.clone(), facts._replace(given_others=GivenOthers(masked=self._masked(table)))
+        if reason := self._why_not_conditional():
+            return table.clone(), facts._replace(given_others=GivenOthers(omitted=reason))
+        conditional, its_facts = self.test(
+            "conditional", None, adjust if adjust in ADJUSTMENTS else "holm", None, "empirical"
+        )
+        columns = conditional.select("term", p_conditional="p_value", p_conditional_adjusted="p_adjusted")
+        given = GivenOthers(adjustment=its_facts.adjustment, masked=self._masked(conditional))
+        return table.join(columns, "term", maintain_order="left"), facts._replace(given_others=given)
+
+    def _why_not_conditional(self) -> str | None:
+        study = self._training.study
+        variables = len(self._training.varying)
+        terms = main_term_count(study, self._training.varying)
+        if variables == 1:
+            return "there is only one variable"
+        if variables > _SUMMARY_VARIABLES:
+            return f"there are over {_SUMMARY_VARIABLES} variables"
+        if terms * _SUMMARY_ROWS_PER_TERM > len(study):
+            return f"{len(study):,} rows are too few for {terms:,} slopes and levels"
+        if terms > MAX_TERMS:
+            return f"there are over {MAX_TERMS} slopes and levels"
+        if variables * terms * len(study) * study.response.tested().outputs > _SUMMARY_WORK:
+            return 'it would be slow on so much data. significance("conditional") runs it'
+        return None
+
+    def _masked(self, conditional: pl.DataFrame) -> tuple[tuple[str, ...], ...]:
+        """The sets of near-copies that add to the other variables together, though none does by itself."""
+        training = self._training
+        idle = [training.indexes[term] for term in conditional.filter(pl.col("p_adjusted") > _LEVEL)["term"]]
+        sets = near_copies(training.study, np.intersect1d(idle, training.varying).astype(int))
+        if not sets:
+            return ()
+        adjusted = ADJUSTMENTS["holm"](given_others(self._forest.recipe, self._forest.seed, sets).p_values)
+        masked = [members for members, p in zip(sets, adjusted, strict=True) if p <= _LEVEL]
+        return tuple(tuple(training.names[j] for j in members) for members in masked)
+
     def _checked_groups(self, groups: Any) -> Groups | None:
         indexes = group_indexes(self._training, groups)
         if indexes is None:
@@ -82,7 +131,9 @@ class SignificanceTables:
         if not (test.adjusts and MEASURES[measure].adjusts):
             self._training.design.refuse_covariates(f"method={method!r} with measure={measure!r}", "method='auto'")
         if groups is not None and not test.takes_groups:
-            raise ForestryError(f"method={method!r} tests single variables. For groups, use the default method.")
+            raise ForestryError(
+                f"method={method!r} tests single variables. For groups, use the default method or 'conditional'."
+            )
         if measure not in test.measures:
             raise ForestryError(
                 f"method={method!r} is valid only for {listing(test.measures, 8)}. For {measure!r}, use 'shadow'."
@@ -98,6 +149,8 @@ class SignificanceTables:
                 f"method={method!r} with measure={measure!r} permutes rows, which would part them from their "
                 "weights. Use method='auto' with its own measure, or method='subsample'."
             )
+        if method == "conditional":
+            refuse_too_many(self._training.study, self._training.varying, None if groups is None else len(groups))
         if method == "column" and len(self._training.varying) > MAX_COLUMN_TESTS:
             raise ForestryError(
                 f"method='column' refits for each variable; the limit is {MAX_COLUMN_TESTS:,}. Use 'auto'."

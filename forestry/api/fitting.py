@@ -176,15 +176,18 @@ def select(
 ) -> Selection:
     """Choose the variables that matter. None, and all, are both normal results.
 
-    `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "boruta", "backward",
-    "recursive", "minimal_depth" or "hunting". A Dask `client` takes the hunts of "hunting".
+    `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "conditional" (the same,
+    of what each adds to the others), "boruta", "backward", "recursive", "minimal_depth" or "hunting".
+    A Dask `client` takes the hunts of "hunting".
     With `size`, the panel is the method's best so many variables. Any other option is one of `fit`'s.
     """
     known = ["method", "size", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
     options.check_call("select", forest_options, known)
     method = options.one_of("method", method, METHODS)
-    if method != "significance" and (alpha is not None or adjust is not None):
-        raise ForestryError(f"alpha and adjust are for method='significance'; {method!r} gives no p-values.")
+    if not METHODS[method].tests and (alpha is not None or adjust is not None):
+        raise ForestryError(
+            f"alpha and adjust are for method='significance' or 'conditional'; {method!r} gives no p-values."
+        )
     if size is not None and alpha is not None:
         raise ForestryError("size fixes how many variables are selected, so alpha would do nothing. Give one of them.")
     adjust = options.one_of("adjust", "bh" if adjust is None else adjust, ADJUSTMENTS)

@@ -97,7 +97,8 @@ class Forest(Model):
 
         For "auto", the null is that the variable is unrelated to the response and to the other predictors;
         `summary` states the null of any method. It adds `statistic`, the signed z of its p, and `direction`, and can
-        test named `groups` of variables, a row for each.
+        test named `groups` of variables, a row for each. So can "conditional", whose null is that the variable, or
+        group, adds nothing to all the others.
         `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
         `refits` and a Dask `client` are for the methods that grow forests, and null="fitted" for "altmann".
         With competing risks the test is of all hazards together, or of that of one `cause`.
@@ -123,11 +124,12 @@ class Forest(Model):
         """Performance, importance with p-values, and a short rule table. The options are those of `significance`."""
         self._model.refuse_if_selected("A summary")
         importance, test = self._significance.test(method, measure, adjust, refits, null)
+        importance, test = self._significance.beside_conditional(importance, test, adjust)
         by_cause = {
             label: forest._significance.test(method, measure, adjust, refits, null)[0]
             for label, forest in self._causes.items()
         }
-        return forest_summary(self._model, importance.clone(), test, by_cause)
+        return forest_summary(self._model, importance, test, by_cause)
 
     @options.known_options
     def explain(self, data: Any = None) -> pl.DataFrame:

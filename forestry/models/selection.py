@@ -48,6 +48,7 @@ class FittedSelection:
 def fit_selection(training: Training, options: SelectionOptions, threads: int) -> FittedSelection:
     if not METHODS[options.method].adjusts:
         training.design.refuse_covariates(f"method={options.method!r}", "method='significance' or 'backward'")
+    METHODS[options.method].refuse_unsuited(training.study, training.varying)
     choice = options.procedure(training, threads).choose()
     forest = None
     if choice.selected.any():

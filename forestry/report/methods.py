@@ -6,6 +6,9 @@ REFERENCES = {
         "Inference on full or partial parameters based on the standardized signed log likelihood ratio. "
         "Biometrika 73:307-322."
     ),
+    "Belloni et al. 2014": (
+        "Inference on treatment effects after selection among high-dimensional controls. Rev Econ Stud 81:608-650."
+    ),
     "Benjamini and Hochberg 1995": "Controlling the false discovery rate. J R Stat Soc B 57:289-300.",
     "Breiman 2001": "Random forests. Machine Learning 45:5-32.",
     "Diaz-Uriarte and Alvarez de Andres 2006": (
@@ -20,6 +23,10 @@ REFERENCES = {
     "Nguyen et al. 2015": (
         "Unbiased feature selection in learning random forests for high-dimensional data. Sci World J 2015:471371."
     ),
+    "Shah and Peters 2020": (
+        "The hardness of conditional independence testing and the generalised covariance measure. "
+        "Ann Stat 48:1514-1538."
+    ),
     "Strobl et al. 2007": "Bias in random forest variable importance measures. BMC Bioinformatics 8:25.",
 }
 
@@ -33,10 +40,15 @@ _TEST = (
     "saddlepoint tails (Barndorff-Nielsen 1986), combined by a weighted Bonferroni correction with a test that "
     "its splits replicate out of bag"
 )
+_CONDITIONAL = (
+    "What each variable adds to all the others was tested by a score test (Shah and Peters 2020), given their slopes "
+    "and the curves, products and rules that explained the response or that variable (Belloni et al. 2014)"
+)
 _SCREENS = {"enriched": "enriched sampling (Amaratunga et al. 2008)", "xrf": "xRF (Nguyen et al. 2015)"}
 _ELIMINATION = "(Diaz-Uriarte and Alvarez de Andres 2006)"
 _SELECTIONS = {
     "significance": f"their adjusted p-values. {_TEST}",
+    "conditional": f"their adjusted p-values. {_CONDITIONAL}",
     "boruta": "Boruta (Kursa and Rudnicki 2010), keeping those that also beat the shadows of all variables",
     "backward": f"backward elimination {_ELIMINATION}",
     "recursive": f"backward elimination {_ELIMINATION}, ranking anew after each step",
@@ -53,14 +65,15 @@ def covariates(names: list[str]) -> str:
     )
 
 
-def forest(split: str, screen: str | None, chosen: list[str]) -> str:
+def forest(split: str, screen: str | None, chosen: list[str], is_conditional: bool) -> str:
     kind = "conditional inference trees on subsamples (Hothorn et al. 2006; Strobl et al. 2007)"
     kind = kind if split == "unbiased" else f"CART trees with {split} splits"
     screened = f", with {_SCREENS[screen]} inside each sample" if screen else ""
     tuned = f" Out-of-bag rows chose {' and '.join(_CHOICES[name] for name in chosen)}." if chosen else ""
+    tests = f"{_TEST}. {_CONDITIONAL}" if is_conditional else _TEST
     return (
         f"A random forest (Breiman 2001) was grown from {kind}{screened}.{tuned} "
-        f"Performance and permutation importance were computed out of bag. {_TEST}. P-values were "
+        f"Performance and permutation importance were computed out of bag. {tests}. P-values were "
         f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {RULES}"
     )
 

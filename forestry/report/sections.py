@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import polars as pl
 
+from forestry.errors import listing
 from forestry.report import digits
 from forestry.report.render import BAR, Section
 from forestry.responses.response import Response
@@ -32,11 +33,20 @@ METRIC_TITLES = {
 }
 
 
+class GivenOthers(NamedTuple):
+    """What a summary says of the conditional test."""
+
+    adjustment: str | None = None  # if it stands beside another test
+    omitted: str | None = None  # why, if it is
+    masked: tuple[tuple[str, ...], ...] = ()  # sets of near-copies that add only together
+
+
 class TestFacts(NamedTuple):
     method: str
     measure: str
     null: str
     adjustment: str
+    given_others: GivenOthers = GivenOthers()
 
 
 def performance(title: str, response: Response, tables: dict[str, pl.DataFrame], notes: Sequence[str] = ()) -> Section:
@@ -112,6 +122,12 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
             digits.stars(adjusted),
         ]
     found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p <= 0.05"
+    test_headers = ["p", "adjusted p", ""]
+    if "p_conditional_adjusted" in table.columns:
+        test_headers += ["given the others", ""]
+        for row, adjusted in zip(rows, top["p_conditional_adjusted"], strict=True):
+            row += [digits.p_value(adjusted, False), digits.stars(adjusted)]
+        found += f" ({(hidden['p_conditional_adjusted'] <= 0.05).sum():,} given the others)"
     notes = [f"{digits.count(len(hidden), 'more variable')} in .importance, {found}."] if len(hidden) else []
     legend = f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001."
     at_limit = top.filter(pl.col("p_value") <= pl.col("smallest_p"), pl.col("smallest_p") < 1)
@@ -119,9 +135,26 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
         legend += f" <= marks the smallest p that this test gives, {digits.p_bound(at_limit['smallest_p'][0])}."
     if "effect" in headers:
         legend += " Effect: + rises with the variable, - falls, U bends."
-    notes.append(legend)
+    notes += [legend, *_given_others_notes(test)]
     title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
-    return Section(title, [*headers, "p", "adjusted p", ""], rows, notes)
+    return Section(title, [*headers, *test_headers], rows, notes)
+
+
+def _given_others_notes(test: TestFacts) -> list[str]:
+    adjustment, omitted, masked = test.given_others
+    notes = []
+    if omitted:
+        notes.append(f"There is no test given the other variables, as {omitted}.")
+    if adjustment:
+        by = "" if adjustment == test.adjustment else f", by {adjustment},"
+        notes.append(
+            f"Given the others: the adjusted p{by} for the null that the variable adds nothing to all the rest."
+        )
+    for names in masked:
+        notes.append(
+            f"Near-copies mask one another: {listing(names, 12)} add to the rest together, but none does alone."
+        )
+    return notes
 
 
 def cause_importance(table: pl.DataFrame, test: TestFacts, cause: str) -> Section:

@@ -15,11 +15,11 @@ from forestry.study.terms import Columns, Condition, Levels, Range
 class Grid:
     """Each variable's cuts are worked out when first needed, since wide data uses few of them."""
 
-    def __init__(self, predictors: Predictors, columns: Columns) -> None:
+    def __init__(self, predictors: Predictors, columns: Columns, steps: int | None = None) -> None:
         self.predictors = predictors
         self.columns = columns
         # A finer grid would offer near-copies of each rule, between which the rows could not decide.
-        self._steps = int(np.clip(0.7 * math.sqrt(predictors.codes.shape[1]), 8, 100))
+        self._steps = steps or int(np.clip(0.7 * math.sqrt(predictors.codes.shape[1]), 8, 100))
         self._word_sides = cache(self._find_word_sides)
         self._range_sides = cache(self._find_range_sides)
         self._stretch_cut = cache(self._find_stretch_cut)

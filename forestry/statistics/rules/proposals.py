@@ -34,7 +34,7 @@ def propose_rules(problem: Problem, grid: Grid, rows: Array, loss: Loss, rng: np
         batches = list(_boost(problem, rows, loss, rng))
     else:
         batches = [_regrow(problem.forest, rows, problem.candidates, settings)]
-    return list(dict.fromkeys(rule for trees in batches for rule in _node_rules(trees, grid, settings)))
+    return list(dict.fromkeys(rule for trees in batches for rule in node_rules(trees, grid, settings)))
 
 
 def _regrow(forest: Ensemble, rows: Array, candidates: int, settings: Settings) -> Trees:
@@ -103,7 +103,7 @@ def _leaf_counts(mean_leaves: float, rounds: int, rng: np.random.Generator) -> l
     return (2 - (mean_leaves - 2) * np.log1p(-quantiles)).astype(int).tolist()
 
 
-def _node_rules(trees: Trees, grid: Grid, settings: Settings) -> Iterator[Rule]:
+def node_rules(trees: Trees, grid: Grid, settings: Settings) -> Iterator[Rule]:
     starts = trees.split_starts.tolist()
     leaves_only = settings.terms == "leaves"
     for tree, list_start in enumerate(trees.list_starts[:-1].tolist()):

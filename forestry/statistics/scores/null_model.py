@@ -59,7 +59,7 @@ class Output:
         squares = self.residuals**2 / (1 - self.leverages)
         if self.has_one_spread or not squares.any():
             return np.ones(len(squares))
-        smooth = _orthonormal(np.vstack([self.basis / self.roots, self.roots**2 / np.linalg.norm(self.roots**2)]))
+        smooth = orthonormal(np.vstack([self.basis / self.roots, self.roots**2 / np.linalg.norm(self.roots**2)]))
         return (smooth @ squares) @ smooth / squares.mean()
 
     @property
@@ -140,7 +140,7 @@ def _spreads(sizes: Array, columns: Array) -> Array:
     """Each row's spread, as a share of the mean. Batches often differ in it, for the response and a variable alike."""
     from scipy.special import fdtrc
 
-    basis = _orthonormal(columns)
+    basis = orthonormal(columns)
     df = len(sizes) - len(basis)
     ranks = normal_scores(sizes.round(10))
     ranks -= ranks.mean()
@@ -161,9 +161,9 @@ def _fitted(
     """`working` is the response, or its residual, on the scale of the link."""
     output = Output(design, roots, None, means, np.empty((0, len(roots))), working)
     if may_pool and design.is_clustered and not design.is_weighted and design.sets is None:
-        plain = replace(output, basis=_orthonormal(output.whitened(columns))).left_of(working[None])[0]
+        plain = replace(output, basis=orthonormal(output.whitened(columns))).left_of(working[None])[0]
         output = replace(output, pooling=_pooling(plain, design))
-    output = replace(output, basis=_orthonormal(output.whitened(columns)))
+    output = replace(output, basis=orthonormal(output.whitened(columns)))
     return replace(output, residuals=output.left_of(working[None])[0])
 
 
@@ -185,7 +185,7 @@ def _pooled(columns: Array, design: Design, pooling: Array | None) -> Array:
     return columns - (design.unit_sums(columns) * (pooling / np.bincount(design.units)))[..., design.units]
 
 
-def _orthonormal(columns: Array) -> Array:
+def orthonormal(columns: Array) -> Array:
     sizes, directions = np.linalg.eigh(columns @ columns.T)
     kept = sizes > _RANK_TOLERANCE * max(sizes[-1], 1)
     return (directions[:, kept] / np.sqrt(sizes[kept])).T @ columns

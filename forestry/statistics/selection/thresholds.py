@@ -10,6 +10,7 @@ from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.statistics.shadows import with_shadows
 from forestry.statistics.significance.auto import auto_test
+from forestry.statistics.significance.conditional import given_others
 from forestry.statistics.significance.request import Request
 
 # The luckiest noise variable has 0 to 10 hits with equal chances, so it is kept in 2 data sets of 11.
@@ -23,6 +24,14 @@ def by_significance(recipe: Recipe, criteria: Criteria) -> Choice:
     p_values = auto_test(Request(forest, measure, importance, family_wise=adjustment.family_wise)).p_values
     adjusted = recipe.among_all(adjustment(p_values[recipe.growth.variables]), 1)
     return Choice(adjusted <= criteria.alpha, {"importance": importance, "p_value": p_values, "p_adjusted": adjusted})
+
+
+def by_conditional_test(recipe: Recipe, criteria: Criteria) -> Choice:
+    """No forest is grown, so the variables are ranked by the size of their z."""
+    verdict = given_others(recipe, criteria.seed)
+    adjusted = recipe.among_all(ADJUSTMENTS[criteria.adjust](verdict.p_values[recipe.growth.variables]), 1)
+    evidence = {"z": np.abs(verdict.columns["statistic"]), "p_value": verdict.p_values, "p_adjusted": adjusted}
+    return Choice(adjusted <= criteria.alpha, evidence)
 
 
 def by_minimal_depth(recipe: Recipe, criteria: Criteria) -> Choice:

@@ -7,7 +7,7 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.scores.confounding import adjusted_null_model
 from forestry.statistics.scores.saddlepoints import SMALLEST_P
 from forestry.statistics.scores.score_test import normal_quantiles
-from forestry.statistics.significance.association import association_test, group_test
+from forestry.statistics.significance.association import Associations, association_test, group_test
 from forestry.statistics.significance.replication import replication_test
 from forestry.statistics.significance.request import Request, Verdict
 
@@ -30,7 +30,12 @@ def auto_test(request: Request) -> Verdict:
             jointly = np.array(
                 [group_test(null, recipe.predictors, members) if len(members) else 1.0 for members in request.groups]
             )
-            return _of_groups(jointly, p_values, request.groups)
+            return group_verdict(jointly, [p_values[members] for members in request.groups])
+    return variable_verdict(p_values, alone, is_alone)
+
+
+def variable_verdict(p_values: Array, alone: Associations, is_alone: Array) -> Verdict:
+    """A variable has a direction where its p is that of its own association."""
     has_trend = is_alone & (alone.shapes == "trend") & (np.nan_to_num(alone.correlations) != 0)
     directions = np.where(has_trend, np.where(alone.correlations > 0, "+", "-"), "")
     directions[is_alone & (alone.shapes == "curvature")] = "U"
@@ -39,9 +44,12 @@ def auto_test(request: Request) -> Verdict:
     return Verdict(p_values, SMALLEST_P, columns)
 
 
-def _of_groups(jointly: Array, p_values: Array, groups: list[Array]) -> Verdict:
-    """Half of the level is for the members together, and half for the strongest of them (Bonferroni)."""
-    strongest = np.array([p_values[members].min(initial=1) * len(members) for members in groups])
+def group_verdict(jointly: Array, groups: list[Array]) -> Verdict:
+    """Half of the level is for the members together, and half for the strongest of them (Bonferroni).
+
+    `groups` has the p-values of each one's members.
+    """
+    strongest = np.array([members.min(initial=1) * len(members) for members in groups])
     combined = np.where([len(members) > 1 for members in groups], 2 * np.minimum(jointly, strongest), strongest)
     combined = np.minimum(combined, 1)
     columns = {"statistic": normal_quantiles(combined) + 0.0, "direction": np.full(len(groups), "")}

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from forestry.statistics.importance.measures import MEASURES
-from forestry.statistics.significance import altmann, auto, breiman, column, janitza, shadow, subsample
+from forestry.statistics.significance import altmann, auto, breiman, column, conditional, janitza, shadow, subsample
 from forestry.statistics.significance.request import Request, Verdict
 
 
@@ -24,6 +24,15 @@ _CENTRED = tuple(name for name, measure in MEASURES.items() if measure.centred)
 TESTS = {
     "auto": Test(
         auto.auto_test, _UNRELATED, ("permutation",), permutes_rows=False, refits=False, adjusts=True, takes_groups=True
+    ),
+    "conditional": Test(
+        conditional.conditional_test,
+        "the variable adds nothing to what the other predictors tell of {response}",
+        ("permutation",),
+        permutes_rows=False,
+        refits=False,
+        adjusts=True,
+        takes_groups=True,
     ),
     "shadow": Test(shadow.shadow_test, _UNRELATED),
     "altmann": Test(altmann.altmann_test, "{response} is unrelated to every predictor"),
