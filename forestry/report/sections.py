@@ -124,8 +124,9 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
     found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p <= 0.05"
     test_headers = ["p", "adjusted p", ""]
     if "p_conditional_adjusted" in table.columns:
-        test_headers += ["given the others", ""]
+        test_headers = ["adjusted p", "", "given the others", ""]
         for row, adjusted in zip(rows, top["p_conditional_adjusted"], strict=True):
+            del row[len(headers)]  # the page has no room for the unadjusted p
             row += [digits.p_value(adjusted, False), digits.stars(adjusted)]
         found += f" ({(hidden['p_conditional_adjusted'] <= 0.05).sum():,} given the others)"
     notes = [f"{digits.count(len(hidden), 'more variable')} in .importance, {found}."] if len(hidden) else []

@@ -18,7 +18,7 @@ from forestry.statistics.rules.proposals import node_rules
 from forestry.statistics.scores.columns import has_levels, level_columns, ordered_scores
 from forestry.study.covariates import curve_terms
 from forestry.study.study import Study
-from forestry.study.terms import term_values
+from forestry.study.terms import Rule, term_values
 
 _MOST_KNOTS = 14
 _TREES = 4  # for each residual
@@ -106,7 +106,7 @@ class Dictionary:
         settings = Settings()
         # By the largest gain, since the residuals have no trend left by which a test could choose a variable.
         growth = Growth(variables, len(variables), _MIN_LEAF, 2 * _MIN_LEAF, settings.max_conditions, _LEAVES, VARIANCE)
-        proposed = []
+        proposed: list[Rule] = []
         for residual in residuals:
             job = Job(self._predictors, number_target(residual, np.ones(self._rows)), growth)
             trees = grow_trees(job, self._sampling, rng.integers(2**64, size=_TREES, dtype=np.uint64))

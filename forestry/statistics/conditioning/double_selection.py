@@ -17,9 +17,10 @@ from forestry.study.study import Study
 
 # Chi-squares, set by the simulations in benchmarks/conditional.py. A term let in by chance costs power; one left out,
 # the level.
-_ENTRY = 14.0  # for the response and the tested variables together
+_ENTRY = 7.0  # for the response and the tested variables together, plus 2 log(pairs of variables)
 _WHOLE_CURVE = 14.0  # for the response, at which a variable gets all its bends
 _SEARCH_AGAIN = 20.0
+_FEWEST_VARIABLES = 4  # fewer still offer many cuts
 _MOST_ROUNDS = 4
 _MOST_ADDED = 60
 _ROWS_PER_TERM = 4
@@ -43,6 +44,7 @@ def null_given_others(study: Study, dictionary: Dictionary, members: Array, rng:
     tested = np.vstack([dictionary.tested_columns(variable) for variable in members])
     bends = dictionary.bends.of(others)
     room = int(np.clip((study.response.informative_rows - len(columns)) // _ROWS_PER_TERM, 2, _MOST_ADDED))
+    entry = _ENTRY + 2 * np.log(max(len(others), _FEWEST_VARIABLES) ** 2)
     for _ in range(_MOST_ROUNDS):
         stop_if_abandoned()
         residuals = Residuals(null, columns, tested)
@@ -50,7 +52,7 @@ def null_given_others(study: Study, dictionary: Dictionary, members: Array, rng:
         if len(pulls) == 0:
             break
         offered = joined([bends, dictionary.offers(others, factors, pulls, rng)])
-        found = _choose(Search(residuals, offered.values), offered.owners, bends.owners, room)
+        found = _choose(Search(residuals, offered.values), offered.owners, bends.owners, entry, room)
         if not found.picks:
             break
         columns = np.vstack([columns, offered.values[found.picks + found.bends]])
@@ -62,13 +64,13 @@ def null_given_others(study: Study, dictionary: Dictionary, members: Array, rng:
     return null
 
 
-def _choose(search: Search, owners: Array, bend_owners: Array, room: int) -> _Round:
+def _choose(search: Search, owners: Array, bend_owners: Array, entry: float, room: int) -> _Round:
     """The bends are the first of the terms."""
     picks: list[int] = []
     bends: list[int] = []
     strongest = 0.0
     while len(picks) + len(bends) < room:
-        offer = next((offer for offer in search.offers() if _evidence(offer) >= _ENTRY), None)
+        offer = next((offer for offer in search.offers() if _evidence(offer) >= entry), None)
         if offer is None:
             break
         search.admit(offer.term)
