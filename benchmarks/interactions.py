@@ -133,6 +133,27 @@ def with_covariates(rng: Rng) -> Simulated:
     return study._replace(formula="y ~ . | x0 + x3")
 
 
+def real_predictors(rng: Rng, name: str, response: str, kind: str = "number") -> Simulated:
+    """Four of the numbers, drawn anew each time, have a slope, a U, a step and a plateau."""
+    frame = forestry.datasets.load(name).drop(response).head(1000)
+    numbers = [column.to_numpy() for column in frame if column.dtype.is_numeric() and not column.has_nulls()]
+    x = rng.permutation(np.array([column for column in numbers if len(np.unique(column)) > 10], float))[:4]
+    x = (x - x.mean(axis=1, keepdims=True)) / x.std(axis=1, keepdims=True)
+    link = x[0] + np.abs(x[1]) + 1.5 * (x[2] > 0) + np.tanh(2 * x[3])
+    return Simulated(frame.with_columns(y=observed(rng, x, link, kind).frame["y"]))
+
+
+def rare_exposures(rng: Rng, kind: str) -> Simulated:
+    x = (normals(rng, 1000, correlation=0.6) > 1.5).astype(float)
+    return observed(rng, x, 1.5 * x[:3].sum(axis=0), kind)
+
+
+def unmeasured(rng: Rng, kind: str) -> Simulated:
+    """Odds and hazards that are additive given a cause that is left out are not quite so without it."""
+    x = normals(rng, 1500)
+    return observed(rng, x[1:], x[:3].sum(axis=0), kind)
+
+
 def gated(rng: Rng, kind: str = "number", correlation: float = 0.0, rows: int = 700) -> Simulated:
     x = normals(rng, rows, correlation=correlation)
     return observed(rng, x, x[0] + 1.2 * (x[2] > 0) * x[3], kind)._replace(true_pairs=frozenset({("x2", "x3")}))
@@ -176,6 +197,12 @@ STUDIES: dict[str, Callable[[Rng], Simulated]] = {
     "additive: weights": weighted,
     "additive: weights, two classes": partial(weighted, kind="two classes"),
     "additive: covariates": with_covariates,
+    "additive: heart's predictors": partial(real_predictors, name="heart", response="disease", kind="two classes"),
+    "additive: breast_cancer's predictors": partial(real_predictors, name="breast_cancer", response="diagnosis"),
+    "additive: rare exposures": partial(rare_exposures, kind="number"),
+    "additive: rare exposures, rare class": partial(rare_exposures, kind="rare class"),
+    "unmeasured cause: two classes": partial(unmeasured, kind="two classes"),
+    "unmeasured cause: survival": partial(unmeasured, kind="survival"),
     "gate: number": gated,
     **{f"gate: {kind}": partial(gated, kind=kind) for kind in ("two classes", "ordinal", "survival")},
     "gate: by a category": partial(categories, effect=1.0),
@@ -198,6 +225,7 @@ def fitted(study: Simulated, seed: int, by_rules: bool, trees: int = TREES) -> A
 def measure(name: str, sets: int, by_rules: bool) -> None:
     any_false = []
     found = []
+    masked = []
     false_p_values: list[float] = []
     for seed in range(sets):
         study = STUDIES[name](np.random.default_rng(seed))
@@ -205,10 +233,11 @@ def measure(name: str, sets: int, by_rules: bool) -> None:
         false = [row for row in rows if (row["term"], row["other"]) not in study.true_pairs]
         any_false.append(any(row["p_adjusted"] <= LEVEL for row in false))
         found.append(any(row["p_adjusted"] <= LEVEL for row in rows if row not in false))
+        masked.append(any(row["masked_by"] for row in rows))
         false_p_values += [row["p_value"] for row in false]
     rejected = np.mean(np.array(false_p_values or [1]) <= LEVEL)
     power = f"{np.mean(found):.2f}" if study.true_pairs else ""
-    print(f"| {name} | {sets} | {np.mean(any_false):.3f} | {rejected:.3f} | {power} |", flush=True)
+    print(f"| {name} | {sets} | {np.mean(any_false):.3f} | {rejected:.3f} | {power} | {np.mean(masked):.2f} |", flush=True)
 
 
 def print_times() -> None:
@@ -229,7 +258,7 @@ def main(arguments: list[str]) -> None:
         return print_times()
     sets = next((int(word) for word in arguments if word.isdigit()), 200)
     words = [word for word in arguments if not word.isdigit() and word != "rules"] or [""]
-    print("| Study | Sets | Any false pair | False pairs with p_value <= 0.05 | Power |\n|---|---|---|---|---|")
+    print("| Study | Sets | Any false pair | False pairs with p <= 0.05 | Power | Masked |\n|---|---|---|---|---|---|")
     for name in STUDIES:
         if any(word in name for word in words):
             measure(name, sets, "rules" in arguments)

@@ -57,21 +57,20 @@ def by_variable(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
 def by_pair(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
     with threadpool_limits(1, "blas"):  # its threads would change the sums' order
         additive = _additive_model(model, proposal.family)
-        pairs = sorted(proposal.pairs.union(pairs_by_scan(additive)))
-        tests = pair_tests(additive, pairs)
-    h, strengths = h_statistics(proposal.dependence, pairs)
+        tests = pair_tests(additive, sorted(proposal.pairs.union(pairs_by_scan(additive))))
+    h, strengths = h_statistics(proposal.dependence, [test.pair for test in tests])
     names = model.training.names
-    table = pl.DataFrame(
-        {
-            "term": pl.Series([names[one] for one, _ in pairs], dtype=pl.String),
-            "other": pl.Series([names[other] for _, other in pairs], dtype=pl.String),
-            "h": h,
-            "strength": strengths,
-            "p_value": tests.p_values,
-            "p_adjusted": tests.p_adjusted,
-        }
-    )
-    return table.sort("p_adjusted", "h", descending=[False, True], maintain_order=True)
+    columns = {
+        "term": [names[test.pair[0]] for test in tests],
+        "other": [names[test.pair[1]] for test in tests],
+        "h": h,
+        "strength": strengths,
+        "p_value": [test.p_value for test in tests],
+        "p_adjusted": [test.p_adjusted for test in tests],
+        "masked_by": [test.masked_by and ":".join(names[j] for j in test.masked_by) for test in tests],
+    }
+    texts = ("term", "other", "masked_by")
+    return pl.DataFrame(columns, {name: pl.String if name in texts else pl.Float64 for name in columns})
 
 
 def _additive_model(model: FittedModel, family: type[Loss]) -> Additive:

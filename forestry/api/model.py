@@ -110,9 +110,10 @@ class Model(Predicting):
     def interactions(self, *, pairs: bool = False) -> pl.DataFrame:
         """Friedman's `h` for each variable with all others; `strength` is the root of its numerator.
 
-        With `pairs`: `term, other, h, strength, p_value, p_adjusted`, the clearest first. The null is that the two
-        are additive, with any curves, in the mean, log odds or log hazard. Both p-values allow for the search for
-        pairs, and `p_adjusted` bounds the chance of any false one.
+        With `pairs`: `term, other, h, strength, p_value, p_adjusted, masked_by`, the clearest first. The null is that
+        the two are additive, with any curves, in the mean, log odds or log hazard. Both p-values allow for the search
+        for pairs, and `p_adjusted` bounds the chance of any false one. Where `masked_by` names a pair, one of the two
+        pairs interacts, but they are too alike to tell which.
         """
         proposal = self._interaction_proposal(options.flag("pairs", pairs))
         return (by_pair if pairs else by_variable)(self._model, proposal)

@@ -37,7 +37,7 @@ def test_forests_and_rule_models_give_one_test(rng):
     by_forest = pairs_of(frame)
     by_rules = forestry.rulefit("y ~ .", frame, seed=1).interactions(pairs=True)
     for table in (by_forest, by_rules):
-        assert table.columns == ["term", "other", "h", "strength", "p_value", "p_adjusted"]
+        assert table.columns == ["term", "other", "h", "strength", "p_value", "p_adjusted", "masked_by"]
         assert found(table) == [("x2", "x3")]
         assert table["strength"].arg_max() == 0
         assert (table["p_value"] <= table["p_adjusted"]).all()
@@ -70,6 +70,15 @@ def test_curves_of_correlated_variables_are_no_interaction(rng):
 def test_a_true_pair_does_not_leak_into_its_neighbours(rng):
     x = normals(rng, 0.8, rows=2000)
     assert found(pairs_of(frame_of(x, y=1.5 * (x[2] > 0) * x[6] + rng.normal(size=2000)))) == [("x2", "x6")]
+
+
+def test_near_copies_mask_one_another_and_say_so(rng):
+    x = normals(rng, count=4)
+    x[2] = x[1] + 0.01 * x[2]
+    table = pairs_of(frame_of(x, y=x[0] * x[1] + rng.normal(size=ROWS)))
+    assert not found(table)
+    assert {f"x0:{table['other'][0]}", table["masked_by"][0]} == {"x0:x1", "x0:x2"}
+    assert table["masked_by"].count() == 1
 
 
 def test_a_pair_without_effects_alone_is_found_among_many(rng):

@@ -10,37 +10,75 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.interactions.additive import Additive
 from forestry.statistics.interactions.proposals import Pair, alternatives
+from forestry.statistics.interactions.shapes import Shapes
 from forestry.statistics.scores.null_model import NullModel
 from forestry.statistics.scores.score_test import score_test
 
 _TRENDS_SHARE = 0.7  # of a pair's level, for the product of its trends; the rest is for all its products together
 _FOUND_LEVEL = 0.1  # the adjusted p at which a pair joins the null model of the others
 _MOST_FOUND = 10
+_RIVAL_LEVEL = 0.01  # the unadjusted p, alone, at which a pair may be the true one in place of another
+_LEAST_LIKENESS = 0.3
+_MOST_RIVALS = 4
+_MASKED_LEVEL = 0.05
 _FEWEST_ROWS = 10  # in which both variables are known
 
 
-class PairTests(NamedTuple):
-    p_values: Array  # they hold their level on average over the pairs listed (Benjamini and Yekutieli 2005)
-    p_adjusted: Array  # they hold it for any false pair at all
+class PairTest(NamedTuple):
+    pair: Pair
+    p_value: float  # holds its level on average over the pairs listed (Benjamini and Yekutieli 2005)
+    p_adjusted: float  # holds it for any false pair at all
+    masked_by: Pair | None  # one of the two interacts, but the rows cannot tell which
 
 
-def pair_tests(model: Additive, pairs: list[Pair]) -> PairTests:
-    """A true pair leaks into those correlated with it, so each is tested given the others that are found."""
+def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
+    """The clearest first. A true pair leaks into those like it, so each is tested given the others that are found."""
     tester = _Tester(model)
     by_active = alternatives(model)
-    factors = {pair: by_active[len(set(pair).intersection(model.active))] for pair in pairs}
+    counts = {pair: by_active[len(set(pair).intersection(model.active))] for pair in pairs}
     alone = {pair: tester.p_value(pair, ()) for pair in pairs}
+    found = _find(tester, alone, counts)
+    given_found = {pair: tester.p_value(pair, _without(found, pair)) for pair in pairs}
+    suspects = [pair for pair in pairs if alone[pair] <= _RIVAL_LEVEL and pair not in found]
+    tests = []
+    for pair in sorted(pairs, key=lambda pair: given_found[pair] * counts[pair]):
+        p_value = min(given_found[pair] * max(counts[pair] / len(pairs), 1), 1)
+        p_adjusted = min(given_found[pair] * counts[pair], 1)
+        # Chance may have put a stand-in ahead of the true pair, so a pair that is found must also beat its rivals.
+        rivals = _most_alike(model.shapes, pair, suspects) if pair in found else []
+        contests = [(tester.p_value(pair, (*_without(found, pair), rival)), rival) for rival in rivals]
+        contested, rival = max(contests, default=(0.0, None))
+        is_masked = p_adjusted <= _MASKED_LEVEL < contested
+        tests.append(PairTest(pair, max(p_value, contested), max(p_adjusted, contested), rival if is_masked else None))
+    return tests
+
+
+def _find(tester: "_Tester", alone: dict[Pair, float], counts: dict[Pair, float]) -> tuple[Pair, ...]:
+    """Forward from the clearest, then backward, since a later pair may explain an earlier one."""
+
+    def adds(pair: Pair, given: tuple[Pair, ...]) -> bool:
+        return tester.p_value(pair, given) * counts[pair] <= _FOUND_LEVEL
+
     found: tuple[Pair, ...] = ()
-    for pair in sorted(pairs, key=alone.__getitem__):
-        is_promising = alone[pair] * factors[pair] <= _FOUND_LEVEL and len(found) < _MOST_FOUND
-        if is_promising and tester.p_value(pair, found) * factors[pair] <= _FOUND_LEVEL:
+    for pair in sorted(alone, key=alone.__getitem__):
+        if len(found) < _MOST_FOUND and adds(pair, ()) and adds(pair, found):
             found = (*found, pair)
-    for pair in found:  # a later one may explain an earlier
-        if tester.p_value(pair, _without(found, pair)) * factors[pair] > _FOUND_LEVEL:
+    for pair in found:
+        if not adds(pair, _without(found, pair)):
             found = _without(found, pair)
-    p_values = np.array([tester.p_value(pair, _without(found, pair)) for pair in pairs])
-    counts = np.array(list(factors.values()))
-    return PairTests(np.minimum(p_values * np.maximum(counts / len(pairs), 1), 1), np.minimum(p_values * counts, 1))
+    return found
+
+
+def _most_alike(shapes: Shapes, pair: Pair, others: list[Pair]) -> list[Pair]:
+    """By the largest cosine between a product of each."""
+
+    def directions(of: Pair) -> Array:
+        products = shapes.products(*of)
+        return products / np.maximum(np.linalg.norm(products, axis=1, keepdims=True), 1e-300)
+
+    likeness = {other: np.abs(directions(pair) @ directions(other).T).max() for other in others}
+    alike = [other for other in others if likeness[other] >= _LEAST_LIKENESS]
+    return sorted(alike, key=likeness.__getitem__, reverse=True)[:_MOST_RIVALS]
 
 
 def _without(pairs: tuple[Pair, ...], pair: Pair) -> tuple[Pair, ...]:
@@ -76,7 +114,7 @@ class _Tester:
 
     def _fit_null(self, variables: frozenset[int], given: tuple[Pair, ...], incomplete: tuple[int, ...]) -> NullModel:
         shapes = self._model.shapes
-        extra = [*map(shapes.curve, sorted(variables)), *(shapes.products(*pair) for pair in given)]
+        extra = [*map(shapes.curve, sorted(variables)), *(shapes.surface(*pair) for pair in given)]
         return self._model.fit(extra, self._known_rows(incomplete) if incomplete else None)
 
 

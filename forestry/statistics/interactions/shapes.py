@@ -52,13 +52,22 @@ class Shapes:
         products = self.factors(one)[:, None] * self.factors(other)
         return products.reshape(-1, products.shape[-1])
 
+    def surface(self, one: int, other: int) -> Array:
+        """A pair's joint effect: its products, and the other terms that its neighbours' products can become."""
+        parts = [self.products(one, other)]
+        for bent, straight in ((one, other), (other, one)):
+            if self.may_bend(bent) and self.has_trend(straight):
+                parts.append(self.waves(bent)[:1] * self.factors(straight)[0])
+        return np.vstack(parts)
+
     def curve(self, variable: int, knots: int = 0) -> Array:
         predictors = self._predictors
         codes = predictors.codes[[variable]]
         parts = [self.factors(variable)]
         if self.may_bend(variable):
             terms = curve_terms(variable, self._values(variable), knots)
-            parts += [self.waves(variable), term_values(list(terms), self._values, codes.shape[1])]
+            slopes = term_values(list(terms), self._values, codes.shape[1])
+            parts += [self.waves(variable), slopes / np.abs(slopes).max()]  # so that their squares are floats
         elif predictors.levels[variable] > _MOST_FACTOR_LEVELS:
             parts.append(level_columns(codes, level_count(predictors)[variable])[0])
         if predictors.incomplete[variable]:
