@@ -237,7 +237,9 @@ def measure(name: str, sets: int, by_rules: bool) -> None:
         false_p_values += [row["p_value"] for row in false]
     rejected = np.mean(np.array(false_p_values or [1]) <= LEVEL)
     power = f"{np.mean(found):.2f}" if study.true_pairs else ""
-    print(f"| {name} | {sets} | {np.mean(any_false):.3f} | {rejected:.3f} | {power} | {np.mean(masked):.2f} |", flush=True)
+    print(
+        f"| {name} | {sets} | {np.mean(any_false):.3f} | {rejected:.3f} | {power} | {np.mean(masked):.2f} |", flush=True
+    )
 
 
 def print_times() -> None:

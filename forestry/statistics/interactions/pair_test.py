@@ -48,6 +48,7 @@ def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
         rivals = _most_alike(model.shapes, pair, suspects) if pair in found else []
         contests = [(tester.p_value(pair, (*_without(found, pair), rival)), rival) for rival in rivals]
         contested, rival = max(contests, default=(0.0, None))
+        contested = min(contested * len(rivals), 1)  # any of them might have been the lucky one
         is_masked = p_adjusted <= _MASKED_LEVEL < contested
         tests.append(PairTest(pair, max(p_value, contested), max(p_adjusted, contested), rival if is_masked else None))
     return tests
