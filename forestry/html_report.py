@@ -10,6 +10,7 @@ from importlib.metadata import version
 
 import polars as pl
 
+from forestry.analyses import study_sentences
 from forestry.analyses.horizons import summary_times
 from forestry.api.forest import Forest
 from forestry.api.rulefit import RuleFit
@@ -38,9 +39,8 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
         raise ForestryError(f"A report needs a fitted model with its training rows, not a {type(model).__name__}.")
     summary = model.summary()
     paragraph, figures = _contents(model, "p_conditional" in summary.importance.columns)
-    if covariates := model._model.training.covariate_names:
-        paragraph += methods.covariates(covariates)
-    paragraph += f" The analysis used forestry {version('forestry')}: {summary.sections[0].notes[1]}."
+    details = study_sentences.of_design(model._model.training)
+    paragraph = " ".join([paragraph, *details, f"The analysis used forestry {version('forestry')}, seed {model.seed}."])
     closing = [Section("Methods", notes=[paragraph]), Section("References", notes=methods.references(paragraph))]
     head = f'<meta charset="utf-8"><title>{html.escape(summary.sections[0].title)}</title><style>{_STYLE}</style>'
     images = "".join(_image(*figure) for figure in figures.items())
@@ -77,7 +77,8 @@ def _contents(model: Forest | RuleFit | Selection, is_conditional: bool) -> tupl
         if term in drawable:
             figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
     if isinstance(model, Forest):
-        return methods.forest(model.split, model.screen, model._model.chosen, is_conditional), figures
+        size = " ".join(study_sentences.of_trees(model._model))
+        return methods.forest(model.split, model.screen, model._model.chosen, size, is_conditional), figures
     return methods.RULES, figures
 
 

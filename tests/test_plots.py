@@ -90,6 +90,23 @@ def test_a_report_is_one_file_in_which_names_stay_text(tmp_path, odd, fitter):
     assert ("<img" in page) == (fitter is not forestry.select)
 
 
+def test_the_methods_paragraph_says_how_the_study_was_run(tmp_path, heart):
+    frame = heart.with_columns(pair=pl.int_range(303) // 2, w=pl.int_range(303) % 2 + 1)
+    forest = forestry.fit("disease ~ . | age", frame, clusters="pair", weights="w", trees=30, min_leaf=4)
+    forestry.write_report(forest, tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text("utf-8")
+    for fact in (
+        "adjusted for age",
+        "152 clusters, which",
+        "were weighted",
+        "missing in 2 of",
+        "30 trees",
+        "4 or more",
+    ):
+        assert fact in page
+    assert ".importance" not in page
+
+
 def test_names_stay_text_in_markdown_and_latex(odd):
     summary = forestry.fit("disease ~ .", odd, trees=50).summary()
     for result in (summary, summary.importance):

@@ -31,8 +31,8 @@ REFERENCES = {
 }
 
 RULES = (
-    "Rules and linear terms were chosen by a lasso among candidates from small trees (Friedman and Popescu 2008), "
-    "whose fit was then reduced to the few terms that best reproduce it. The penalty, its relaxation and the number "
+    "Rules and linear terms were chosen by a lasso among candidates from small trees (Friedman and Popescu 2008). "
+    "Its fit was then reduced to the few terms that best reproduce it. The penalty, its relaxation and the number "
     "of terms were set by five-fold cross-validation in which the candidates were regrown."
 )
 _TEST = (
@@ -58,21 +58,14 @@ _SELECTIONS = {
 _CHOICES = {"min_leaf": "the size of the leaves", "stretch": "a factor that calibrates the predictions"}
 
 
-def covariates(names: list[str]) -> str:
-    return (
-        f" All results are adjusted for {', '.join(names)}, through a generalised linear model with piecewise linear "
-        "terms for numbers."
-    )
-
-
-def forest(split: str, screen: str | None, chosen: list[str], is_conditional: bool) -> str:
-    kind = "conditional inference trees on subsamples (Hothorn et al. 2006; Strobl et al. 2007)"
+def forest(split: str, screen: str | None, chosen: list[str], size: str, is_conditional: bool) -> str:
+    kind = "trees on subsamples (Strobl et al. 2007) that chose each variable by a test, after Hothorn et al. 2006"
     kind = kind if split == "unbiased" else f"CART trees with {split} splits"
     screened = f", with {_SCREENS[screen]} inside each sample" if screen else ""
     tuned = f" Out-of-bag rows chose {' and '.join(_CHOICES[name] for name in chosen)}." if chosen else ""
     tests = f"{_TEST}. {_CONDITIONAL}" if is_conditional else _TEST
     return (
-        f"A random forest (Breiman 2001) was grown from {kind}{screened}.{tuned} "
+        f"A random forest (Breiman 2001) was grown from {kind}{screened}.{tuned} {size} "
         f"Performance and permutation importance were computed out of bag. {tests}. P-values were "
         f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {RULES}"
     )

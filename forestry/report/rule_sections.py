@@ -53,12 +53,12 @@ def summary_section(
         return Section("Rules", notes=["None: no set of rules predicted held-out rows better than chance."])
     notes = []
     if len(table) > _LEADING_TERMS:
-        notes.append(f"{digits.count(len(table) - _LEADING_TERMS, 'more term')} in .rules.")
+        notes.append(f"{digits.count(len(table) - _LEADING_TERMS, 'more term')} not shown.")
     if comparison is not None:
         about += f"; cross-validated {comparison.metric} {comparison.rules}, the forest's {comparison.forest}"
     if comparison is not None and comparison.longer is not None:
         terms, value = comparison.longer
-        notes.append(f"This table is kept short: {terms} terms reach {value}, and forestry.rulefit has room for more.")
+        notes.append(f"This table is kept short: a rule model of {terms} terms reaches {value}.")
     section = _rules(table.head(_LEADING_TERMS), outcome, by is not None)
     headers = [by if by and header == "class" else header for header in section.headers]
     return Section(f"Rules ({about})", headers, section.rows, notes + section.notes)

@@ -103,7 +103,7 @@ def _importance_rows(top: pl.DataFrame) -> list[list[str]]:
 
 def rule_importance(table: pl.DataFrame) -> Section:
     top = table.head(_TOP_ROWS).filter(pl.col("importance") > 0)
-    notes = [f"{digits.count(len(table) - len(top), 'more variable')} in .importance."] if len(top) < len(table) else []
+    notes = [f"{digits.count(len(table) - len(top), 'more variable')} not shown."] if len(top) < len(table) else []
     return Section("Variable importance (in the rules)", ["term", "importance", ""], _importance_rows(top), notes)
 
 
@@ -129,7 +129,7 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
             del row[len(headers)]  # the page has no room for the unadjusted p
             row += [digits.p_value(adjusted, False), digits.stars(adjusted)]
         found += f" ({(hidden['p_conditional_adjusted'] <= 0.05).sum():,} given the others)"
-    notes = [f"{digits.count(len(hidden), 'more variable')} in .importance, {found}."] if len(hidden) else []
+    notes = [f"{digits.count(len(hidden), 'more variable')} not shown, {found}."] if len(hidden) else []
     legend = f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001."
     at_limit = top.filter(pl.col("p_value") <= pl.col("smallest_p"), pl.col("smallest_p") < 1)
     if len(at_limit):
@@ -171,7 +171,7 @@ def selection(table: pl.DataFrame, likeness: float) -> Section:
     title = f"Selected: {len(chosen):,} of {digits.count(len(table), 'variable')}"
     top = chosen.head(_TOP_ROWS).drop("selected", "decision")
     columns = [top["term"].to_list(), *(_cells(column) for column in top.get_columns()[1:])]
-    notes = [f"{len(chosen) - len(top):,} more in .selected."] if len(chosen) > len(top) else []
+    notes = [f"{len(chosen) - len(top):,} more not shown."] if len(chosen) > len(top) else []
     if undecided := (table["decision"] == "undecided").sum():
         notes.append(f"Undecided, and not selected: {undecided:,}.")
     notes.append(

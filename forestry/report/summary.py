@@ -21,10 +21,15 @@ class Summary:
     sections: list[Section]
 
     def __repr__(self) -> str:
-        return as_text(self.sections)
+        return as_text(self._with_pointer)
 
     def _repr_html_(self) -> str:
-        return as_html(self.sections)
+        return as_html(self._with_pointer)
+
+    @property
+    def _with_pointer(self) -> list[Section]:
+        """For a reader at a prompt. What is exported for a paper has no word of Python."""
+        return [*self.sections, Section("", notes=["Every row, unrounded: .performance, .importance and .rules."])]
 
 
 @refused_after_fork

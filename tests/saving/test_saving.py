@@ -35,6 +35,8 @@ MODELS = {
     ),
     "rules": lambda d: forestry.rulefit("chest_pain ~ .", d, force=["age", "rest_bp > 130", "sex"], **ROLES),
     "forest_rules": lambda d: forestry.fit("max_heart_rate ~ .", d, trees=20).rulefit(),
+    "adjusted": lambda d: forestry.fit("disease ~ . | age + factor(sex)", d, trees=20),
+    "causes": lambda d: forestry.fit("Surv(age, factor(st_slope)) ~ .", d, trees=20),
     "selection": lambda d: forestry.select("disease ~ .", d, method="boruta", trees=20),
 }
 

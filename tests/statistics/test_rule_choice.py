@@ -69,7 +69,7 @@ def test_many_effects_get_many_terms_and_a_short_table_says_what_it_loses(rng):
     frame = pl.DataFrame(x).with_columns(y=x.sum(axis=1) + rng.normal(size=1000))
     model = forestry.rulefit("y ~ .", frame)
     assert len(model.rules) == 30 and value(model.performance(), "r_squared") > 0.95
-    assert "5 more terms in .rules." in str(model.summary())
+    assert "5 more terms not shown." in str(model.summary())
     summary = forestry.fit("y ~ .", frame, trees=50).summary()
     assert len(summary.rules) == 10
     assert float(re.search(r"\d+ terms reach (0\.\d+)", str(summary))[1]) > 0.8

@@ -1,0 +1,56 @@
+"""What a methods paragraph says of this very study: its design, and the size of its model."""
+
+from forestry.models.forest import FittedForest
+from forestry.study.training import Training
+
+_BALANCES = {
+    "sample": "Each tree drew the classes equally, so probabilities are not calibrated.",
+    "weights": "The classes were reweighted, so probabilities are not calibrated.",
+}
+
+
+def of_design(training: Training) -> list[str]:
+    design = training.design
+    sentences = []
+    if design.is_adjusted:
+        sentences.append(
+            f"All results are adjusted for {', '.join(training.covariate_names)}, through a regression model with "
+            "piecewise linear terms for numbers."
+        )
+    if design.sets is not None:
+        sentences.append(f"Rows were compared within {design.set_count:,} matched sets.")
+    if design.is_clustered:
+        sentences.append(
+            f"The rows lay in {design.unit_count:,} clusters, which were kept whole in samples and folds, and were the "
+            "independent units of tests and intervals."
+        )
+    if design.is_weighted:
+        sentences.append("The rows were weighted in fitting, tests and performance.")
+    if incomplete := int(training.predictors.incomplete.sum()):
+        sentences.append(
+            f"Values were missing in {incomplete:,} of the predictors. No row was dropped for that: a split sent "
+            "missing values to the side that fitted better, and a linear term gave them the mean."
+        )
+    if left_out := int((~training.used).sum()):
+        sentences.append(f"Of the rows, {left_out:,} had no response or no weight, and were left out.")
+    return sentences
+
+
+def of_trees(forest: FittedForest) -> list[str]:
+    recipe = forest.ensemble.recipe
+    options = forest.options
+    growth = recipe.growth
+    drawn = f"{recipe.share:.0%} of the {'clusters' if forest.training.design.is_clustered else 'rows'}"
+    depth = f", at most {options.max_depth} splits deep" if options.max_depth else ""
+    sentences = [
+        f"Each of the {recipe.trees:,} trees was grown on {drawn}, drawn {'with' if recipe.replace else 'without'} "
+        f"replacement, with {growth.mtry:,} of the variables competing for each split and leaves of "
+        f"{growth.min_leaf:,} or more rows{depth}."
+    ]
+    if forest.scaling.stretch != 1:
+        sentences.append(f"The trees' mean effect was multiplied by {forest.scaling.stretch:g}.")
+    if options.votes:
+        sentences.append("A probability is the share of the trees' votes.")
+    if options.balance:
+        sentences.append(_BALANCES[options.balance])
+    return sentences
