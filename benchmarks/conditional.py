@@ -131,11 +131,11 @@ def missing(rng: Generator, rows: int) -> Sample:
     return Sample(as_frame(x, y=g + rng.normal(size=rows)))
 
 
-def clusters(rng: Generator, rows: int) -> Sample:
+def clusters(rng: Generator, rows: int, noise: float = 1.0) -> Sample:
     subject = np.arange(rows) // 5
     shared = rng.normal(size=(VARIABLES + 1, rows // 5))[:, subject]
     x = (shared[1:] + rng.normal(size=(VARIABLES, rows))) / 2**0.5
-    x[1] = square(x) + shared[2]
+    x[1] = square(x) + shared[2] + noise * rng.normal(size=rows)
     y = square(x) + shared[0] + rng.normal(size=rows)
     return Sample(as_frame(x, y=y, subject=subject), options={"clusters": "subject"})
 
@@ -160,9 +160,9 @@ def matched_pairs(rng: Generator, rows: int) -> Sample:
     return Sample(as_frame(x, y=is_case, pair=pair), "y ~ . | factor(pair)")
 
 
-def u_shape(rng: Generator, rows: int) -> Sample:
+def u_shape(rng: Generator, rows: int, effect: float) -> Sample:
     x = chain(rng, rows)
-    return Sample(as_frame(x, y=x[0] + x[2] + 2.7 / rows**0.5 * x[1] ** 2 + rng.normal(size=rows)))
+    return Sample(as_frame(x, y=x[0] + x[2] + effect * x[1] ** 2 + rng.normal(size=rows)))
 
 
 PLAIN: dict[str, Design] = {
@@ -191,11 +191,12 @@ FURTHER: dict[str, Design] = {
     "matched pairs, g = x0²": matched_pairs,
     "g = x0 x2 x3": proxy(lambda x: x[0] * x[2] * x[3]),
     "g = 2 (x0 + x2 + x3 > 0)": proxy(lambda x: 2.0 * (x[0] + x[2] + x[3] > 0)),
+    "within clusters, x1 is exactly x0²": partial(clusters, noise=0),
 }
 EFFECTS: dict[str, Design] = {
     "linear": lambda rng, rows: linear(rng, rows, 6 / rows**0.5),
     "two classes": lambda rng, rows: two_classes(rng, rows, 13 / rows**0.5),
-    "U shape": u_shape,
+    "U shape": lambda rng, rows: u_shape(rng, rows, 0.3 * (300 / rows) ** 0.5),
 }
 SIZES = 300, 2000
 DATA_SETS = 400
@@ -206,7 +207,7 @@ TESTED = 4  # of the other variables, in each data set
 
 
 def own_p_values(sample: Sample, names: list[str]) -> list[float]:
-    forest = forestry.fit(sample.formula, sample.frame, trees=2, min_leaf=20, threads=1, **sample.options)
+    forest = forestry.fit(sample.formula, sample.frame, trees=2, min_leaf=20, stretch=1, threads=1, **sample.options)
     return forest.significance("conditional", groups={name: [name] for name in names})["p_value"].to_list()
 
 
@@ -242,7 +243,7 @@ def beside_wald(designs: dict[str, Design], count: int) -> None:
 def further(count: int) -> None:
     print_header(["Design", "300 rows", "2,000 rows"])
     for name, design in FURTHER.items():
-        print_row([name, rejections(design, 300, own_p, count), rejections(design, 2000, own_p, count // 2)])
+        print_row([name, rejections(design, 300, own_p, count), rejections(design, 2000, own_p, count // 3)])
 
 
 def standardised(values: Array) -> Array:
@@ -272,7 +273,7 @@ def real_predictors(count: int) -> None:
         cells = []
         for kind in kinds:
             p_values = []
-            for seed in range(count // TESTED):
+            for seed in range(count // TESTED // (4 if name == "ames" else 1)):
                 rng = np.random.default_rng(seed)
                 frame = whole.sample(min(len(whole), REAL_ROWS), seed=seed)
                 names = rng.permutation([column.name for column in frame if column.n_unique() > 1]).tolist()

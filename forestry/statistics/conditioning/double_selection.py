@@ -18,7 +18,7 @@ from forestry.study.study import Study
 # Chi-squares, set by the simulations in benchmarks/conditional.py. A term let in by chance costs power; one left out,
 # the level.
 _ENTRY = 7.0  # for the response and the tested variables together, plus 2 log(pairs of variables)
-_WHOLE_CURVE = 14.0  # for the response, at which a variable gets all its bends
+_WHOLE_CURVE = 7.0  # for the response, at which a variable gets all its bends
 _SEARCH_AGAIN = 20.0
 _FEWEST_VARIABLES = 4  # fewer still offer many cuts
 _MOST_ROUNDS = 4
