@@ -146,6 +146,8 @@ def selections(case: Case) -> Iterator[Job]:
         peers["backward"] = case.r("varSelRF", run, "colnames(x) %in% result$selected.vars")
     select = partial(forestry.select, case.formula, case.frame, trees=trees, threads=THREADS)
     for method in METHODS:
+        if method == "conditional":  # it refuses most of these shapes; conditional.py times it
+            continue
         own = Call(f"select, {method}", partial(select, method=method), lambda own: case.by_term(own.table, "selected"))
         yield Job(own, peers.get(method), case.found)
     if case.is_small:
