@@ -138,12 +138,13 @@ def memory() -> None:
 
     def job() -> None:
         forest = forestry.fit(COMPETING, frame)
-        forest.summary()
+        forest.performance(times=0.3)
         forest.predict_incidence(frame, cause=1)
 
     start = time.process_time()
     megabytes = measure(job).megabytes
-    print(f"\n100,000 x 20, fit, summary and curves: {megabytes:,.0f} MB, {time.process_time() - start:.0f} s of CPU")
+    seconds = time.process_time() - start
+    print(f"\n100,000 x 20, fit, scores at a time and curves: {megabytes:,.0f} MB, {seconds:.0f} s of CPU")
 
 
 if __name__ == "__main__":

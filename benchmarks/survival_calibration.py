@@ -104,7 +104,7 @@ def risks(model, frame: pl.DataFrame) -> np.ndarray:
     return model.predict_incidence(frame, times=HORIZON, cause=cause).to_series().to_numpy()
 
 
-def curves(sets: int = 20) -> None:
+def curves(sets: int = 60) -> None:
     print_header(["Design", "True risk", "Predicted, `z` low", "`z` high", "Slope of truth on prediction"])
     for name, design in DESIGNS.items():
         rng = np.random.default_rng(0)
@@ -153,7 +153,9 @@ def cox_intervals(sets: int = 100) -> None:
             frame = design.observe(population(400, rng, design.response), rng)
             formula = f"{design.response} ~ x + z"
             model = forestry.rulefit(formula, frame, force=["x", "z > 0"], terms="linear", **dict(design.options))
-            found.append(model.significance().filter(kind="rule")["coefficient", "std_error", "p_value"].row(0))
+            tests = model.significance().filter(kind="rule")
+            first_cause = tests.sort("class") if "class" in tests.columns else tests
+            found.append(first_cause["coefficient", "std_error", "p_value"].row(0))
         estimates, errors, p_values = np.array(found).T
         print_row([name, f"{(p_values > 0.05).mean():.2f}", f"{errors.mean() / estimates.std():.2f}"])
 
