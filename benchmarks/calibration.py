@@ -200,7 +200,7 @@ def report(name: str, one: Case, table: pl.DataFrame) -> None:
     print(f"| {name}{one.name} | {one.sets} | {figures} | {'' if power is None else f'{power:.2f}'} |", flush=True)
 
 
-def rule_inference(sets: int = 150) -> None:
+def rule_inference(sets: int = 30) -> None:
     """The truth for a chosen term is its coefficient among the same terms on 20,000 fresh rows."""
     from glum import GeneralizedLinearRegressor
 

@@ -68,7 +68,7 @@ NOISE: dict[str, Study] = {
 }
 
 
-def noise(sets: int = 100) -> None:
+def noise(sets: int = 50) -> None:
     print_header(["Noise", "Empty", "Any adjusted p ≤ 0.05"])
     for name, study in NOISE.items():
         found = [model for model in fits(study, sets) if len(model.rules)]
@@ -99,7 +99,7 @@ def terms(model: forestry.RuleFit) -> list[str]:
     return model.rules["term"].to_list()
 
 
-def truths(sets: int = 60) -> None:
+def truths(sets: int = 40) -> None:
     claims = [
         ("`5 (age > 45)`", "just that rule", step, lambda model: terms(model) == ["age > 45"]),
         ("`2 x`", "just that slope", line, lambda model: terms(model) == ["x"]),
@@ -132,7 +132,7 @@ def mixed(rng: Generator, rows: int) -> pl.DataFrame:
     return frame(rng, 4, a=a, b=b, c=c, d=d, y=a / 2 + (b > 0) * (c > 0) + 0.3 * d**2 + rng.normal(size=rows))
 
 
-def performance(sets: int = 60) -> None:
+def performance(sets: int = 30) -> None:
     print_header(["Study", "Rows", "Metric", "Cross-validated", "Fresh rows", "Difference"])
     for name, study, metric in (("six weak effects", weak, "auc"), ("a slope, a rule and a curve", mixed, "r_squared")):
         fresh = study(np.random.default_rng(0), 2000)
@@ -152,7 +152,7 @@ def idle_treatment(rng: Generator, confounding: float) -> pl.DataFrame:
     return frame(rng, 4, a=a, b=b, treated=treated, y=0.25 * a + 0.2 * b + rng.normal(size=200))
 
 
-def tests(sets: int = 150) -> None:
+def tests(sets: int = 60) -> None:
     print_header(["A forced treatment with no effect", "Its p ≤ 0.05", "Any chosen noise with adjusted p ≤ 0.05"])
     for name, confounding in (("randomised", 0), ("confounded", 1)):
         models = fits(partial(idle_treatment, confounding=confounding), sets, force="treated")

@@ -1,6 +1,6 @@
-"""RuleFit beside pre and imodels, on complete rows: `python benchmarks/rules.py DATA_FOLDER CACHE [set ...]`.
+"""RuleFit beside pre, on complete rows: `python benchmarks/rules.py DATA_FOLDER CACHE [set ...]`.
 
-pre is slow, so its results are kept in the JSON file CACHE.
+pre is slow, so its results are kept in the JSON file CACHE. The fresh sets are also fitted by imodels.
 """
 
 import itertools
@@ -86,8 +86,6 @@ def imodels_figures(kind: str, frame: pl.DataFrame, sizes: list[int]) -> tuple[f
     """The loss with each fold held to forestry's number of terms, and the seconds a fit."""
     is_class = frame["y"].dtype == pl.String
     y = frame["y"].rank("dense").to_numpy().astype(int) - 1 if is_class else frame["y"].to_numpy()
-    if is_class and y.max() > 1 and kind == "RuleFit":
-        return np.nan, np.nan
     categories = [name for name, dtype in frame.drop("y").schema.items() if not dtype.is_numeric()]
     x = frame.drop("y").to_dummies(categories).to_numpy().astype(float)
     estimator = getattr(imodels, kind + ("Classifier" if is_class else "Regressor"))
@@ -109,8 +107,10 @@ def compare(name: str, frame: pl.DataFrame, cache: Path) -> dict:
     seconds = (time.process_time() - start) / len(models)
     sizes = [len(model.rules) for model in models]
     pre_loss, pre_terms, pre_stability, pre_seconds = pre_figures(name, frame, cache)
-    figs_loss, _ = imodels_figures("FIGS", frame, sizes)
-    rulefit_loss, rulefit_seconds = imodels_figures("RuleFit", frame, sizes)
+    figs_loss = rulefit_loss = rulefit_seconds = np.nan
+    if name in FRESH:
+        figs_loss, _ = imodels_figures("FIGS", frame, sizes)
+        rulefit_loss, rulefit_seconds = imodels_figures("RuleFit", frame, sizes)
     return {
         "Set": name,
         "Rows": frame.height,
