@@ -86,7 +86,7 @@ def few_valued(rng: Generator) -> pl.DataFrame:
     return pl.DataFrame(items, ["y", *(f"item {j}" for j in range(200))])
 
 
-def sorted_rows(rng: Generator, rows: int = 10_000) -> pl.DataFrame:
+def sorted_rows(rng: Generator, rows: int = 2000) -> pl.DataFrame:
     return pl.DataFrame({"y": rng.normal(size=rows), "binary": np.arange(rows) >= rows // 2})
 
 
@@ -110,6 +110,7 @@ class Case(NamedTuple):
     name: str
     make: Callable[[Generator], pl.DataFrame]
     sets: int
+    trees: int = 100
 
 
 def case(response: str, rows: int, noise: int, signals: int, sets: int, **options: bool) -> Case:
@@ -123,12 +124,11 @@ def case(response: str, rows: int, noise: int, signals: int, sets: int, **option
 
 RESPONSES = "two", "5%", "many", "heavy", "survival"
 DEFAULT_CASES = [
-    *(case(response, 40, 5, 0, 300) for response in RESPONSES),
-    *(case(response, 200, 500, signals, 20) for response in RESPONSES for signals in (0, 3)),
+    *(case(response, 40, 5, 0, 150) for response in RESPONSES),
+    *(case(response, 200, 500, signals, 15) for response in RESPONSES for signals in (0, 3)),
     *(case(response, 100, 500, 3, 20, mixed=False) for response in ("two", "heavy")),
-    case("two", 60, 20_000, 0, 6),
-    case("two", 50_000, 10, 2, 6),
-    case("heavy", 50_000, 10, 2, 40, mixed=False),
+    case("two", 60, 20_000, 0, 3),
+    case("heavy", 50_000, 10, 2, 8, mixed=False),
     case("two", 60, 50, 0, 40, clustered=True),
     Case("heavy, 200 x 20, 0 signals, weighted", weighted, 100),
     Case("5%, 200 x 20, 0 signals, cases copied nine times", partial(copied, bootstrap=False), 40),
@@ -136,12 +136,14 @@ DEFAULT_CASES = [
     Case("survival, 1,000 x 2, 1 signal, censored by year of entry", partial(staggered_entry, rows=1000), 60),
     Case("survival, 200 x 200, 0 signals, tied times", tied_times, 20),
     Case("three values, 100 x 200, 0 signals, of three values too", few_valued, 20),
-    Case("a number, 10,000 x 1, 0 signals, rows sorted by it", sorted_rows, 100),
+    Case("a number, 2,000 x 1, 0 signals, rows sorted by it", sorted_rows, 100),
     *(
         Case(f"two, 100 x 2,000, 20 signals: {effect}", partial(shifted, effect=effect), sets)
         for effect, sets in (("shift", 40), ("variance", 8), ("U", 8))
     ),
-    Case("two, 400 x 12, 2 signals: interaction", partial(shifted, rows=400, variables=12, effect="interaction"), 20),
+    Case(
+        "two, 400 x 12, 2 signals: interaction", partial(shifted, rows=400, variables=12, effect="interaction"), 20, 500
+    ),
 ]
 NARROW, WIDE = case("two", 100, 10, 2, 30), case("two", 100, 300, 2, 15)
 CLUSTERED = case("two", 40, 10, 0, 30, clustered=True)
@@ -162,10 +164,9 @@ OTHER_TESTS = {
 }
 
 
-def own_test(frame: pl.DataFrame, seed: int, trees: int | None = None, **options: object) -> pl.DataFrame:
+def own_test(frame: pl.DataFrame, seed: int, trees: int, **options: object) -> pl.DataFrame:
     roles = {role: name for role, name in (("clusters", "subject"), ("weights", "weight")) if name in frame.columns}
     formula = "Surv(time, y) ~ ." if "time" in frame.columns else "y ~ ."
-    trees = trees or (100 if frame.height > 10_000 else None)
     return forestry.fit(formula, frame, trees=trees, seed=seed, **roles).significance(**options)
 
 
@@ -250,7 +251,7 @@ if __name__ == "__main__":
         print_header(columns)
         tables = []
         for one in DEFAULT_CASES:
-            tables.append(rates(one, own_test))
+            tables.append(rates(one, partial(own_test, trees=one.trees)))
             report("", one, tables[-1])
         print_header(["Kind of noise", "Tests", "p ≤ 0.05", "p ≤ 0.001", "p ≤ 0.0001"])
         for (kind,), own in pl.concat(tables).filter(pl.col("kind") != "signal").group_by("kind", maintain_order=True):
