@@ -15,6 +15,7 @@ from forestry.statistics.scores.saddlepoints import SMALLEST_P, quadratic_tails,
 _SKEWED = 0.5  # squared skewness; a two-valued column has it when one value is in a third of the rows
 _FEW_MEETINGS = 10.0  # expected units that are rare in both the column and the response
 _MOST_LEVERAGE = 0.9
+_ROUNDING = 1e-12  # as a share of the largest possible score
 _NORMAL_ENOUGH = 0.01  # squared skewness of tied normal scores
 
 
@@ -103,6 +104,9 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     design = null.design
     left = output.left_of(columns)
     sums = design.unit_sums(_pulls(null, index, left))
+    sizes = np.sqrt(np.einsum("jr,jr->j", left, left) * (output.residuals @ output.residuals))
+    # Sets that tell nothing leave rounding errors, which may all be of one sign.
+    sums[np.abs(sums) <= _ROUNDING * sizes[:, None]] = 0
     scores = sums.sum(axis=1)
     # Where clusters are not made alike, a large one pulls the fit further: the jackknife's correction allows for that.
     is_unlevelled = design.is_clustered and output.pooling is None and design.sets is None
@@ -119,7 +123,6 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     p_values = two_sided_tails(2 * sums, np.full(design.unit_count, 0.5), distances, is_poisson=False)
     # No pattern of signs is rarer than one in so many.
     p_values = np.maximum(p_values, np.minimum(1, 2.0 ** (1.0 - np.count_nonzero(sums, axis=1))))
-    sizes = np.sqrt(np.einsum("jr,jr->j", left, left) * (output.residuals @ output.residuals))
     directions = sums * _ratio(1, np.sqrt(sandwich))[:, None]
     return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, _ratio(scores, sizes))
 

@@ -56,6 +56,14 @@ def test_the_evidence_is_nearly_that_of_the_usual_method(rng, name):
     assert 0.65 < np.log(found).sum() / np.log([usual for _, usual in studies]).sum() < 1.35
 
 
+def test_an_allele_that_only_concordant_sets_carry_shows_nothing():
+    y = np.array([0, 0, 0, 1, 1, 1, *[0, 0, 1] * 58])
+    alleles = {f"allele {row}": np.arange(180) == row for row in range(6)}
+    alleles |= {f"pair {row}": np.isin(np.arange(180), [row, 5 - row]) for row in range(3)}
+    table = fitted({"z": (np.arange(180) // 3).astype(str), "y": y, **alleles}, trees=5).significance()
+    assert table["p_value"].min() == 1
+
+
 def test_groups_that_mirror_a_covariate_keep_their_level(rng):
     columns = confounded(rng, 1000, "two", "curve", rows=200)
     names = list(columns)[2:]
