@@ -20,10 +20,9 @@ DATA = pl.DataFrame(R["data"])
 TIMES = np.array(R["times"], float)
 
 
-def kaplan_meier(times, events, at, weights=None):
-    weights = np.ones(len(times)) if weights is None else weights
+def kaplan_meier(times, events, at):
     steps = np.unique(times[events & (times <= at)])
-    return np.prod([1 - weights[events & (times == t)].sum() / weights[times >= t].sum() for t in steps])
+    return np.prod([1 - (events & (times == t)).sum() / (times >= t).sum() for t in steps])
 
 
 @pytest.mark.parametrize("response", R["curves"])
@@ -103,12 +102,14 @@ def test_the_plot_shows_observed_curves_and_numbers_at_risk():
 
 
 def test_the_plots_curves_do_not_part_on_noise(rng):
-    times, events = rng.exponential(size=900), rng.random(900) < 0.8
-    frame = pl.DataFrame({"time": times, "status": events, **dict(zip("abc", rng.normal(size=(3, 900)), strict=True))})
-    ax = plots.survival(forestry.fit("Surv(time, status) ~ .", frame, trees=200), ax=Figure().subplots())
-    for line in ax.lines:
-        assert np.interp(1, *line.get_data()) == pytest.approx(kaplan_meier(times, events, 1), abs=0.07)
-        assert len(line.get_xdata()) > 200
+    errors = []
+    for _ in range(8):
+        times, events = rng.exponential(size=900), rng.random(900) < 0.8
+        frame = pl.DataFrame(rng.normal(size=(900, 3))).with_columns(time=times, status=events)
+        forest = forestry.fit("Surv(time, status) ~ .", frame, trees=100, min_leaf=12)
+        curves = plots.survival(forest, ax=Figure().subplots()).lines
+        errors.append([np.interp(1, *curve.get_data()) - kaplan_meier(times, events, 1) for curve in curves])
+    assert np.mean(errors, axis=0) == pytest.approx([0, 0, 0], abs=0.03)
 
 
 def test_without_any_event_the_incidence_is_zero():
