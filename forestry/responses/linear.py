@@ -33,6 +33,8 @@ def fit_linear(loss: Loss, columns: Array, ridges: Array | float = 0.0, offsets:
             (columns * curvature) @ columns.T + np.diag(ridges) for curvature in loss.weights * loss.curvature(mean)
         ]
         step = np.linalg.solve(hessians, descents[:, :, None])[:, :, 0]
+        if loss.outputs_compete:  # only their differences matter, and each output's own step overshoots by this much
+            step = (step - step.mean(axis=0)) * (1 - 1 / len(step))
         for _ in range(_MOST_HALVINGS):
             if (proposed := objective(coefficients + step)) <= current:
                 break

@@ -22,4 +22,4 @@ def with_shadows(recipe: Recipe, seed: int, *, jointly: bool, fewest: int = 1) -
     shadows = predictors.codes[len(real) :]
     shadows[:] = recipe.study.design.permuted(shadows, generator(seed, Purpose.SHADOWS), jointly)
     growth = recipe.growth._replace(variables=np.arange(len(sources), dtype=np.uint32))
-    return replace(recipe, study=replace(recipe.study, predictors=predictors), growth=growth)
+    return replace(recipe, study=recipe.study.with_predictors(predictors), growth=growth)

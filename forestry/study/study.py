@@ -39,8 +39,13 @@ class Study:
     def folds(self, count: int, seed: int) -> Array:
         return self.design.folds(self.response.fold_strata, count, seed)
 
+    def with_predictors(self, predictors: Predictors) -> "Study":
+        changed = replace(self, predictors=predictors)
+        vars(changed)["covariate_model"] = self.covariate_model  # it knows no predictor, so it need not be refitted
+        return changed
+
     def with_codes(self, codes: Array) -> "Study":
-        return replace(self, predictors=self.predictors._replace(codes=codes))
+        return self.with_predictors(self.predictors._replace(codes=codes))
 
     def with_variables_permuted(self, variables: Array, rng: np.random.Generator) -> "Study":
         """Jointly, so that they keep their relations to each other and lose those to all else."""
