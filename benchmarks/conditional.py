@@ -198,7 +198,6 @@ EFFECTS: dict[str, Design] = {
     "two classes": lambda rng, rows: two_classes(rng, rows, 13 / rows**0.5),
     "U shape": lambda rng, rows: u_shape(rng, rows, 0.3 * (300 / rows) ** 0.5),
 }
-SIZES = 300, 2000
 DATA_SETS = 400
 REAL = {"heart": "disease", "breast_cancer": "diagnosis", "ames": "Sale_Price"}
 REAL_ROWS = 1000  # at most
@@ -236,14 +235,15 @@ def rejections(design: Design, rows: int, test: Callable[[Sample], float], count
 def beside_wald(designs: dict[str, Design], count: int) -> None:
     print_header(["Design", "Conditional test, 300 / 2,000 rows", "Wald test"])
     for name, design in designs.items():
-        cells = [" / ".join(rejections(design, rows, test, count) for rows in SIZES) for test in (own_p, wald_p)]
+        sizes = (300, count), (2000, count // 2)
+        cells = [" / ".join(rejections(design, rows, test, n) for rows, n in sizes) for test in (own_p, wald_p)]
         print_row([name, *cells])
 
 
 def further(count: int) -> None:
-    print_header(["Design", "300 rows", "2,000 rows"])
+    print_header(["Design", "300 rows"])
     for name, design in FURTHER.items():
-        print_row([name, rejections(design, 300, own_p, count), rejections(design, 2000, own_p, count // 3)])
+        print_row([name, rejections(design, 300, own_p, count)])
 
 
 def standardised(values: Array) -> Array:
@@ -284,16 +284,16 @@ def real_predictors(count: int) -> None:
 
 
 def hidimstat_p(sample: Sample, method: str) -> float:
-    """Five folds of a forest of 50 trees, for x1 alone; the rest is hidimstat's default."""
+    """Five folds of a forest of 20 trees, for x1 alone; the rest is hidimstat's default."""
     import hidimstat
     from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
     from sklearn.metrics import log_loss
     from sklearn.model_selection import KFold
 
     y = sample.frame["y"].to_numpy()
-    options: dict[str, Any] = {"estimators": RandomForestRegressor(50, min_samples_leaf=5, random_state=0)}
+    options: dict[str, Any] = {"estimators": RandomForestRegressor(20, min_samples_leaf=5, random_state=0)}
     if y.dtype == bool:
-        forest = RandomForestClassifier(50, min_samples_leaf=5, random_state=0)
+        forest = RandomForestClassifier(20, min_samples_leaf=5, random_state=0)
         options = {"estimators": forest, "method": "predict_proba", "loss": log_loss}
     test = getattr(hidimstat, method)(cv=KFold(5), features_groups={"x1": [1]}, **options)
     test.fit_importance(sample.frame.drop("y").to_numpy(), y.astype(float))

@@ -29,7 +29,8 @@ MAX_GROUP_VARIABLES = 2_000
 # Within these, a summary runs the conditional test unasked.
 _SUMMARY_VARIABLES = 60
 _SUMMARY_ROWS_PER_TERM = 5
-_SUMMARY_WORK = 5_000_000  # variables x slopes and levels x rows x outputs
+_SUMMARY_WORK = 3_000_000  # variables x terms x rows x outputs: about three seconds of one core
+_SEARCH_TERMS = 30  # the search costs as much as so many, however few there are
 _LEVEL = 0.05
 
 Groups = tuple[tuple[str, tuple[int, ...]], ...]  # each one's name and variables
@@ -99,8 +100,8 @@ class SignificanceTables:
             return f"{len(study):,} rows are too few for {terms:,} slopes and levels"
         if terms > MAX_TERMS:
             return f"there are over {MAX_TERMS} slopes and levels"
-        if variables * terms * len(study) * study.response.tested().outputs > _SUMMARY_WORK:
-            return 'it would be slow on so much data. significance("conditional") runs it'
+        if variables * max(terms, _SEARCH_TERMS) * len(study) * study.response.tested().outputs > _SUMMARY_WORK:
+            return 'it would be slow on so much data. Ask for it by significance("conditional")'
         return None
 
     def _masked(self, conditional: pl.DataFrame) -> tuple[tuple[str, ...], ...]:

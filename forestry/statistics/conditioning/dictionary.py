@@ -18,9 +18,11 @@ from forestry.statistics.rules.proposals import node_rules
 from forestry.statistics.scores.columns import has_levels, level_columns, ordered_scores
 from forestry.study.covariates import curve_terms
 from forestry.study.study import Study
-from forestry.study.terms import Rule, term_values
+from forestry.study.terms import Linear, Rule, term_values
 
-_MOST_KNOTS = 14
+_MOST_KNOTS = 20
+_TAIL_KNOTS = (-3.2, -2.9, -2.6, 2.6, 2.9, 3.2)  # normal scores; with many rows, a misfit even out there confounds
+_FEWEST_IN_TAIL = 3  # rows
 _TREES = 4  # for each residual
 _TREE_ROWS = 2_000  # in a tree's sample, at most
 _TREE_SHARE = 0.7
@@ -137,6 +139,8 @@ class Dictionary:
         bends = []
         if not self._predictors.nominal[variable] and not np.isnan(values).all():
             bends = curve_terms(variable, values, knots)[1:]
+            tails = [knot for knot in _TAIL_KNOTS if np.count_nonzero(values / knot > 1) >= _FEWEST_IN_TAIL]
+            bends += [Linear(variable, knot, np.inf, max(knot, 0), is_hinge=True) for knot in tails]
         return Terms(term_values([*bends], self._values.__getitem__, self._rows), np.full(len(bends), variable))
 
 

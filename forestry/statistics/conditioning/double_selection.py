@@ -19,7 +19,7 @@ from forestry.study.study import Study
 # the level.
 _ENTRY = 7.0  # for the response and the tested variables together, plus 2 log(pairs of variables)
 _WHOLE_CURVE = 7.0  # for the response, at which a variable gets all its bends
-_SEARCH_AGAIN = 20.0
+_SEARCH_AGAIN = 20.0  # of the strongest term of a round
 _FEWEST_VARIABLES = 4  # fewer still offer many cuts
 _MOST_ROUNDS = 4
 _MOST_ADDED = 60
