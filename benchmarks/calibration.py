@@ -128,7 +128,7 @@ DEFAULT_CASES = [
     *(case(response, 200, 500, signals, 15) for response in RESPONSES for signals in (0, 3)),
     *(case(response, 100, 500, 3, 20, mixed=False) for response in ("two", "heavy")),
     case("two", 60, 20_000, 0, 3),
-    case("heavy", 50_000, 10, 2, 8, mixed=False),
+    case("heavy", 50_000, 10, 2, 40, mixed=False),
     case("two", 60, 50, 0, 40, clustered=True),
     Case("heavy, 200 x 20, 0 signals, weighted", weighted, 100),
     Case("5%, 200 x 20, 0 signals, cases copied nine times", partial(copied, bootstrap=False), 40),

@@ -36,6 +36,10 @@ class Loss:
         """For each column, what estimating a baseline takes from its information, beyond an intercept's share."""
         return 0.0
 
+    def tie_factor(self, output: int) -> float:
+        """By which tied outcomes make a score's variance less than its information."""
+        return 1.0
+
     def start(self) -> Array:
         """The best constant link."""
         return np.average(self.y, axis=1, weights=self.weights)
@@ -181,6 +185,12 @@ class Cox(Loss):
     def shared_information(self, columns: Array, link: Array, output: int) -> Array | float:
         """Each event is compared with its own risk set, so a column's mean there tells nothing."""
         return self.risk_sets.squared_means(columns, self.y[output], Poisson.prediction(link[output]))
+
+    def tie_factor(self, output: int) -> float:
+        """The log-rank test's hypergeometric correction, averaged over the events."""
+        events = self.risk_sets.leaving(self.y[output])
+        at_risk = self.risk_sets.at_risk(np.ones(len(self.weights)))
+        return float(1 - events @ ((events - 1) / np.maximum(at_risk - 1, 1)) / (events.sum() or 1))
 
     def mean(self, link: Array) -> Array:
         """Each row's expected events."""

@@ -75,6 +75,7 @@ def _own_law(null: NullModel, index: int, columns: Array, gaps: Array) -> _Score
     # Given its fit, the response varies a little more than at the fitted means, as in Mantel and Haenszel's test.
     variances = np.einsum("jr,jr,r->j", left, left, 1 / (1 - output.leverages))
     variances = np.maximum(variances - null.loss.shared_information(coefficients, null.link, index), 0)
+    variances *= null.loss.tie_factor(index)
     # Half a step, for a score on a lattice. Covariates blur the lattice, but not the largest possible score.
     distances = np.abs(scores) - gaps * (0.5 if null.is_bare else 0.25)
     distances *= np.sqrt(_ratio(squares, variances))

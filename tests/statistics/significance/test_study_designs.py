@@ -4,7 +4,7 @@ import numpy as np
 import polars as pl
 import pytest
 from adjustment import NULL_DESIGNS, POWER_DESIGNS, confounded, data_sets, fitted
-from calibration import sorted_rows, staggered_entry
+from calibration import sorted_rows, staggered_entry, tied_times
 from helpers import value
 
 import forestry
@@ -75,6 +75,11 @@ def test_a_year_of_entry_that_only_shortens_follow_up_is_no_discovery(rng):
     tables = [forestry.fit("Surv(time, y) ~ .", staggered_entry(rng), trees=50).significance() for _ in range(4)]
     assert min(value(table, "year", "p_value") for table in tables) > 0.005
     assert max(value(table, "signal", "p_value") for table in tables) < 1e-100
+
+
+def test_tied_times_neither_raise_nor_waste_the_level(rng):
+    tables = [forestry.fit("Surv(time, y) ~ .", tied_times(rng), trees=5).significance() for _ in range(6)]
+    assert 0.025 < (pl.concat(tables)["p_value"] <= 0.05).mean() < 0.065
 
 
 def test_neither_the_order_of_the_rows_nor_the_seed_moves_p(rng):
