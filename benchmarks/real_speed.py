@@ -28,7 +28,8 @@ def ratios(frame: pl.DataFrame) -> list[float]:
     forest = forestry.fit("y ~ .", frame)
     forest.summary()
     size = {"trees": forest.trees, "mtry": forest.mtry, "min_leaf": forest.min_leaf, "threads": THREADS}
-    complete = frame.with_columns(pl.col(pl.String).fill_null("")).fill_null(0).fill_nan(0)
+    labels = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
+    complete = frame.with_columns(labels.cast(pl.String).fill_null("none")).fill_null(0).fill_nan(0)
     matrix = complete.drop("y").with_columns(pl.col(pl.String).rank("dense")).cast(pl.Float64).to_numpy(order="c")
     kind = sklearnex.ensemble.RandomForestClassifier if forest.classes else sklearnex.ensemble.RandomForestRegressor
     peer = kind(forest.trees, max_features=forest.mtry, min_samples_leaf=forest.min_leaf, n_jobs=THREADS)

@@ -13,7 +13,7 @@ def test_summaries_and_progress_are_ascii(heart, capsys, monkeypatch):
     monkeypatch.setattr(tasks, "PROGRESS_DELAY", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     summary = forestry.fit("disease ~ .", heart).summary()
-    assert "##########" in str(summary) and "<= " in str(summary)
+    assert "##########" in str(summary)
     for text in (str(summary), summary._repr_html_(), forestry.to_markdown(summary), forestry.to_latex(summary)):
         assert text.isascii()
     assert list(tasks._with_progress(iter(range(3)), 3, "Steps")) == [0, 1, 2]

@@ -85,6 +85,11 @@ def test_files_of_every_format_still_open(path):
         assert len(model.summary().importance) > 10
 
 
+def test_every_format_has_fixtures():
+    for number in range(1, archive.FORMAT + 1):
+        assert (FIXTURES / f"{number}-forest.forestry").exists()
+
+
 def test_damaged_files_are_refused(tmp_path, heart_forest, monkeypatch):
     heart_forest.save(path := tmp_path / "model")
     whole = path.read_bytes()

@@ -72,7 +72,7 @@ def test_many_effects_get_many_terms_and_a_short_table_says_what_it_loses(rng):
     assert "5 more terms not shown." in str(model.summary())
     summary = forestry.fit("y ~ .", frame, trees=50).summary()
     assert len(summary.rules) == 10
-    assert float(re.search(r"\d+ terms reach (0\.\d+)", str(summary))[1]) > 0.8
+    assert float(re.search(r"\d+ terms reaches (0\.\d+)", str(summary))[1]) > 0.8
 
 
 @pytest.mark.parametrize(("cap", "least_auc"), [(1, 0.68), (2, 0.76), (3, 0.8)])
