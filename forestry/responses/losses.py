@@ -17,6 +17,7 @@ class Loss:
     task: ClassVar[str] = "regression"
     ratio: ClassVar[str | None] = None  # what exp(coefficient) is called
     outputs_compete: ClassVar[bool] = False  # as shares of one whole do, so that only their differences matter
+    compares_risk_sets: ClassVar[bool] = False  # then a row's information depends on its outcome
     law: ClassVar[str] = "normal"  # of a row's response, for the score test
 
     def __init__(self, response: Response, weights: Array) -> None:
@@ -171,6 +172,7 @@ class Cox(Loss):
 
     task = "survival"
     ratio = "hazard ratio"
+    compares_risk_sets = True
     law = "poisson"
 
     def __init__(self, response: Response, weights: Array) -> None:

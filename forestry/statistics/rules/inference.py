@@ -116,7 +116,7 @@ def _has_wald_test(loss: Loss, column: Array, output: int) -> bool:
     at_highest = column == column.max()
     if (at_lowest | at_highest).all() and min(at_lowest.sum(), at_highest.sum()) < _FEWEST_ROWS:
         return False
-    if loss.task == "classification":
+    if loss.law == "bernoulli":
         return bool(column[y == 1].min() < column[y == 0].max() and column[y == 0].min() < column[y == 1].max())
     return loss.ratio is None or bool(y[~at_lowest].any() and y[~at_highest].any())
 

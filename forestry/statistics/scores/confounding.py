@@ -5,7 +5,8 @@ from itertools import combinations
 
 import numpy as np
 
-from forestry.responses.numbers import Numbers, normal_scores
+from forestry.responses.losses import family_of
+from forestry.responses.numbers import normal_scores
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.statistics.scores.null_model import NullModel, Output, fit_null_model
@@ -54,7 +55,7 @@ def _on_additive_scale(response: Response, columns: Array) -> Response:
 
     They often multiply a skewed number, which no sum of their curves can follow.
     """
-    if not isinstance(response, Numbers):
+    if family_of(response).law != "normal":
         return response
     scales = np.column_stack([response.values, normal_scores(response.values)])
     scales -= scales.mean(axis=0)

@@ -95,7 +95,7 @@ def fit_null_model(response: Response, design: Design, columns: Array, family: t
     link = fit_linear(loss, columns, np.append(0, np.full(len(columns) - 1, _RIDGE))) @ columns
     means = loss.mean(link)
     informations = np.maximum(loss.curvature(means), _LEAST_INFORMATION)
-    may_pool = loss.task != "survival"  # a row's information there depends on its outcome, so pooling would bias
+    may_pool = not loss.compares_risk_sets  # pooling by information that depends on the outcome would bias
     outputs = [
         _fitted(design, np.sqrt(information), residuals / information, mean, columns, may_pool)
         for information, residuals, mean in zip(informations, loss.residuals(means), means, strict=True)

@@ -131,7 +131,7 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
 def _pulls(null: NullModel, index: int, left: Array) -> Array:
     """(columns, rows): each row's part in each score."""
     output = null.outputs[index]
-    if null.loss.task != "survival" or null.design.sets is not None:
+    if not null.loss.compares_risk_sets or null.design.sets is not None:
         return left * output.residuals
     weights = null.design.weights
     return weights * null.loss.scores(left / (output.roots * np.sqrt(weights)), null.link, np.full(len(left), index))

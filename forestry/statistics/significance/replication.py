@@ -37,11 +37,19 @@ def replication_test(forest: Ensemble, importance: Array) -> Array:
     return p_values
 
 
+def _places(chosen: Array, count: int) -> Array:
+    """For each of so many items, its place among the chosen, or -1."""
+    places = np.full(count, -1)
+    places[chosen] = np.arange(len(chosen))
+    return places
+
+
 def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
     """(tested, rows): the sum over splits of in-bag difference x the row's centred side x its residual."""
-    y, weights = forest.response.robust_outputs(forest.weights), forest.weights
-    variable_slots, row_slots = np.full(len(forest.codes), -1), np.full(len(weights), -1)
-    variable_slots[tested], row_slots[rows] = np.arange(len(tested)), np.arange(len(rows))
+    weights = forest.weights
+    y = forest.response.robust_outputs(weights)
+    variable_slots = _places(tested, len(forest.codes))
+    row_slots = _places(rows, len(weights))
 
     def by_child(trees: Trees, visits: Visits, columns: Array) -> Array:
         sums = [np.bincount(visits.leaves, column.take(visits.rows), len(trees.leaves)) for column in columns]
@@ -49,7 +57,8 @@ def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
 
     def agreements_of_batch(trees: Trees) -> tuple[Array, Array]:
         sums = by_child(trees, forest.visits(trees, in_bag=True), weights * np.vstack([np.ones(len(y)), y.T]))
-        sizes, totals = sums[:, :, :1], sums[:, :, 1:]
+        sizes = sums[:, :, :1]
+        totals = sums[:, :, 1:]
         information = sizes.prod(axis=1) / sizes.sum(axis=1) / weights.mean()
         differences = np.diff(totals / sizes, axis=1)[:, 0] * information / (information + _SMALL_NODE)
         node_means = totals.sum(axis=1) / sizes.sum(axis=1)
