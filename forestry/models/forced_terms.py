@@ -24,7 +24,7 @@ def forced_terms(training: Training, force: list[str], max_terms: int) -> tuple[
 
 
 def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]:
-    """A number is forced as a linear term, and a category as a rule for each level but its commonest."""
+    """A number is forced as a slope over its whole range, and a category as a rule for each level but its commonest."""
     variable, encoding = training.indexes[name], training.encoding
     values, levels = encoding.column(training.values, variable), int(encoding.levels[variable])
     if levels < 2:
@@ -34,7 +34,7 @@ def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]
         others = codes[np.sort(np.argsort(-np.bincount(values)[codes], kind="stable")[1:])].tolist()
         return [Rule((Levels(variable, frozenset([code]), levels, False),)) for code in others]
     if encoding.measured[variable] and (linear := linear_terms(variable, values)):
-        return [linear[0]]
+        return [max(linear, key=lambda term: term.upper - term.lower)]  # winsorised, its tails would confound
     cuts = np.unique(values[~np.isnan(values)])[:-1].tolist()
     return [Rule((Range(variable, cut, np.inf, False),)) for cut in cuts[: max_terms + 1]]
 

@@ -101,3 +101,13 @@ def test_a_forced_term_is_adjusted_for_the_variables_that_it_hides(rng):
         table = forestry.rulefit("y ~ .", frame, force="treated", candidates=100).significance()
         rejected += table.filter(term="treated")["p_value"].item() <= 0.05
     assert rejected <= 2
+
+
+def test_a_forced_skewed_confounder_is_adjusted_for_in_its_tail(rng):
+    z = rng.lognormal(size=2000)
+    treated = rng.random(2000) < 1 / (1 + np.exp(5 - z))
+    y = 0.5 * z + rng.normal(size=2000)
+    frame = pl.DataFrame({"y": y, "treated": treated, "z": z})
+    table = forestry.rulefit("y ~ .", frame, force=["treated", "z"]).significance()
+    least_squares = np.linalg.lstsq(np.column_stack([treated, z, np.ones(2000)]), y)[0]
+    assert table.filter(term="treated")["coefficient"].item() == pytest.approx(least_squares[0], abs=1e-4)
