@@ -36,6 +36,12 @@ class Covariates:
         return replace(self, values=self.values[:, rows], places=self.places[:, rows])
 
     @property
+    def mains(self) -> Array:
+        """The values of the slopes and levels, which may enter products. Those of large categories come last."""
+        is_level = np.array([isinstance(term, Rule) for term in self.terms], bool)
+        return np.vstack([self.values[~self.is_bend], self.values[self.is_bend & is_level]])
+
+    @property
     def fewer_terms(self) -> tuple[Term, ...]:
         """With every second bend, for a fit that cannot shrink them."""
         is_hinge = np.array([isinstance(term, Linear) and term.is_hinge for term in self.terms], bool)

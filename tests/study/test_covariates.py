@@ -147,3 +147,15 @@ def test_groups_get_a_row_each(rng):
 def test_refusals(rng, call, message):
     with pytest.raises(ForestryError, match=message):
         call(confounded(rng, n=100))
+
+
+def test_levels_of_a_large_category_enter_products(rng):
+    p_values = []
+    for _ in range(9):
+        a = rng.normal(size=400)
+        site = rng.integers(12, size=400)
+        effect = rng.normal(1, 0.5, 12)[site] * a
+        frame = {"y": effect + rng.normal(size=400), "proxy": effect + rng.normal(size=400), "a": a, "site": site}
+        table = forestry.fit("y ~ . | factor(site)", frame, trees=5).significance("conditional")
+        p_values.append(value(table, "proxy", "p_value"))
+    assert np.median(p_values) > 0.05

@@ -149,7 +149,7 @@ def _with_covariates(study: Study) -> Predictors:
     covariates = study.design.covariates
     if covariates is None or len(covariates.terms) == 0:
         return predictors
-    codes = np.array([_binned(values) for values in covariates.values[~covariates.is_bend]], predictors.codes.dtype)
+    codes = np.array([_binned(values) for values in covariates.mains], predictors.codes.dtype)
     codes = codes.reshape(-1, len(study))
     never = np.zeros(len(codes), bool)
     return Predictors(

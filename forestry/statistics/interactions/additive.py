@@ -111,7 +111,7 @@ def _with_covariate_products(model: Additive) -> Additive:
     covariates = model.study.design.covariates
     if covariates is None or len(covariates.values) == 0:
         return model
-    mains = covariates.values[~covariates.is_bend][:_MOST_CROSSED]
+    mains = covariates.mains[:_MOST_CROSSED]
     mains = mains - mains.mean(axis=1, keepdims=True)
     leading = model.variables[np.argsort(model.relevance[model.variables], kind="stable")[: 2 * _MOST_CROSSED]]
     partners = np.vstack([mains, *(model.shapes.factors(variable)[:1] for variable in leading.tolist())])

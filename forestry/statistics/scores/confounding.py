@@ -28,7 +28,7 @@ def adjusted_null_model(study: Study) -> NullModel:
         return fit_null_model(study.response, study.design, np.empty((0, len(study))))
     columns = covariates.values
     response = _on_additive_scale(study.response.tested(), columns)
-    mains = columns[~covariates.is_bend][:_MOST_FACTORS]
+    mains = covariates.mains[:_MOST_FACTORS]
     amounts = [column for column in mains if len(np.unique(column)) > 2]
     factors = [column - np.median(column) if len(np.unique(column)) > 2 else column for column in mains]
     gates = [np.ones(len(study)), *(column > 0 for column in factors[: _MOST_GATES // 2])]
