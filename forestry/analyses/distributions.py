@@ -54,13 +54,12 @@ class Distributions:
         forest = self._forest
         if data is None:
             forest.refuse_if_selected("An out-of-bag prediction")
-            codes, offsets = None, forest.ensemble.offsets(forest.training.study)
+            codes = None
+            offsets = forest.ensemble.offsets(forest.training.study)
         else:
             values = forest.predictor.read(as_frame(data))
-            codes, offsets = (
-                forest.predictor.used_encoding.encode(values, forest.threads),
-                forest.predictor.offsets(values),
-            )
+            codes = forest.predictor.used_encoding.encode(values, forest.threads)
+            offsets = forest.predictor.offsets(values)
         return codes, 0.0 if offsets is None else offsets
 
     def _refuse_sets(self) -> None:

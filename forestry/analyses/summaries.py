@@ -19,7 +19,7 @@ from forestry.report.render import Section
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.performance import Assessment, differences, score
+from forestry.statistics.performance import Assessment, differences
 from forestry.statistics.rules.problem import Settings
 from forestry.study.training import Training
 
@@ -88,8 +88,8 @@ def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_secti
     metric = model.training.response.headline_metric
 
     def headline(predictions: Array) -> float:
-        scores = score(model.held_out._replace(predictions=predictions), model.training.study)
-        return next(each.value for each in scores if each.metric == metric)
+        scored = model.held_out._replace(predictions=predictions).predicted().scored()
+        return scored.truth.metrics[metric](scored).value
 
     short = headline(model.fitted.held_out)
     longer = None

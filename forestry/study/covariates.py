@@ -1,6 +1,5 @@
 """Covariates as terms that can follow a curve, chosen without a look at the response."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import compress
@@ -10,7 +9,7 @@ import numpy as np
 from forestry.data.encoding.predictors import Encoding
 from forestry.errors import ForestryError
 from forestry.runtime.kernels import Array
-from forestry.study.terms import Levels, Linear, Range, Rule, RuleModel, Term
+from forestry.study.terms import Columns, Levels, Linear, Range, Rule, RuleModel, Term, term_values
 
 MAX_TERMS = 300
 
@@ -72,8 +71,8 @@ class Covariates:
                 return cells
 
 
-def covariates_of(terms: tuple[Term, ...], columns: Callable[[int], Array], codes: Array) -> Covariates:
-    values = np.array([term.values(columns) for term in terms], float).reshape(len(terms), codes.shape[1])
+def covariates_of(terms: tuple[Term, ...], columns: Columns, codes: Array) -> Covariates:
+    values = term_values(list(terms), columns, codes.shape[1])
     return Covariates(terms, values, np.array([_is_bend(term) for term in terms], bool), codes.astype(np.int64))
 
 
