@@ -11,7 +11,7 @@ import numpy as np
 from forestry.engine.anatomy import split_depths
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.routing import Visits, root_of
-from forestry.engine.splits import goes_right, sort_by_side
+from forestry.engine.splits import goes_right
 from forestry.engine.streams import Salt, random_bits_at, shuffled, tree_streams
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
@@ -159,7 +159,7 @@ def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, dep
     unit_depth = earlier if is_repeat else np.uint32(depth)
     walk.unit_depths[np.uint32(split.unit)] = unit_depth
     has_strayed = walk.has_strayed[unit_depth, start - first_visit :]
-    for i in range(end - start):  # a pass of its own, as in `partition`
+    for i in range(end - start):  # a pass of its own, so that no store's address awaits a load from the column
         turns = _diverts_right(split, unsigned(start + i)) != (start + i >= middle)
         strayed_before = has_strayed[i] & is_repeat
         walk.sides[i] = turns & ~strayed_before
@@ -181,7 +181,22 @@ def _part_strays(split: _Split, strays: Array, rows: Array, sides: Array) -> int
             row = rows[visit]
             donor = split.donors[visit]
             sides[i] = goes_right(split.test, split.column[donor if is_diverted else row], split.level_lists)
-    return sort_by_side(strays, sides)
+    return _sort_by_side(strays, sides)
+
+
+@step
+def _sort_by_side(items: Array, sides: Array) -> int:
+    """Put first the items whose side is 0, keeping both sides in order, and return their number. Uses up `sides`."""
+    left = right = unsigned(0)
+    for i in range(len(items)):
+        item = items[i]
+        side = unsigned(sides[i])
+        items[left] = sides[right] = item  # both, to spare a branch
+        left += side ^ unsigned(1)
+        right += side
+    for i in range(right):
+        items[left + i] = sides[i]
+    return signed(left)
 
 
 @step

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
-from forestry.engine.splits import partition
+from forestry.engine.splits import padded_rows, partition
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 from forestry.runtime.tasks import blocks, stop_if_abandoned
 from forestry.runtime.vectors import WIDTH, load, store
@@ -23,10 +23,10 @@ class Visits(NamedTuple):
 
 
 def visit(trees: Trees, codes: Array, starts: Array, rows: Array) -> Visits:
-    """Send `rows[starts[t] : starts[t + 1]]` down tree t. They are reordered in place."""
-    visits = Visits(starts, rows, np.empty(len(rows), np.int32), np.empty(len(trees.splits), np.int64))
-    _visit(trees, codes, visits, np.empty(len(rows), np.uint32), np.empty((len(trees.splits), 2), np.int64))
-    return visits
+    """Send `rows[starts[t] : starts[t + 1]]` down tree t."""
+    visits = Visits(starts, padded_rows(rows), np.empty(len(rows), np.int32), np.empty(len(trees.splits), np.int64))
+    _visit(trees, codes, visits, np.empty_like(visits.rows), np.empty((len(trees.splits), 2), np.int64))
+    return visits._replace(rows=visits.rows[: len(rows)])
 
 
 def visit_all(trees: Trees, codes: Array, rows: Array) -> Visits:
@@ -48,9 +48,8 @@ def _visit(trees: Trees, codes: Array, visits: Visits, spill: Array, waiting: Ar
         while depth >= 0:
             if node >= 0 and start < end:
                 split = trees.splits[unsigned(first + node)]
-                rows = visits.rows[start:end]
                 column = codes[np.uint32(split[VARIABLE])]
-                middle = start + partition(rows, column, split[TEST], level_lists, spill)
+                middle = partition(visits.rows, start, end, column, signed(split[TEST]), level_lists, spill)
                 visits.middles[unsigned(first + node)] = middle
                 waiting[unsigned(depth), 0] = split[RIGHT]
                 waiting[unsigned(depth), 1] = end

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.streams import random_below, random_bits
+from forestry.engine.streams import below, random_below, random_bits, random_bits_at, skip
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 
 
@@ -46,19 +46,25 @@ def draw_sample(sampling: Sampling, stream: Array, counts: Array, rows: Array, i
     for stratum in range(len(sampling.quotas)):
         wanted = int(sampling.quotas[stratum] + random_bits(stream) / 2.0**32)
         draws = counts[sampling.starts[stratum] : sampling.starts[stratum + 1]]
+        state = stream[0]
         for i in range(len(draws)):
-            take = (not sampling.replace) and random_below(stream, len(draws) - i) < wanted
+            take = below(random_bits_at(state, unsigned(i + 1)), len(draws) - i) < wanted * (not sampling.replace)
             draws[i] = take
             wanted -= take
+        skip(stream, len(draws) * (not sampling.replace))
         for _ in range(wanted):  # with replacement, all are still wanted
             draws[unsigned(random_below(stream, len(draws)))] += 1
     size = signed(0)
+    if sampling.replace and in_bag:
+        for i in range(len(sampling.rows)):
+            copies = signed(counts[sampling.units[i]])
+            for copy in range(max(1, copies)):
+                rows[unsigned(size + copy)] = sampling.rows[i]
+            size += copies
+        return int(size)
     for i in range(len(sampling.rows)):
-        copies = signed(counts[sampling.units[i]]) if in_bag else signed(counts[sampling.units[i]] == 0)
         rows[unsigned(size)] = sampling.rows[i]
-        for copy in range(1, copies):
-            rows[size + copy] = sampling.rows[i]
-        size += copies
+        size += (counts[sampling.units[i]] > 0) == in_bag
     return int(size)
 
 

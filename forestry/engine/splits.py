@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from forestry.runtime.bits import bit_count, chosen_first, lanes_above, lanes_among, load_words, store_words, take_words
 from forestry.runtime.kernels import Array, signed, step, unsigned
+from forestry.runtime.vectors import WIDTH
 
 # Ordered variables. Subtracting the kind wraps the missing code 0 round to the largest code.
 MISSING_LEFT = 0
@@ -13,6 +15,7 @@ LEVEL_BITS = 2  # at words with a bit for each code
 LEVEL_LIST = 3  # at a count, then sorted codes
 ALWAYS_BITS = 8  # words; beyond that, whichever is shorter
 WORD = 32  # bits; a variable's take levels + 2 of them, with the codes for missing and unseen
+_ALL_LANES = 2**WIDTH - 1
 
 
 @step
@@ -43,27 +46,49 @@ def goes_right(test: int, code: int, level_lists: Array) -> bool:
     return bool(level_lists[low] == code)
 
 
-@step
-def partition(rows: Array, column: Array, test: int, level_lists: Array, spill: Array) -> int:
-    """Put the rows that go left first, keeping both sides in order, and return their number."""
-    for i in range(len(rows)):  # a pass of its own, so that no store's address awaits a load from the column
-        spill[i] = goes_right(test, column[rows[i]], level_lists)
-    return sort_by_side(rows, spill)
+def padded_rows(rows: Array) -> Array:
+    """A copy that `partition` may read past the end of."""
+    return np.concatenate([rows, np.zeros(WIDTH, int)], dtype=np.uint32, casting="unsafe")
 
 
 @step
-def sort_by_side(items: Array, sides: Array) -> int:
-    """Put first the items whose side is 0, keeping both sides in order, and return their number. Uses up `sides`."""
-    left = right = unsigned(0)
-    for i in range(len(items)):
-        item = items[i]
-        side = unsigned(sides[i])
-        items[left] = sides[right] = item  # both, to spare a branch
-        left += side ^ unsigned(1)
-        right += side
-    for i in range(right):
-        items[left + i] = sides[i]
-    return signed(left)
+def partition(rows: Array, start: int, end: int, column: Array, test: int, level_lists: Array, spill: Array) -> int:
+    """Put first those of `rows[start:end]` that go left, keeping both sides in order. Returns where the others start.
+
+    It works a vector at a time, so a vector of valid rows must follow `end`. They are written over, and put back.
+    """
+    following = load_words(rows, end)
+    middle = start
+    spilled = 0
+    for first in range(start, end, WIDTH):
+        present = _ALL_LANES >> max(0, first + WIDTH - end)
+        on_right = _right_lanes(rows, first, column, test, level_lists) & present
+        on_left = on_right ^ present
+        vector = load_words(rows, first)
+        store_words(rows, middle, chosen_first(vector, on_left))
+        store_words(spill, spilled, chosen_first(vector, on_right))
+        middle += bit_count(on_left)
+        spilled += bit_count(on_right)
+    for first in range(0, spilled, WIDTH):
+        store_words(rows, middle + first, load_words(spill, first))
+    store_words(rows, end, following)
+    return middle
+
+
+@step
+def _right_lanes(rows: Array, first: int, column: Array, test: int, level_lists: Array) -> int:
+    """`goes_right` for a vector of rows, as bits."""
+    kind = test & 3
+    payload = test >> 2
+    codes = take_words(column, rows, first)
+    if kind <= MISSING_RIGHT:
+        return lanes_above(codes, kind, payload)
+    if kind == LEVEL_BITS and not lanes_above(codes, 0, WORD - 1):
+        return lanes_among(codes, level_lists[unsigned(payload)])
+    bits = 0
+    for lane in range(WIDTH):
+        bits |= signed(goes_right(test, column[rows[first + lane]], level_lists)) << lane
+    return bits
 
 
 def named_codes(test: int, levels: int, level_lists: Array) -> Array:

@@ -64,7 +64,17 @@ def random_word(state: np.uint64) -> np.uint64:
 
 @step
 def random_below(stream: Array, bound: int) -> int:
-    return signed((random_bits(stream) * np.uint64(bound)) >> np.uint64(32))
+    return below(random_bits(stream), bound)
+
+
+@step
+def below(bits: np.uint64, bound: int) -> int:
+    return signed((bits * np.uint64(bound)) >> np.uint64(32))
+
+
+@step
+def skip(stream: Array, draws: int) -> None:
+    stream[0] += np.uint64(draws) * _STEP
 
 
 @step

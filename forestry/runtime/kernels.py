@@ -13,7 +13,10 @@ from typing import Any, TypeVar, cast
 import numba
 import numpy as np
 from numba.core import event
+from numba.extending import intrinsic
 from numpy.typing import NDArray
+
+from forestry.runtime.compiling import KernelCompiler, StepCompiler
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -23,8 +26,12 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 unsigned: Callable[[Any], Any] = np.uint64
 signed: Callable[[Any], Any] = np.int64
 
-_KERNEL: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_STEP: dict[str, Any] = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
+# A few lines of LLVM that a kernel calls like a function. Untyped, since callers leave out the first parameter.
+instruction: Any = intrinsic
+
+_SHARED: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_KERNEL = _SHARED | {"pipeline_class": KernelCompiler}
+_STEP = _SHARED | {"pipeline_class": StepCompiler, "forceinline": True, "no_cpython_wrapper": True}
 
 # numba's cache misses edits to callees in other files. All such callees live here or in the engine.
 _PACKAGE = Path(__file__).parents[1]
@@ -61,8 +68,3 @@ def kernel(function: Function) -> Function:
 def step(function: Function) -> Function:
     """A part of a kernel, compiled into its callers."""
     return cast(Function, numba.njit(**_STEP)(function))
-
-
-def outer_step(function: Function) -> Function:
-    """A step that mostly calls others. It is pasted into its caller, or they would be optimised once more for it."""
-    return cast(Function, numba.njit(inline="always", **_STEP)(function))

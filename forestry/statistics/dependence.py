@@ -10,7 +10,7 @@ import numpy as np
 
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.routing import root_of
-from forestry.engine.splits import partition
+from forestry.engine.splits import padded_rows, partition
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array, kernel, signed, step
 from forestry.runtime.tasks import blocks, run_tasks
@@ -37,7 +37,7 @@ def mean_dependence(
 
     def predict_block(block: tuple[slice, slice]) -> Array:
         crowds = (_crowd(rows[:, block[0]]), _crowd(points[:, block[1]]))
-        sums = np.zeros((len(crowds[0].members), len(crowds[1].members) * outputs))
+        sums = np.zeros((crowds[0].codes.shape[1], crowds[1].codes.shape[1] * outputs))
         waiting = np.empty((int(np.diff(trees.split_starts).max()) + 2, 5), np.int64)
         _add_leaves(trees, is_set, crowds, waiting, np.zeros(sums.shape[1]), sums)
         means = sums.reshape(len(sums), -1, outputs) / len(trees.seeds)
@@ -55,7 +55,7 @@ def mean_dependence(
 
 
 def _crowd(codes: Array) -> _Crowd:
-    members = np.arange(codes.shape[1], dtype=np.uint32)
+    members = padded_rows(np.arange(codes.shape[1]))
     return _Crowd(np.ascontiguousarray(codes), members, members.copy())
 
 
@@ -70,7 +70,7 @@ def _add_leaves(
         waiting[0, 0] = root_of(trees, tree)
         for which in range(2):
             waiting[0, 1 + 2 * which] = 0
-            waiting[0, 2 + 2 * which] = len(crowds[which].members)
+            waiting[0, 2 + 2 * which] = crowds[which].codes.shape[1]
         top = 0
         while top >= 0:
             node = waiting[top]
@@ -86,14 +86,16 @@ def _add_leaves(
             split = trees.splits[first + node[0]]
             which = signed(is_set[split[VARIABLE]])
             crowd = crowds[which]
-            members = crowd.members[node[1 + 2 * which] : node[2 + 2 * which]]
-            on_left = partition(members, crowd.codes[split[VARIABLE]], split[TEST], level_lists, crowd.spill)
+            start = node[1 + 2 * which]
+            end = node[2 + 2 * which]
+            column = crowd.codes[split[VARIABLE]]
+            middle = partition(crowd.members, start, end, column, signed(split[TEST]), level_lists, crowd.spill)
             right = waiting[top + 2]
             for field in range(5):
                 right[field] = node[field]
             node[0] = split[LEFT]
             right[0] = split[RIGHT]
-            node[2 + 2 * which] = right[1 + 2 * which] = node[1 + 2 * which] + on_left
+            node[2 + 2 * which] = right[1 + 2 * which] = middle
             top += 2
 
 

@@ -18,17 +18,20 @@ from forestry.engine.growing.candidates import QUADRATIC_ROWS, new_tests
 from forestry.engine.growing.node import new_scores, score_node
 from forestry.engine.growing.screening import root_tests
 from forestry.engine.growing.tally import new_tally
-from forestry.runtime.vectors import largest, spread
+from forestry.engine.records import UNBIASED
+from forestry.engine.splits import padded_rows
+from forestry.runtime.vectors import largest, spread_half
 
 COIN = json.loads((Path(__file__).parents[1] / "r" / "coin.json").read_text())
 
 
 @numba.njit(_nrt=False, error_model="numpy")
-def _statistic(codes, nominal, target, rows, scores, tally, tests):
-    node = score_node(target, rows, scores, 1, False)
+def _statistic(codes, nominal, target, sample, size, scores, tally, tests):
+    node = score_node(target, sample, 0, size, scores, 1)
+    rows = node.rows
     if not nominal:
-        basis = association.Basis(tests.ordered, spread(len(rows)) >= QUADRATIC_ROWS, True)
-        statistics, dfs = association.ordered_statistics(codes, basis, node, tests.sums)
+        basis = association.Basis((0, 0, 0, 0), spread_half(size) >= QUADRATIC_ROWS)
+        statistics, dfs = association.ordered_statistics(codes, basis, True, node, tests.sums)
         return largest(statistics), largest(dfs), 1.0
     statistic, df, kurtosis = association.nominal_statistic(codes[0], 255, node, tally)
     kurtoses = kurtosis * association.score_kurtosis(node)
@@ -39,8 +42,8 @@ def statistic(codes, nominal, y, outputs, weights=None, events=None):
     n = len(y)
     response = response_of(y, outputs * (outputs > 1), events)
     target = response.target(np.array(weights or [1] * n, float))
-    scratch = new_scores(n, outputs, True), new_tally(n, 255, outputs), new_tests(1, outputs, True)
-    return _statistic(np.array([codes], np.uint8), nominal, target, response.growing_order.astype(np.uint32), *scratch)
+    scratch = new_scores(n, target, UNBIASED), new_tally(n, 255, outputs), new_tests(1, outputs)
+    return _statistic(np.array([codes], np.uint8), nominal, target, padded_rows(response.growing_order), n, *scratch)
 
 
 @pytest.mark.parametrize("case", COIN["cases"], ids=lambda case: f"{case['variable']}-{case['response']}")

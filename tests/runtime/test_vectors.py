@@ -9,23 +9,12 @@ from scipy.special import xlogy
 
 from forestry.data.encoding.bins import Cuts, assign_codes
 from forestry.engine.growing.gains import _x_log_x
-from forestry.runtime.vectors import (
-    WIDTH,
-    count,
-    gather,
-    largest,
-    load,
-    padded_zeros,
-    running_sums,
-    store,
-    total,
-    where,
-)
+from forestry.runtime.vectors import WIDTH, count, largest, load, padded_zeros, running_sums, store, take, total, where
 
 
 @numba.njit(error_model="numpy")
 def _operate(floats, table, rows, out):
-    a, b = load(floats, 1), gather(table, rows, 2)
+    a, b = load(floats, 1), take(table, rows, 0)
     store(out[0], 0, (a + 1) * b - 2 / a)
     store(out[1], 0, where((a > 0) & (b <= 200), a, 7))
     store(out[2], 0, running_sums(a, b))
@@ -35,9 +24,9 @@ def _operate(floats, table, rows, out):
 
 def test_operations(rng):
     for scale in np.geomspace(1e-12, 1e12, 25):
-        floats, table = scale * rng.normal(size=WIDTH + 1), rng.integers(256, size=(20, 3), dtype=np.uint8)
+        floats, table = scale * rng.normal(size=WIDTH + 1), rng.integers(256, size=20, dtype=np.uint8)
         rows, out = rng.integers(20, size=WIDTH, dtype=np.uint32), np.empty((4, WIDTH))
-        a, b = floats[1:], table[rows, 2]
+        a, b = floats[1:], table[rows]
         assert _operate(floats, table, rows, out) == pytest.approx((a.sum(), a.max(), (a >= 1).sum()), rel=1e-12)
         positive = np.maximum(a, 0)
         expected = (

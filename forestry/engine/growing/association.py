@@ -9,21 +9,31 @@ from typing import NamedTuple
 from forestry.engine.growing.node import Node, Scores
 from forestry.engine.growing.tally import Tally, clear_tally, fill_tally
 from forestry.runtime.kernels import Array, step, unsigned
-from forestry.runtime.vectors import WIDTH, Vector, gather, load, spread, store, total, where
+from forestry.runtime.vectors import (
+    WIDTH,
+    Vector,
+    gather_half,
+    load,
+    load_half,
+    spread,
+    spread_half,
+    store,
+    total,
+    where,
+)
 
 _ROUNDING = 1e-11  # a norm below this share of the moment that it came from is rounding error
 
 
 class Basis(NamedTuple):
-    """A vector of variables, each scored by its code, by being missing, and perhaps by its code squared."""
+    """Half a vector of variables, each scored by its code, by being missing, and perhaps by its code squared."""
 
-    variables: Array
+    variables: tuple[int, ...]
     takes_square: Vector
-    incomplete: bool  # if not, none is missing
 
 
 @step
-def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> tuple[Vector, Vector]:
+def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node, sums: Array) -> tuple[Vector, Vector]:
     """Statistics and degrees of freedom.
 
     `sums` is scratch for three vectors a group: its scores summed against each of the basis.
@@ -31,21 +41,22 @@ def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> t
     rows = node.rows
     scores = node.scores
     groups = node.groups
-    origin = gather(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
-    sum_x = sum_x2 = sum_x3 = sum_x4 = spread(0)
+    origin = gather_half(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
+    sum_x = sum_x2 = sum_x3 = sum_x4 = spread_half(0)
     start = unsigned(0)
-    count = spread(len(rows))  # of the values that are known
+    count = spread_half(len(rows))  # of the values that are known
     for group in range(groups):
         end = unsigned(scores.group_ends[group])
-        missing_sum = linear_sum = square_sum = spread(0)
+        missing_sum = linear_sum = square_sum = spread_half(0)
         for i in range(start, end):
-            code = gather(codes, basis.variables, rows[i])
+            code = gather_half(codes, basis.variables, rows[i])
             score = scores.values[i]
             x = code - origin
-            if basis.incomplete:
-                x = where(code > 0, x, 0)
-                missing_sum = where(code > 0, missing_sum, missing_sum + score)
-                count = where(code > 0, count, count - 1)
+            if incomplete:
+                is_missing = code == 0
+                x = where(is_missing, 0, x)
+                missing_sum += where(is_missing, score, 0)
+                count += where(is_missing, -1, 0)
             x2 = x * x
             sum_x += x
             sum_x2 += x2
@@ -66,11 +77,11 @@ def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> t
     linear_norm = sum_x2 - sum_x * mean
     slope = (sum_x3 - sum_x2 * mean) / linear_norm
     square_norm = sum_x4 - sum_x2 * mean_square - slope * slope * linear_norm
-    missing = linear = square = spread(0), spread(0)
+    missing = linear = square = spread_half(0), spread_half(0)
     for group in range(groups):
-        known_sum = load(sums, 3 * WIDTH * group)
-        linear_sum = load(sums, 3 * WIDTH * group + WIDTH) - mean * known_sum
-        square_sum = load(sums, 3 * WIDTH * group + 2 * WIDTH) - mean_square * known_sum - slope * linear_sum
+        known_sum = load_half(sums, 3 * WIDTH * group)
+        linear_sum = load_half(sums, 3 * WIDTH * group + WIDTH) - mean * known_sum
+        square_sum = load_half(sums, 3 * WIDTH * group + 2 * WIDTH) - mean_square * known_sum - slope * linear_sum
         missing = _add_group(missing, known_sum, scores, group)
         linear = _add_group(linear, linear_sum, scores, group)
         square = _add_group(square, square_sum, scores, group)
@@ -91,7 +102,7 @@ def ordered_statistics(codes: Array, basis: Basis, node: Node, sums: Array) -> t
 def _add_group(parts: tuple[Vector, Vector], sums: Vector, scores: Scores, group: int) -> tuple[Vector, Vector]:
     """Add a group to the score sums' squared length, and to their part along the class totals."""
     squared_length = parts[0] + sums * sums * scores.group_precisions[group]
-    along_totals = parts[1] + sums * scores.group_loadings[group]
+    along_totals = parts[1] + sums * scores.group_loadings[group] if scores.needs.classes else parts[1]
     return squared_length, along_totals
 
 
@@ -132,7 +143,7 @@ def score_kurtosis(node: Node) -> float:
     scores = node.scores
     groups = node.groups
     leverage = 0.0
-    if groups == 1:
+    if not scores.needs.classes:
         leverages = spread(0)
         for start in range(0, size, WIDTH):
             values = load(scores.values, start)

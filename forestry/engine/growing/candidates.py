@@ -11,8 +11,8 @@ from forestry.engine.growing.prefetch import prefetch_cells
 from forestry.engine.growing.tally import Tally
 from forestry.engine.records import Growth, Predictors
 from forestry.engine.streams import draw_next
-from forestry.runtime.kernels import Array, outer_step, signed, step, unsigned
-from forestry.runtime.vectors import WIDTH, load, padded_zeros, store
+from forestry.runtime.kernels import Array, signed, step, unsigned
+from forestry.runtime.vectors import HALF_WIDTH, WIDTH, load_half, padded_zeros, store
 
 # A normal quantile that noise never reaches. Past it, p says how smooth an effect is and not how well it splits.
 _BEYOND_DOUBT = 5.0
@@ -29,14 +29,11 @@ class Tests(NamedTuple):
     places: Array  # uint32: and where they are among all
     takes_square: Array
     sums: Array
-    incomplete: bool  # has any variable missing values?
 
 
-def new_tests(mtry: int, outputs: int, incomplete: bool) -> Tests:
+def new_tests(mtry: int, outputs: int) -> Tests:
     ordered, places, takes_square = padded_zeros(3, mtry + WIDTH, dtype=np.uint32)
-    return Tests(
-        np.zeros((mtry, 2), np.float32), ordered, places, takes_square, padded_zeros(3 * WIDTH * outputs), incomplete
-    )
+    return Tests(np.zeros((mtry, 2), np.float32), ordered, places, takes_square, padded_zeros(3 * WIDTH * outputs))
 
 
 @step
@@ -56,7 +53,7 @@ def draw_candidates(growth: Growth, drawn: int, pool: Array, stream: Array) -> i
     return strong - wanted
 
 
-@outer_step
+@step
 def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally: Tally, tests: Tests) -> None:
     response_kurtosis = np.nan  # only worked out if needed
     count = unsigned(0)
@@ -83,20 +80,34 @@ def test_candidates(predictors: Predictors, candidates: Array, node: Node, tally
             df = df / scale if scale > _NO_VARIANCE else 0.0
         tests.results[i, 0] = statistic
         tests.results[i, 1] = df
-    _test_ordered(predictors.codes, signed(count), node, tests)
+    _test_ordered(predictors, signed(count), node, tests)
 
 
-@outer_step
-def _test_ordered(codes: Array, count: int, node: Node, tests: Tests) -> None:
-    for lane in range(WIDTH if count else 0):  # spare lanes read a column that is read anyway
-        tests.ordered[unsigned(count + lane)] = tests.ordered[unsigned(count - 1)]
-    for first in range(0, count, WIDTH):
-        prefetch_cells(codes, tests.ordered[first + WIDTH : min(first + 2 * WIDTH, count)], node.rows)
-        basis = Basis(tests.ordered[first:], load(tests.takes_square, first) > 0, tests.incomplete)
-        statistics, dfs = ordered_statistics(codes, basis, node, tests.sums)
+@step
+def _test_ordered(predictors: Predictors, count: int, node: Node, tests: Tests) -> None:
+    codes = predictors.codes
+    ordered = tests.ordered
+    for lane in range(HALF_WIDTH if count else 0):  # spare lanes read a column that is read anyway
+        ordered[unsigned(count + lane)] = ordered[unsigned(count - 1)]
+    for first in range(0, count, HALF_WIDTH):
+        prefetch_cells(codes, ordered[first + WIDTH : min(first + WIDTH + HALF_WIDTH, count)], node.rows)
+        variables = (
+            ordered[unsigned(first)],
+            ordered[unsigned(first + 1)],
+            ordered[unsigned(first + 2)],
+            ordered[unsigned(first + 3)],
+        )
+        basis = Basis(variables, load_half(tests.takes_square, first) > 0)
+        incomplete = False
+        for variable in variables:
+            incomplete |= predictors.incomplete[variable]
+        if incomplete:  # two calls, so that each is compiled with no branch in its loop
+            statistics, dfs = ordered_statistics(codes, basis, incomplete, node, tests.sums)
+        else:
+            statistics, dfs = ordered_statistics(codes, basis, incomplete, node, tests.sums)
         store(tests.sums, 0, statistics)
         store(tests.sums, WIDTH, dfs)
-        for lane in range(min(WIDTH, count - first)):
+        for lane in range(min(HALF_WIDTH, count - first)):
             place = tests.places[unsigned(first + lane)]
             tests.results[place, 0] = tests.sums[lane]
             tests.results[place, 1] = tests.sums[WIDTH + lane]

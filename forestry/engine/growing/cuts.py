@@ -65,14 +65,14 @@ def ordered_cut(tally: Tally, slots: Slots, node: Node, growth: Growth) -> tuple
 @step
 def nominal_cut(tally: Tally, slots: Slots, node: Node, growth: Growth, scratch: LevelOrder) -> tuple[float, Array]:
     """Gain of the best cut through the levels in order of response, and the smaller side's codes."""
-    if node.groups == 1:
+    if node.scores.needs.classes:
+        _fill_principal_scores(tally, slots.size, node, scratch)
+    else:
         for start in range(0, slots.size, WIDTH):
             store(scratch.keys, start, load(tally.sums[0], start) * _inverse_weights(tally, node, start))
-    else:
-        _fill_principal_scores(tally, slots.size, node, scratch)
     order = scratch.order[: _order_present(tally, slots.size, scratch)]
     copied = copy_in_order(order, slots, node, tally)
-    cut = best_cut(tally, copied, 0, node, growth)
+    cut = best_cut(tally, copied, signed(0), node, growth)
     clear_tally(tally, copied, node)
     for i in range(len(order)):
         order[i] = code_of(signed(order[i]), slots, tally)

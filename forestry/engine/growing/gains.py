@@ -36,28 +36,27 @@ class Cut(NamedTuple):
 def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Growth) -> Cut:
     """The first of the best cuts through `slots` that leave `kept_right` rows or more on the right."""
     most_rows = len(node.rows) - max(growth.min_leaf, kept_right)
-    by_purity = growth.criterion == ENTROPY or growth.criterion == MISCLASSIFICATION
     left_rows = left_weight = left_sum = best_slots = best_rows = spread(0)
     best_gains = spread(NO_GAIN)
     lane_slots = running_sums(spread(1), spread(slots.start - 1))
-    for group in range(node.groups):
+    for group in range(node.groups if node.scores.needs.classes else 0):
         store(tally.left_sums, WIDTH * group, 0)
     for start in range(slots.start, slots.stop, WIDTH):
         counts = load(tally.counts, start)
         left_rows = running_sums(counts, left_rows)
         left_weight = running_sums(load(tally.weights, start), left_weight) if node.scores.weighted else left_rows
         is_legal = (counts > 0) & (left_rows >= growth.min_leaf) & (left_rows <= most_rows)
-        if node.groups == 1:
+        if node.scores.needs.classes:
+            contrast = _class_contrast(tally, start, node, growth.criterion, left_weight)
+        else:
             left_sum = running_sums(load(tally.sums[0], start), left_sum)
             contrast = left_sum * left_sum
+        if node.scores.needs.purity:
+            gains = (
+                _purity_gains(growth.criterion, node, tally, left_sum, left_weight) if count(is_legal) else best_gains
+            )
         else:
-            contrast = _class_contrast(tally, start, node, growth.criterion, left_weight)
-        if not by_purity:
             gains = contrast * node.weight / (left_weight * (node.weight - left_weight) + _ROUNDING * node.weight**2)
-        elif count(is_legal):
-            gains = _purity_gains(growth.criterion, node, tally, left_sum, left_weight)
-        else:
-            gains = best_gains
         is_better = is_legal & (gains > best_gains)
         best_gains = where(is_better, gains, best_gains)
         best_slots = where(is_better, lane_slots, best_slots)

@@ -10,7 +10,8 @@ from forestry.engine.growing.search import Search, find_split, new_search
 from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Job, Trees
 from forestry.engine.sampling import Sampling, draw_sample
 from forestry.engine.splits import ALWAYS_BITS, WORD, partition
-from forestry.runtime.kernels import Array, kernel, outer_step, step
+from forestry.runtime.kernels import Array, kernel, step
+from forestry.runtime.vectors import WIDTH
 
 # A node is a range of the sample. `parent` and `side` say where to record what it becomes.
 _NODE = np.dtype(
@@ -49,7 +50,7 @@ def grow_trees(job: Job, sampling: Sampling, seeds: Array) -> Trees:
         np.empty((count * leaves, target.outputs)),
         np.empty(count * list_room, np.uint32),
     )
-    sample, spill = np.empty((2, max(rows, len(sampling.rows)) + 1), np.uint32)
+    sample, spill = np.zeros((2, max(rows, len(sampling.rows)) + WIDTH), np.uint32)
     work = _Workspace(sample, spill, np.empty(leaves, _NODE), new_search(job, rows))
     _grow_each(job, sampling, work, trees)
     return Trees(*(array.copy() for array in trees.part(slice(0, count))))
@@ -71,7 +72,7 @@ def _grow_each(job: Job, sampling: Sampling, work: _Workspace, trees: Trees) -> 
         trees.list_starts[tree + 1] = first_list + search.lists_used[0]
 
 
-@outer_step
+@step
 def _grow_one(job: Job, size: int, work: _Workspace, tree: _Tree) -> int:
     """Grow a tree on `work.sample[:size]`, and return its number of splits."""
     frontier, growth = work.frontier, job.growth
@@ -82,8 +83,8 @@ def _grow_one(job: Job, size: int, work: _Workspace, tree: _Tree) -> int:
         for i in range(searched, waiting):
             node = frontier[i]
             if may_grow and node["depth"] < growth.max_depth and node["end"] - node["start"] >= growth.min_split:
-                rows = work.sample[node["start"] : node["end"]]
-                node["gain"], node["variable"], node["test"] = find_split(job, rows, work.search, tree.level_lists)
+                found = find_split(job, work.sample, node["start"], node["end"], work.search, tree.level_lists)
+                node["gain"], node["variable"], node["test"] = found
 
         waiting = searched = waiting - 1
         chosen = waiting if growth.max_leaves == UNLIMITED else _largest_gain(frontier[: waiting + 1])
@@ -92,16 +93,17 @@ def _grow_one(job: Job, size: int, work: _Workspace, tree: _Tree) -> int:
         gain, variable, test = node["gain"], node["variable"], node["test"]
         frontier[chosen] = frontier[waiting]
 
-        rows = work.sample[start:end]
         if may_grow and gain != NO_GAIN:
             child, split_count = split_count, split_count + 1
             tree.splits[child, VARIABLE], tree.splits[child, TEST] = variable, test
-            middle = start + partition(rows, job.predictors.codes[variable], test, tree.level_lists, work.spill)
+            middle = partition(
+                work.sample, start, end, job.predictors.codes[variable], test, tree.level_lists, work.spill
+            )
             _open(frontier[waiting], middle, end, depth + 1, child, RIGHT)
             _open(frontier[waiting + 1], start, middle, depth + 1, child, LEFT)
             waiting += 2
         else:
-            summarise_leaf(job.target, rows, work.search.scores.weighted, tree.leaves[leaf_count])
+            summarise_leaf(job.target, work.sample[start:end], work.search.scores, tree.leaves[leaf_count])
             child, leaf_count = ~leaf_count, leaf_count + 1
         if parent >= 0:
             tree.splits[parent, side] = child

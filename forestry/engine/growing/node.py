@@ -10,13 +10,22 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.records import Target
+from forestry.engine.records import ENTROPY, LOGRANK, MISCLASSIFICATION, Target
 from forestry.engine.risk_sets import fill_expected_events
 from forestry.runtime.kernels import Array, signed, step, unsigned
-from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, total
+from forestry.runtime.vectors import WIDTH, count, load, padded_zeros, spread, store, take, total, where
 
 _LEAST_EXPOSURE = 1e-6  # so that a row censored before the first event still has some weight
 _PRIOR_EVENTS = 0.5  # added to those observed and expected in a leaf; it gave the best C-index on real data
+_LANES = np.arange(float(WIDTH))
+
+
+class Needs(NamedTuple):
+    """What only some forests need. Each is True or None, so that the others neither compile it nor ask for it."""
+
+    classes: bool | None  # more than two
+    times: bool | None
+    purity: bool | None  # as the criterion
 
 
 class Scores(NamedTuple):
@@ -27,6 +36,8 @@ class Scores(NamedTuple):
     group_precisions: Array  # 1 / sum of squared scores
     group_loadings: Array  # the totals' direction, of unit length in the metric of the precisions
     weighted: bool  # if not, every weight is 1
+    by_exposure: bool  # for survival: see `_score_times`
+    needs: Needs
 
 
 class Node(NamedTuple):
@@ -37,36 +48,47 @@ class Node(NamedTuple):
     mean: float  # what was taken off, when there is one group of numbers
 
 
-def new_scores(rows: int, outputs: int, weighted: bool) -> Scores:
+def new_scores(rows: int, target: Target, criterion: int) -> Scores:
     values, weights = padded_zeros(2, rows)
-    totals, precisions, loadings = np.zeros((3, outputs))
-    return Scores(values, weights, np.zeros(outputs, np.int64), totals, precisions, loadings, weighted)
+    totals, precisions, loadings = np.zeros((3, target.outputs))
+    ends = np.zeros(target.outputs, np.int64)
+    by_exposure = criterion == LOGRANK
+    weighted = by_exposure or bool((target.weights != 1).any())
+    needs = Needs(
+        classes=target.classes > 2 or None,
+        times=len(target.events) > 0 or None,
+        purity=criterion in (ENTROPY, MISCLASSIFICATION) or None,
+    )
+    return Scores(values, weights, ends, totals, precisions, loadings, weighted, by_exposure, needs)
 
 
 @step
-def score_node(target: Target, rows: Array, scores: Scores, cause: int, by_exposure: bool) -> Node:
-    """`cause` and `by_exposure` are for survival."""
-    store(scores.values, len(rows), 0)
-    store(scores.weights, len(rows), 0)
-    scores.group_ends[0] = len(rows)
-    if len(target.events):
-        return _score_times(target, rows, scores, cause, by_exposure)
+def score_node(target: Target, sample: Array, start: int, end: int, scores: Scores, cause: int) -> Node:
+    """Of `sample[start:end]`, which a vector of valid rows follows. `cause` is for survival."""
+    rows = sample[start:end]
+    size = end - start
+    store(scores.values, size, 0)
+    scores.group_ends[0] = size
+    if scores.needs.times:
+        return _score_times(target, rows, scores, cause)
     origin = target.values[rows[0]]
-    distance = weighted_sum = weight = 0.0
-    for i in range(len(rows)):
-        value = target.values[rows[i]] - origin
-        row_weight = target.weights[rows[i]] if scores.weighted else 1.0
-        scores.values[i] = value
-        scores.weights[i] = row_weight
-        distance += abs(value)
-        weighted_sum += row_weight * value
-        weight += row_weight
-    mean = weighted_sum / weight
-    groups = int(distance > 0)
-    if groups and target.classes > 2:
-        groups = _score_classes(len(rows), scores)
-    elif groups:
-        _score_numbers(len(rows), mean, scores)
+    squares = weighted_sums = weight_sums = spread(0)
+    for first in range(0, size, WIDTH):
+        is_present = load(_LANES, 0) < size - first
+        values = where(is_present, take(target.values, sample, start + first) - origin, 0)
+        weights = where(is_present, take(target.weights, sample, start + first) if scores.weighted else spread(1), 0)
+        store(scores.values, first, values)
+        store(scores.weights, first, weights)
+        squares += values * values
+        weighted_sums += weights * values
+        weight_sums += weights
+    weight = total(weight_sums)
+    mean = total(weighted_sums) / weight
+    groups = signed(count(squares > 0) > 0)
+    if scores.needs.classes:
+        groups = _score_classes(size, scores) if groups else groups
+    if groups == 1:
+        _score_numbers(size, mean, scores)
     return Node(rows, scores, groups, weight, origin + mean)
 
 
@@ -112,7 +134,7 @@ def _score_classes(size: int, scores: Scores) -> int:
 
 
 @step
-def _score_times(target: Target, rows: Array, scores: Scores, cause: int, by_exposure: bool) -> Node:
+def _score_times(target: Target, rows: Array, scores: Scores, cause: int) -> Node:
     """Events less expected events. Weighing rows by the latter turns a cut's gain into (O - E)^2 / E."""
     fill_expected_events(target, rows, cause, scores.values, scores.weights)
     squares = weight = 0.0
@@ -120,7 +142,7 @@ def _score_times(target: Target, rows: Array, scores: Scores, cause: int, by_exp
         expected = scores.weights[i]
         row_weight = target.weights[rows[i]]
         scores.values[i] = row_weight * ((target.events[rows[i]] == cause) - expected)
-        scores.weights[i] = row_weight * (expected + _LEAST_EXPOSURE) if by_exposure else row_weight
+        scores.weights[i] = row_weight * (expected + _LEAST_EXPOSURE) if scores.by_exposure else row_weight
         squares += scores.values[i] * scores.values[i]
         weight += scores.weights[i]
     scores.group_precisions[0] = 1 / squares
@@ -128,26 +150,27 @@ def _score_times(target: Target, rows: Array, scores: Scores, cause: int, by_exp
 
 
 @step
-def summarise_leaf(target: Target, rows: Array, weighted: bool, leaf: Array) -> None:
+def summarise_leaf(target: Target, rows: Array, scores: Scores, leaf: Array) -> None:
     """Write the rows' weighted mean, their class shares, or their relative hazard of each cause."""
-    if len(target.events):
+    if scores.needs.times:
         for output in range(len(leaf)):
             leaf[output] = _relative_hazard(target, rows, output + 1)
         return
-    for output in range(len(leaf)):
+    for output in range(len(leaf) if scores.needs.classes else 0):
         leaf[output] = 0.0
     weight = weighted_sum = 0.0
     for i in range(len(rows)):
         value = target.values[rows[i]]
-        row_weight = target.weights[rows[i]] if weighted else 1.0
+        row_weight = target.weights[rows[i]] if scores.weighted else 1.0
         weight += row_weight
         weighted_sum += row_weight * value
-        if target.classes > 2:
-            leaf[int(value)] += row_weight
-    if target.classes <= 2:
-        leaf[0] = weighted_sum
-    for output in range(len(leaf)):
-        leaf[output] /= weight
+        if scores.needs.classes:
+            leaf[unsigned(value)] += row_weight
+    if scores.needs.classes:
+        for output in range(len(leaf)):
+            leaf[output] /= weight
+    else:
+        leaf[0] = weighted_sum / weight
 
 
 @step

@@ -17,9 +17,9 @@ from forestry.engine.growing.gains import NO_GAIN
 from forestry.engine.growing.node import Node, Scores, new_scores, score_node
 from forestry.engine.growing.prefetch import prefetch_cells
 from forestry.engine.growing.tally import Tally, clear_tally, fill_tally, new_tally
-from forestry.engine.records import LOGRANK, UNBIASED, Job
+from forestry.engine.records import UNBIASED, Job
 from forestry.engine.risk_sets import draw_cause
-from forestry.runtime.kernels import Array, outer_step, signed
+from forestry.runtime.kernels import Array, signed, step
 
 # A node gives up after this many draws of mtry candidates, and tries this many of each for a legal cut.
 _DRAWS = 3
@@ -42,9 +42,9 @@ def new_search(job: Job, rows: int) -> Search:
     predictors, target, growth = job
     levels = int(predictors.levels.max())
     return Search(
-        new_scores(rows, target.outputs, growth.criterion == LOGRANK or bool((target.weights != 1).any())),
+        new_scores(rows, target, growth.criterion),
         new_tally(rows, levels, target.outputs),
-        new_tests(growth.mtry, target.outputs, bool(predictors.incomplete.any())),
+        new_tests(growth.mtry, target.outputs),
         new_level_order(levels, target.outputs),
         np.zeros(1, np.uint64),
         np.empty_like(growth.variables),
@@ -52,16 +52,18 @@ def new_search(job: Job, rows: int) -> Search:
     )
 
 
-@outer_step
-def find_split(job: Job, rows: Array, search: Search, level_lists: Array) -> tuple[float, int, int]:
-    """Gain, variable and test of the node's split. The gain is NO_GAIN if there is none."""
+@step
+def find_split(
+    job: Job, sample: Array, start: int, end: int, search: Search, level_lists: Array
+) -> tuple[float, int, int]:
+    """Gain, variable and test of the split of `sample[start:end]`. The gain is NO_GAIN if there is none."""
     growth = job.growth
-    cause = draw_cause(job.target, rows, search.stream)
-    node = score_node(job.target, rows, search.scores, cause, growth.criterion == LOGRANK)
+    cause = draw_cause(job.target, sample[start:end], search.stream) if search.scores.needs.times else signed(1)
+    node = score_node(job.target, sample, start, end, search.scores, cause)
     drawn = signed(0)
     while node.groups and drawn < min(len(search.pool), _DRAWS * growth.mtry):
-        start = draw_candidates(growth, drawn, search.pool, search.stream)
-        candidates = search.pool[start : start + growth.mtry]
+        first = draw_candidates(growth, drawn, search.pool, search.stream)
+        candidates = search.pool[first : first + growth.mtry]
         if growth.criterion == UNBIASED:
             test_candidates(job.predictors, candidates, node, search.tally, search.tests)
         found = _cut_the_best(job, candidates, node, search, level_lists)
@@ -71,7 +73,7 @@ def find_split(job: Job, rows: Array, search: Search, level_lists: Array) -> tup
     return NO_GAIN, 0, 0
 
 
-@outer_step
+@step
 def _cut_the_best(
     job: Job, candidates: Array, node: Node, search: Search, level_lists: Array
 ) -> tuple[float, int, int]:

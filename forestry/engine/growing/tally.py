@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.growing.node import Node
+from forestry.runtime.bits import BYTE_WIDTH, count_below
 from forestry.runtime.kernels import Array, signed, step, unsigned
-from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store, where
+from forestry.runtime.vectors import WIDTH, Vector, load, padded_zeros, spread, store
 
 _BYTE = 256
-# What an empty slot costs, alone and for each group, in the comparisons that ranking would take.
-_SLOT_COST = 12
-_GROUP_COST = 5
+_RANKED_ROWS = 2 * BYTE_WIDTH
+_COPIES = 4  # of a large node's sums, so that a row need not wait for the last one with its code
+_ROWS_PER_SLOT = 6  # that pay for adding the copies up
 _ONE_HOT = np.eye(WIDTH + 1, WIDTH).ravel()  # a spare row, for an unseen level
 
 
@@ -22,8 +23,8 @@ class Tally(NamedTuple):
     weights: Array  # only if the scores are weighted
     sums: Array  # (groups, slots)
     left_sums: Array  # a vector for each group: its running sums, while cuts are tried
-    row_codes: Array  # these two by position in the node
-    row_slots: Array
+    row_slots: Array  # these two by position in the node
+    row_codes: Array  # only in small nodes
     code_slots: Array
     slot_codes: Array
 
@@ -36,90 +37,114 @@ class Slots(NamedTuple):
 
 
 def new_tally(rows: int, levels: int, outputs: int) -> Tally:
-    room = 2 * (levels + 2 + WIDTH)  # for `copy_in_order`
+    room = _COPIES * (levels + 2 + WIDTH)  # `copy_in_order` needs half of it
     counts = padded_zeros(room, dtype=np.int32)
     weights = padded_zeros(room)
     sums = padded_zeros(outputs, room)
-    row_codes, row_slots = padded_zeros(2, rows, dtype=np.uint32)
+    row_slots = padded_zeros(rows, dtype=np.uint32)
+    row_codes = padded_zeros(_RANKED_ROWS, dtype=np.uint8)
     code_slots, slot_codes = np.zeros((2, levels + 2), np.uint32)
-    return Tally(counts, weights, sums, padded_zeros(WIDTH * outputs), row_codes, row_slots, code_slots, slot_codes)
+    return Tally(counts, weights, sums, padded_zeros(WIDTH * outputs), row_slots, row_codes, code_slots, slot_codes)
 
 
 @step
 def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
-    size = len(node.rows)
+    rows = node.rows
+    size = len(rows)
     scores = node.scores
+    slots = Slots(levels + 1, False)
     if levels < WIDTH:
         _fill_one_vector(column, node, tally)
-        return Slots(levels + 1, False)
-    for i in range(size):  # a pass of its own, as in `partition`
-        tally.row_codes[i] = column[node.rows[i]]
-    slots = Slots(levels + 1, False)
-    row_slots = tally.row_codes
-    if levels >= max(_BYTE, size):  # only a category has so many, and its codes have no order to keep
-        slots = Slots(_number_as_met(size, tally), True)
-        row_slots = tally.row_slots
-    elif size * size < (levels - size - WIDTH) * (_SLOT_COST + _GROUP_COST * node.groups):
-        slots = Slots(_number_by_rank(size, tally), True)
-        row_slots = tally.row_slots
+        return slots
+    stride = 0  # between copies
+    if levels >= _BYTE and levels >= size:  # only a category has so many, and its codes have no order to keep
+        slots = Slots(_number_as_met(column, rows, tally), True)
+    elif size <= _RANKED_ROWS and 2 * size < levels < _BYTE:
+        slots = Slots(_number_by_rank(column, rows, tally), True)
+    else:
+        stride = _whole_vectors(slots.size) if size > _ROWS_PER_SLOT * slots.size * node.groups else 0
+        for i in range(size):  # a pass of its own, so that no store's address awaits a load from the column
+            tally.row_slots[i] = column[rows[i]] + (i & _COPIES - 1) * stride
     start = unsigned(0)
     for group in range(node.groups):
         end = unsigned(scores.group_ends[group])
         sums = tally.sums[group]
         for i in range(start, end):
-            slot = row_slots[i]
+            slot = tally.row_slots[i]
             score = scores.values[i]
             tally.counts[slot] += 1
             sums[slot] += score
+        _add_copies(sums, stride)
         start = end
-    for i in range(size if scores.weighted else 0):
-        tally.weights[row_slots[i]] += scores.weights[i]
+    _add_copies(tally.counts, stride)
+    if scores.weighted:
+        for i in range(size):
+            tally.weights[tally.row_slots[i]] += scores.weights[i]
+        _add_copies(tally.weights, stride)
     return slots
 
 
 @step
+def _whole_vectors(size: int) -> int:
+    return size + WIDTH - 1 & -WIDTH
+
+
+@step
+def _add_copies(sums: Array, stride: int) -> None:
+    for start in range(0, stride, WIDTH):
+        added = load(sums, start)
+        for copy in range(1, _COPIES):
+            added += load(sums, start + copy * stride)
+            store(sums, start + copy * stride, 0)
+        store(sums, start, added)
+
+
+@step
 def _fill_one_vector(column: Array, node: Node, tally: Tally) -> None:
-    """In registers: in memory, each row would wait for the last one with its code."""
     counts = spread(0)
-    weights = spread(0)
     start = unsigned(0)
     for group in range(node.groups):
-        sums = spread(0)
         end = unsigned(node.scores.group_ends[group])
-        for i in range(start, end):
-            one_hot = load(_ONE_HOT, WIDTH * column[node.rows[i]])
-            counts += one_hot
-            sums += one_hot * node.scores.values[i]
-            if node.scores.weighted:
-                weights += one_hot * node.scores.weights[i]
+        group_counts, sums = _sum_by_code(column, node.rows, start, end, node.scores.values)
         store(tally.sums[group], 0, sums)
+        counts += group_counts
         start = end
     store(tally.counts, 0, counts)
-    store(tally.weights, 0, weights)
+    if node.scores.weighted:
+        store(tally.weights, 0, _sum_by_code(column, node.rows, unsigned(0), start, node.scores.weights)[1])
 
 
 @step
-def _number_by_rank(size: int, tally: Tally) -> int:
-    for start in range(0, size, 2 * WIDTH):
-        first = load(tally.row_codes, start)
-        second = load(tally.row_codes, start + WIDTH)
-        first_ranks = second_ranks = spread(0)
-        for i in range(size):
-            code = np.int32(tally.row_codes[i])
-            first_ranks = where(first >= code, first_ranks + 1, first_ranks)
-            second_ranks = where(second >= code, second_ranks + 1, second_ranks)
-        store(tally.row_slots, start, where(first > 0, first_ranks, 0))
-        store(tally.row_slots, start + WIDTH, where(second > 0, second_ranks, 0))
-    for i in range(size):
-        tally.slot_codes[tally.row_slots[i]] = tally.row_codes[i]
-    return size + 1
+def _sum_by_code(column: Array, rows: Array, start: int, end: int, values: Array) -> tuple[Vector, Vector]:
+    """Counts and sums, in registers. Two sets take turns, so that a row need not wait for the one before."""
+    counts = sums = other_counts = other_sums = spread(0)
+    for i in range(start, end):
+        one_hot = load(_ONE_HOT, WIDTH * column[rows[i]])
+        counts, other_counts = other_counts + one_hot, counts
+        sums, other_sums = other_sums + one_hot * values[i], sums
+    return counts + other_counts, sums + other_sums
 
 
 @step
-def _number_as_met(size: int, tally: Tally) -> int:
+def _number_by_rank(column: Array, rows: Array, tally: Tally) -> int:
+    codes = tally.row_codes
+    for i in range(_RANKED_ROWS):
+        codes[i] = _BYTE - 1  # which is below no code
+    for i in range(len(rows)):
+        codes[i] = column[rows[i]]
+    for i in range(len(rows)):
+        code = codes[i]
+        slot = (1 + count_below(codes, 0, code) + count_below(codes, BYTE_WIDTH, code)) * (code > 0)
+        tally.row_slots[i] = slot
+        tally.slot_codes[unsigned(slot)] = code
+    return len(rows) + 1
+
+
+@step
+def _number_as_met(column: Array, rows: Array, tally: Tally) -> int:
     count = 1
-    for i in range(size):
-        code = tally.row_codes[i]
+    for i in range(len(rows)):
+        code = column[rows[i]]
         slot = tally.code_slots[code] or np.uint32(count if code else 0)
         tally.row_slots[i] = slot
         tally.code_slots[code] = slot
@@ -133,7 +158,7 @@ def _number_as_met(size: int, tally: Tally) -> int:
 @step
 def copy_in_order(order: Array, slots: Slots, node: Node, tally: Tally) -> slice:
     """Copy the slots listed in `order` to a stretch past those in use, and return that. It too must be cleared."""
-    first = slots.size + -slots.size % WIDTH
+    first = _whole_vectors(slots.size)
     for i in range(len(order)):
         place = unsigned(first + i)
         tally.counts[place] = tally.counts[order[i]]

@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.evidence import evidence
+from forestry.runtime.bits import bit_count
 from forestry.runtime.kernels import Array, kernel, step, unsigned
-from forestry.runtime.vectors import bit_count
 from forestry.statistics.importance.conditional.cells import Binned
 
 _RELATED = 1.645  # the normal quantile of p = 0.05

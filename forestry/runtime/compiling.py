@@ -1,0 +1,92 @@
+"""numba's compiler, less the work that kernels do not need. That work would be half of the first run.
+
+Nothing here changes a result. It leans on numba's private parts, which is why numba's version is pinned.
+"""
+
+from typing import Any
+
+from llvmlite import binding
+from numba import types
+from numba.core import ir, ir_utils
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.codegen import JITCodeLibrary
+from numba.core.compiler import Compiler
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.untyped_passes import FixupArgs
+
+
+@register_pass(mutates_CFG=True, analysis_only=False)
+class _SkipAbsent(FunctionPass):
+    """Code under `if argument.field:` is not compiled where that field is None. numba does so only for arguments."""
+
+    _name = "forestry_skip_absent"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        blocks = state.func_ir.blocks
+        for block in blocks.values():
+            branch = block.terminator
+            if isinstance(branch, ir.Branch) and _known_type(branch.cond, state) == types.none:
+                block.body[-1] = ir.Jump(branch.falsebr, branch.loc)
+        for label in compute_cfg_from_blocks(blocks).dead_nodes():
+            del blocks[label]
+        state.func_ir._definitions = ir_utils.build_definitions(blocks)
+        return True
+
+
+def _known_type(variable: ir.Var, state: Any) -> types.Type | None:
+    """That of an argument, or of a field within one, even if it is being tested for truth."""
+    source = ir_utils.guard(ir_utils.get_definition, state.func_ir, variable)
+    if isinstance(source, ir.Arg):
+        return state.args[source.index]
+    operation = getattr(source, "op", None)
+    if operation == "call" and getattr(state.func_ir.get_definition(source.func), "value", None) is bool:
+        return _known_type(source.args[0], state)
+    if operation == "getattr" and isinstance(record := _known_type(source.value, state), types.BaseNamedTuple):
+        return record[record.fields.index(source.attr)]
+    return None
+
+
+class _KernelLibrary(JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        """The whole is optimised once it is linked."""
+        module.data_layout = self._codegen._data_layout
+
+
+class _StepLibrary(_KernelLibrary):
+    """numba would optimise a step and make machine code of it, then do both again in each caller, at every depth."""
+
+    def _optimize_final_module(self) -> None:
+        """Only tidy it, so that callers have less to copy."""
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_simplify_cfg_pass()
+        passes.add_instruction_combine_pass()
+        passes.run(self._final_module, self._codegen._pass_builder())
+
+    def _finalize_specific(self) -> None:
+        """Set the code aside for callers, and leave none to be made into machine code."""
+        self._finalized = True
+        self._get_module_for_linking()
+        for function in self._final_module.functions:
+            if not function.is_declaration:
+                function.linkage = binding.Linkage.available_externally
+        super()._finalize_specific()
+
+
+class KernelCompiler(Compiler):
+    library_class: type[JITCodeLibrary] = _KernelLibrary
+
+    def define_pipelines(self) -> Any:
+        self.state.library = self.library_class(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
+        self.state.library.enable_object_caching()
+        (pipeline,) = super().define_pipelines()
+        pipeline.add_pass_after(_SkipAbsent, FixupArgs)
+        pipeline.finalize()
+        return [pipeline]
+
+
+class StepCompiler(KernelCompiler):
+    library_class = _StepLibrary
