@@ -1,5 +1,7 @@
 """Text that only looks like categories: misread numbers and dates, and one label typed two ways."""
 
+import re
+from collections.abc import Iterable
 from string import ascii_lowercase
 
 import polars as pl
@@ -35,6 +37,10 @@ _GENOTYPE = (
 _MARKUP = r"&nbsp;|\x1b\[[\d;]*m|</?(b|i|u|em|strong|span|p|br)( [^<>]*)?/?>|[\p{Cc}\p{Cf}&&\S]"
 _EMPHASIS = r"^\*\*(.*\w.*)\*\*$"
 
+# A few plain words need no closer look, which would take longer than a small fit.
+_FEW_LABELS = 2_000
+_PLAIN = re.compile(rf"(?!({_DIGITS}|{_DATE}|{_BLANK})$)(?!.*  )[a-z][a-z0-9 _./+()',:-]*(?<! )")
+
 _visible = pl.col("label").str.normalize("NFKC").str.replace_all(_MARKUP, "").str.replace(_EMPHASIS, "$1")
 _folded = _visible.str.strip_chars().str.replace_all(r"\s+", " ").str.to_lowercase()
 _has_twin = pl.col("twin_key").is_duplicated()
@@ -46,6 +52,8 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
     `levels` has a row per `variable` (an index into `names`) and `label`. A `declared` column was
     made categorical by the user, so its labels are taken as meant.
     """
+    if _are_plain(levels["variable"].to_list(), levels["label"]):
+        return []
     notes: list[str] = []
     whole_numbers, blanks = [], []
     for column in _doubtful_columns(levels).iter_rows(named=True):
@@ -80,10 +88,20 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
 
 def check_classes(name: str, labels: pl.Series) -> None:
     """Refuse a response whose missing values were read as a class."""
+    if _are_plain([0] * len(labels), labels):
+        return
     blanks = labels.to_frame("label").filter(_folded.str.contains(f"^({_BLANK})$"))["label"].to_list()
     if blanks and set(labels) != {"+", "-"}:
         problem = f"has {listing(blanks)} among its values, which would count as a class"
         raise _refusal(name, problem, f"Read the file with null_values={blanks!r}")
+
+
+def _are_plain(variables: Iterable[int], labels: pl.Series) -> bool:
+    if len(labels) > _FEW_LABELS:
+        return False
+    lowered = [label.lower() for label in labels.to_list()]
+    keys = {(variable, label.rstrip(".,")) for variable, label in zip(variables, lowered, strict=True)}
+    return len(keys) == len(labels) and all(map(_PLAIN.fullmatch, set(lowered)))
 
 
 def _doubtful_columns(levels: pl.DataFrame) -> pl.DataFrame:

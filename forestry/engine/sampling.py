@@ -5,7 +5,9 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.streams import below, random_below, random_bits, random_bits_at, skip
+from forestry.runtime.bits import ALL_LANES, bit_count, chosen_first, lanes_above, load_words, store_words, take_words
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
+from forestry.runtime.vectors import WIDTH
 
 
 class Sampling(NamedTuple):
@@ -42,37 +44,56 @@ def plan_sampling(
 
 @step
 def draw_sample(sampling: Sampling, stream: Array, counts: Array, rows: Array, in_bag: bool) -> int:
-    """List in `rows` those that are drawn, once for each draw, or else those left out. Returns how many."""
+    """List in `rows` those that are drawn, once for each draw, or else those left out. Returns how many.
+
+    `rows` needs room for a vector more.
+    """
     for stratum in range(len(sampling.quotas)):
         wanted = int(sampling.quotas[stratum] + random_bits(stream) / 2.0**32)
         draws = counts[sampling.starts[stratum] : sampling.starts[stratum + 1]]
-        state = stream[0]
-        for i in range(len(draws)):
-            take = below(random_bits_at(state, unsigned(i + 1)), len(draws) - i) < wanted * (not sampling.replace)
-            draws[i] = take
-            wanted -= take
-        skip(stream, len(draws) * (not sampling.replace))
-        for _ in range(wanted):  # with replacement, all are still wanted
-            draws[unsigned(random_below(stream, len(draws)))] += 1
+        if sampling.replace:
+            _draw_with_replacement(wanted, stream, draws)
+        else:
+            _draw_without_replacement(wanted, stream, draws)
     size = signed(0)
-    if sampling.replace and in_bag:
-        for i in range(len(sampling.rows)):
-            copies = signed(counts[sampling.units[i]])
-            for copy in range(max(1, copies)):
-                rows[unsigned(size + copy)] = sampling.rows[i]
-            size += copies
-        return int(size)
-    for i in range(len(sampling.rows)):
+    vectors_end = 0 if sampling.replace else len(sampling.rows) & -WIDTH
+    for first in range(0, vectors_end, WIDTH):
+        drawn = lanes_above(take_words(counts, sampling.units, first), 0, 0)
+        listed = drawn if in_bag else drawn ^ ALL_LANES
+        store_words(rows, size, chosen_first(load_words(sampling.rows, first), listed))
+        size += bit_count(listed)
+    for i in range(vectors_end, len(sampling.rows)):
+        copies = signed(counts[sampling.units[i]]) if in_bag else signed(counts[sampling.units[i]] == 0)
         rows[unsigned(size)] = sampling.rows[i]
-        size += (counts[sampling.units[i]] > 0) == in_bag
+        for copy in range(1, copies):
+            rows[size + copy] = sampling.rows[i]
+        size += copies
     return int(size)
+
+
+@step
+def _draw_without_replacement(wanted: int, stream: Array, draws: Array) -> None:
+    state = stream[0]  # kept out of memory, where each draw would wait for the last
+    for i in range(len(draws)):
+        take = below(random_bits_at(state, unsigned(i + 1)), len(draws) - i) < wanted
+        draws[i] = take
+        wanted -= take
+    skip(stream, len(draws))
+
+
+@step
+def _draw_with_replacement(wanted: int, stream: Array, draws: Array) -> None:
+    for i in range(len(draws)):
+        draws[i] = 0
+    for _ in range(wanted):
+        draws[unsigned(random_below(stream, len(draws)))] += 1
 
 
 def sampled_rows(sampling: Sampling, seeds: Array, in_bag: bool) -> tuple[Array, Array]:
     """Where each tree's list starts, and the lists end to end: the rows that it saw, or those that it did not."""
     room = sampling.largest_sample if in_bag else len(sampling.rows)
     starts = np.zeros(len(seeds) + 1, np.int64)
-    rows = np.empty(len(seeds) * room + 1, np.uint32)
+    rows = np.empty(len(seeds) * room + WIDTH, np.uint32)
     _list_rows(sampling, seeds.copy(), np.empty(sampling.starts[-1], np.uint32), starts, rows, in_bag)
     return starts, rows[: starts[-1]]
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.runtime.bits import bit_count, chosen_first, lanes_above, lanes_among, load_words, store_words, take_words
+from forestry.runtime.bits import ALL_LANES, bit_count, chosen_first, lanes_above, lanes_among, load_words, store_words, take_words
 from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH
 
@@ -15,7 +15,6 @@ LEVEL_BITS = 2  # at words with a bit for each code
 LEVEL_LIST = 3  # at a count, then sorted codes
 ALWAYS_BITS = 8  # words; beyond that, whichever is shorter
 WORD = 32  # bits; a variable's take levels + 2 of them, with the codes for missing and unseen
-_ALL_LANES = 2**WIDTH - 1
 
 
 @step
@@ -61,7 +60,7 @@ def partition(rows: Array, start: int, end: int, column: Array, test: int, level
     middle = start
     spilled = 0
     for first in range(start, end, WIDTH):
-        present = _ALL_LANES >> max(0, first + WIDTH - end)
+        present = ALL_LANES >> max(0, first + WIDTH - end)
         on_right = _right_lanes(rows, first, column, test, level_lists) & present
         on_left = on_right ^ present
         vector = load_words(rows, first)

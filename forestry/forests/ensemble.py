@@ -188,7 +188,9 @@ class Ensemble:
 
     def map_trees(self, task: Callable[[Trees], Result], label: str, cost: float = 1) -> Iterator[Result]:
         """Run `task` on batches of the trees, and yield the results in order."""
-        batches = blocks(len(self.trees.seeds), _TASK_SIZE / (2 * cost * self.codes.shape[1]))
+        count = len(self.trees.seeds)
+        most = _TASK_SIZE / (2 * cost * self.codes.shape[1])
+        batches = blocks(count, even_size(count, most, threads=2))  # not the real threads, or sums would follow them
         return run_tasks(lambda batch: task(self.trees.part(batch)), batches, self.recipe.threads, label)
 
     def visits(self, trees: Trees, in_bag: bool = False, among: Array | None = None) -> Visits:
@@ -220,7 +222,7 @@ class Ensemble:
 
     @cached_property
     def _out_of_bag_totals(self) -> Array:
-        return np.asarray(sum(self.map_trees(self.out_of_bag_sums, "Out-of-bag rows", cost=0.25)))
+        return np.asarray(sum(self.map_trees(self.out_of_bag_sums, "Out-of-bag rows", cost=0.5)))
 
     @property
     def out_of_bag_counts(self) -> Array:

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from forestry.data.dtypes import as_labels
+from forestry.data.encoding.categories import places_among
 from forestry.data.formulas.formula import Variables
 from forestry.engine.records import ENTROPY, MISCLASSIFICATION, VARIANCE, Target
 from forestry.errors import ForestryError, listing
@@ -52,12 +53,13 @@ class Classes(Response):
 
     def read(self, frame: pl.DataFrame) -> Self:
         labels = as_labels(read_column(self.variable, frame))
-        indexes = labels.cast(pl.Enum(as_labels(self.classes)), strict=False).to_physical()
-        if len(new := labels.filter(indexes.is_null()).drop_nulls().unique().sort()):
+        indexes = places_among(labels, as_labels(self.classes)).astype(float)
+        if np.isnan(indexes).sum() > labels.null_count():
+            new = labels.filter(np.isnan(indexes)).drop_nulls().unique().sort()
             raise ForestryError(
                 f"{self.name!r} has {listing(new.to_list())}, but the model's classes are {listing(self.labels)}."
             )
-        return replace(self, values=np.array(indexes.cast(pl.Float64).to_numpy()))
+        return replace(self, values=indexes)
 
     @property
     def strata(self) -> Array:
@@ -190,7 +192,7 @@ def learn_classes(variable: Variables, frame: pl.DataFrame, classes: pl.Series, 
     if positive is not None:
         classes = _positive_last(classes, positive)
     elif len(classes) == 2 and classes.dtype in (pl.String, pl.Categorical):
-        classes = classes.gather(sorted(range(2), key=lambda place: _default_rank(classes[place])))
+        classes = classes.reverse() if _default_rank(classes[0]) > _default_rank(classes[1]) else classes
     kind = TwoClasses if len(classes) == 2 else Classes
     return kind(variable, np.empty(0), classes).read(frame)
 

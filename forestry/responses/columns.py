@@ -20,7 +20,7 @@ def read_column(variable: Variables, frame: pl.DataFrame) -> pl.Series:
             raise ForestryError(
                 f"The response {column.name} is undefined in {undefined:,} rows. Transform it another way."
             )
-    return column.fill_nan(None)
+    return column.fill_nan(None) if np.isnan(column.sum()) else column
 
 
 def as_numbers(column: pl.Series) -> Array:

@@ -35,7 +35,7 @@ def learn_response(formula: Formula, frame: pl.DataFrame, task: str | None, posi
             return learn_competing_risks(variable, formula.survival, frame)
         return learn_survival(variable, formula.survival, frame)
 
-    column = read_column(variable, frame).drop_nulls()
+    column = read_column(variable, frame)
     declared = variable.declared(column.name) is not None
     distinct = _distinct_values(column, declared)
     is_amount = column.dtype.is_numeric() and not declared and len(distinct) > 2
@@ -55,7 +55,7 @@ def _distinct_values(column: pl.Series, declared: bool) -> pl.Series:
     is_text = dtype in (pl.String, pl.Categorical, pl.Enum)
     if not (is_text or dtype.is_numeric() or dtype in (pl.Boolean, pl.Null)):
         raise ForestryError(f"The response {name!r} is {dtype}. Convert it to numbers or labels.")
-    distinct = column.unique()
+    distinct = (column.drop_nulls() if column.has_nulls() else column).unique()
     if len(distinct) < 2:
         found = f"only the value {distinct[0]!r}" if len(distinct) else "no value"
         raise ForestryError(f"The response {name!r} has {found}, so there is nothing to predict.")

@@ -10,6 +10,7 @@ from numba.core import cgutils
 from forestry.runtime.kernels import instruction
 from forestry.runtime.vectors import WIDTH, VectorType, lane_index, repeated, taken_cells, vector_address
 
+ALL_LANES = 2**WIDTH - 1  # as bits
 BYTE_WIDTH = 32  # bytes that are compared at once
 
 _WORDS = VectorType(cgutils.int32_t, WIDTH)

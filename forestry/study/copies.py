@@ -6,10 +6,10 @@ would make equal to it. That is the larger of two estimates: from the columns' s
 from near misses, which count in whatever way the columns go together.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-import polars as pl
 
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
@@ -38,17 +38,28 @@ class Column(NamedTuple):
         return self._replace(ranks=self.ranks[rows])
 
 
-def exact_column(values: pl.Series) -> Column:
-    if not values.dtype.is_float():
-        return Column(_ranks(values), is_unrounded=False)
-    values = values.fill_nan(None)
-    distinct = values.drop_nulls().unique()
-    is_typed = (distinct == distinct.round_sig_figs(_TYPED_DIGITS)) | (distinct == distinct.round())
-    return Column(_ranks(values), is_unrounded=2 * is_typed.sum() < len(distinct))
+def exact_columns(values: Array, codes: Array | None = None) -> list[Column]:
+    """Of (columns, rows) floats. Their `codes` spare a search wherever each value has its own."""
+    columns = []
+    for place, column in enumerate(values):
+        distinct = np.unique(column)
+        distinct = distinct[~np.isnan(distinct)]
+        if codes is not None and codes[place].max() == len(distinct):
+            ranks = codes[place]
+        else:
+            ranks = np.where(np.isnan(column), 0, np.unique(column, return_inverse=True)[1] + 1).astype(np.uint32)
+        columns.append(Column(ranks, is_unrounded=2 * np.count_nonzero(_is_typed(distinct)) < len(distinct)))
+    return columns
 
 
-def _ranks(values: pl.Series) -> Array:
-    return values.rank("dense").fill_null(0).to_numpy()
+def _is_typed(values: Array) -> Array:
+    """Whole, or of few digits but for the rounding of single precision."""
+    is_whole = values == values.round()
+    if is_whole.all():
+        return is_whole
+    with np.errstate(all="ignore"):
+        digits = values / 10 ** (np.floor(np.log10(np.abs(values))) + 1 - _TYPED_DIGITS)
+        return is_whole | (np.abs(digits - digits.round()) <= np.abs(digits) * np.finfo(np.float32).eps)
 
 
 def may_have_copies(codes: Array, variables: Array) -> bool:
@@ -111,6 +122,7 @@ def _probed(variables: Array) -> Array:
     return variables[:: -(-len(variables) // _PROBED_COLUMNS) or 1]
 
 
+@lru_cache(8)
 def _multipliers(count: int) -> Array:
     return np.random.default_rng(0).integers(2**64, size=count, dtype=np.uint64) | np.uint64(1)
 

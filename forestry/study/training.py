@@ -5,8 +5,8 @@ from dataclasses import dataclass, fields, replace
 from functools import cached_property
 
 import numpy as np
-import polars as pl
 
+from forestry.data.encoding.numbers import as_floats
 from forestry.data.encoding.predictors import Encoding, learn_encoding
 from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, ForestryWarning, listing
@@ -89,8 +89,11 @@ def _originals(training: Training, variables: Array) -> Array:
         return np.arange(codes.shape[1])
     amounts = np.setdiff1d(variables, training.encoding.labelled)
     finest = amounts[np.argsort(-training.encoding.levels[amounts], kind="stable")[:_EXACT_COLUMNS]]
-    exact = [copies.exact_column(training.values.to_series(j)) for j in finest.tolist()]
-    response = copies.exact_column(pl.Series(training.response.values))
+    floats = as_floats(
+        training.values[:, [training.names[j] for j in finest.tolist()]], training.encoding.numbers.rankings
+    )
+    exact = copies.exact_columns(floats, codes[finest])
+    (response,) = copies.exact_columns(training.response.values[None])
     return copies.find_copies(codes[np.setdiff1d(variables, finest)], exact, response, training.design.units)
 
 

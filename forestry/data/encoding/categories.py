@@ -3,6 +3,7 @@
 import hashlib
 import math
 from dataclasses import dataclass
+from functools import cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -27,11 +28,15 @@ class Categories:
 
     levels: pl.DataFrame  # variable, label, code, sorted by variable
 
+    @cached_property
+    def owners(self) -> Array:
+        """Each level's variable."""
+        return self.levels["variable"].to_numpy()
+
     @property
     def as_grown(self) -> "Categories":
         """With a code for every level."""
-        places = _places_within(self.levels["variable"].to_numpy())
-        return Categories(self.levels.with_columns(code=places))
+        return _categories(self.owners, self.levels["label"], _places_within(self.owners))
 
     def codes(self, variable: int) -> Array:
         """Those of the levels that are told apart from new ones."""
@@ -42,9 +47,8 @@ class Categories:
 
     def of(self, variables: Array) -> "Categories":
         """Those of some variables, which are ascending, and are numbered anew."""
-        owners = self.levels["variable"].to_numpy()
-        kept = np.isin(owners, variables)
-        return Categories(self.levels.filter(kept).with_columns(variable=np.searchsorted(variables, owners[kept])))
+        kept = np.isin(self.owners, variables)
+        return Categories(self.levels.filter(kept).with_columns(variable=np.searchsorted(variables, self.owners[kept])))
 
     def encode(self, columns: pl.DataFrame, variables: Array, unseen: Array, codes: Array) -> dict[int, pl.Series]:
         """Fill a row of `codes` for each of the `columns`, which hold these `variables`.
@@ -52,19 +56,21 @@ class Categories:
         A new level of variable j gets `unseen[j]`. For each such j, the cells with new levels are returned.
         """
         new_cells: dict[int, pl.Series] = {}
-        owners = self.levels["variable"].to_numpy()
+        owners = self.owners
+        own_codes = self.levels["code"].to_numpy()
+        level_codes = np.where(own_codes > 0, own_codes, unseen[owners])
         firsts = np.searchsorted(owners, variables)
         ends = np.searchsorted(owners, variables, "right")
         names = columns.columns
         widest = math.sqrt(_BLOCK_CELLS / (ends - firsts).max(initial=1))  # a block's table has a column per label
         for block in blocks(len(variables), min(widest, _BLOCK_CELLS / max(1, columns.height))):
-            known = self.levels[firsts[block.start] : ends[block.stop - 1]]
-            known = _with_unseen_codes(known, unseen)
+            known = slice(firsts[block.start], ends[block.stop - 1])
+            labels = self.levels["label"][known]
             cells = _cells(columns[:, names[block]])
-            found = _look_up(cells, known, variables[block])
+            look_up = partial(_look_up, owners=owners[known], codes=level_codes[known], variables=variables[block])
+            found = look_up(cells, labels)
             if found.min(initial=0) < 0:  # perhaps only spelt otherwise, as 1.0 is for 1
-                respelt = known.with_columns(plain_spelling(known["label"]))
-                found = np.where(found < 0, _look_up(plain_spelling(cells), respelt, variables[block]), found)
+                found = np.where(found < 0, look_up(plain_spelling(cells), plain_spelling(labels)), found)
             for place in np.flatnonzero(found.min(axis=1, initial=0) < 0).tolist():
                 variable = int(variables[block][place])
                 is_new = found[place] < 0
@@ -95,47 +101,50 @@ def _unfamiliar(cells: pl.Series, labels: pl.Series, rows: int) -> pl.Series:
     return cells.clear() if may_be_lone else cells
 
 
-def _with_unseen_codes(levels: pl.DataFrame, unseen: Array) -> pl.DataFrame:
-    codes = levels["code"].to_numpy()
-    codes = np.where(codes > 0, codes, unseen[levels["variable"].to_numpy()])
-    return levels.with_columns(code=codes).drop_nulls("label")
+def _categories(owners: Array, labels: pl.Series, codes: Array) -> Categories:
+    return Categories(pl.DataFrame([pl.Series("variable", owners), labels.alias("label"), pl.Series("code", codes)]))
 
 
 def _places_within(variables: Array) -> Array:
     return (np.arange(len(variables)) - np.searchsorted(variables, variables) + 1).astype(np.uint32)
 
 
-def _look_up(cells: pl.Series, known: pl.DataFrame, variables: Array) -> Array:
-    """(variables, rows): each cell's code among the `known` levels; 0 if it is missing, and -1 if it is not there."""
-    labels = _distinct(known["label"])
-    table = np.full((len(variables), len(labels) + 1), -1, np.int32)
-    table[np.searchsorted(variables, known["variable"]), _places(known["label"], labels)] = known["code"]
+def _look_up(cells: pl.Series, labels: pl.Series, owners: Array, codes: Array, variables: Array) -> Array:
+    """(variables, rows): each cell's code among these levels; 0 if it is missing, and -1 if it is not there."""
+    places = {"": 0}
+    label_places = [places.setdefault(label or "", len(places)) for label in labels.to_list()]
+    table = np.full((len(variables), len(places) + 1), -1, np.int32)
+    table[np.searchsorted(variables, owners), label_places] = codes
     table[:, 0] = 0
-    return table.take(_table_places(cells, labels, len(variables)))
+    return table.take(_table_places(cells, pl.Series(list(places)), len(variables)))
 
 
 def learn_categories(values: pl.DataFrame, variables: Array, ordered: list[int]) -> Categories:
     """Levels in order of label, or for `ordered` variables in their Enum's order."""
-    unordered = np.setdiff1d(variables, ordered)
+    unordered = np.setdiff1d(variables, ordered) if ordered else variables
     names = values.columns if len(unordered) else []
-    parts = [pl.DataFrame(schema={"variable": pl.Int64, "label": pl.String, "is_lone": pl.Boolean})]
+    parts = [(np.empty(0, np.int64), _MISSING.clear(), np.empty(0, bool))]
     for block in blocks(len(unordered), _BLOCK_CELLS / max(1, values.height)):
         parts.append(_levels_met(values[:, [names[j] for j in unordered[block]]], unordered[block]))
     for variable in ordered:
-        labels = values.to_series(variable).dtype.categories  # type: ignore[attr-defined]
-        parts.append(pl.DataFrame({"variable": variable, "label": labels, "is_lone": False}))
-    levels = pl.concat(parts, how="vertical_relaxed").sort("variable", maintain_order=True)
-    codes = _places_within(levels["variable"].to_numpy()) * ~levels["is_lone"].to_numpy()
-    return Categories(levels.select("variable", "label", code=codes))
+        declared = values.to_series(variable).dtype.categories  # type: ignore[attr-defined]
+        parts.append((np.full(len(declared), variable), declared, np.zeros(len(declared), bool)))
+    owner_parts, label_parts, lone_parts = zip(*parts, strict=True)
+    owners = np.concatenate(owner_parts)
+    labels = pl.concat(label_parts)
+    order = np.argsort(owners, kind="stable")
+    codes = _places_within(owners[order]) * ~np.concatenate(lone_parts)[order]
+    return _categories(owners[order], labels[order] if ordered else labels, codes)
 
 
-def _levels_met(columns: pl.DataFrame, variables: Array) -> pl.DataFrame:
+def _levels_met(columns: pl.DataFrame, variables: Array) -> tuple[Array, pl.Series, Array]:
+    """Each level's variable, its label, and whether one row alone has it."""
     cells = _cells(columns)
-    labels = _distinct(cells)
+    labels = pl.concat([_MISSING, cells]).unique().sort()  # so that missing comes first
     met, counts = np.unique(_table_places(cells, labels, len(variables)), return_counts=True)
     owners, places = np.divmod(met, len(labels) + 1)
-    levels = pl.DataFrame({"variable": variables[owners], "label": labels.gather(places), "is_lone": counts == 1})
-    return levels.filter(places > 0)  # the first place is for missing
+    is_level = places > 0
+    return variables[owners[is_level]], labels[places[is_level]], counts[is_level] == 1
 
 
 def _cells(columns: pl.DataFrame) -> pl.Series:
@@ -144,17 +153,12 @@ def _cells(columns: pl.DataFrame) -> pl.Series:
     return cells.fill_null("") if cells.has_nulls() else cells
 
 
-def _distinct(cells: pl.Series) -> pl.Series:
-    """Sorted, so that missing comes first."""
-    return pl.concat([_MISSING, cells]).unique().sort()
-
-
-def _places(cells: pl.Series, labels: pl.Series) -> Array:
-    """Each cell's place among `labels`, or their number if it has none."""
-    places = cells.cast(pl.Enum(labels), strict=False).to_physical().cast(pl.Int64)
-    return (places.fill_null(len(labels)) if places.has_nulls() else places).to_numpy()
+def places_among(cells: pl.Series, labels: pl.Series) -> Array:
+    """Each cell's place among `labels`; NaN, and so all are floats, if any has none."""
+    return cells.cast(pl.Enum(labels), strict=False).to_physical().to_numpy()
 
 
 def _table_places(cells: pl.Series, labels: pl.Series, columns: int) -> Array:
     """(columns, rows): where each cell falls in a flat table of columns by labels, the last label being any other."""
-    return _places(cells, labels).reshape(columns, -1) + np.arange(columns)[:, None] * (len(labels) + 1)
+    places = np.fmin(places_among(cells, labels), np.int64(len(labels))).astype(np.int64, copy=False)
+    return places.reshape(columns, -1) + np.arange(columns)[:, None] * (len(labels) + 1)

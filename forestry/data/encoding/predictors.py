@@ -62,7 +62,7 @@ class Encoding:
             self.variables,
             [dtype if keep else nothing for dtype, keep in zip(self.dtypes, is_kept.tolist(), strict=True)],
             Numbers(blocks, kept.numbers.rankings),
-            Categories(levels.with_columns(variable=variables[levels["variable"].to_numpy()])),
+            Categories(levels.with_columns(variable=variables[kept.categories.owners])),
             variables[kept.labelled],
             self.levels * is_kept,
             self.nominal & is_kept,
@@ -148,7 +148,7 @@ def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> 
         warn(note)
 
     categories, identifier_notes = _without_identifiers(categories, values)
-    levels = np.bincount(categories.levels["variable"].to_numpy(), minlength=len(names)).astype(np.int32)
+    levels = np.bincount(categories.owners, minlength=len(names)).astype(np.int32)
     nominal = has_labels.copy()
     nominal[ordered] = False
 
@@ -165,7 +165,7 @@ def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> 
 def _without_identifiers(categories: Categories, values: pl.DataFrame) -> tuple[Categories, list[str]]:
     """An identifier loses its levels. One that is often missing keeps only that, since it may carry signal."""
     levels = categories.levels
-    lone_rows = np.bincount(levels.filter(code=0)["variable"].to_numpy(), minlength=values.width)
+    lone_rows = np.bincount(categories.owners[levels["code"].to_numpy() == 0], minlength=values.width)
     identifiers: dict[str, list[str]] = {"every": [], "nearly every": []}
     dropped = []
     anonymous = []
