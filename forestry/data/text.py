@@ -1,7 +1,6 @@
 """Text that only looks like categories: misread numbers and dates, and one label typed two ways."""
 
 import re
-from collections.abc import Iterable
 from string import ascii_lowercase
 
 import polars as pl
@@ -39,7 +38,9 @@ _EMPHASIS = r"^\*\*(.*\w.*)\*\*$"
 
 # A few plain words need no closer look, which would take longer than a small fit.
 _FEW_LABELS = 2_000
-_PLAIN = re.compile(rf"(?!({_DIGITS}|{_DATE}|{_BLANK})$)(?!.*  )[a-z][a-z0-9 _./+()',:-]*(?<! )")
+_PLAIN = re.compile(r"(?!.*(  |<[a-z/]))[a-z0-9<>(][a-z0-9 _./+()',:<>=%-]*(?<! )")
+_SUSPECT_TRAITS = "number", "measure", "date", "blank"
+_SUSPECT = re.compile("|".join(_TRAITS[trait] for trait in _SUSPECT_TRAITS))
 
 _visible = pl.col("label").str.normalize("NFKC").str.replace_all(_MARKUP, "").str.replace(_EMPHASIS, "$1")
 _folded = _visible.str.strip_chars().str.replace_all(r"\s+", " ").str.to_lowercase()
@@ -52,7 +53,7 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
     `levels` has a row per `variable` (an index into `names`) and `label`. A `declared` column was
     made categorical by the user, so its labels are taken as meant.
     """
-    if _are_plain(levels["variable"].to_list(), levels["label"]):
+    if _are_plain(levels["variable"].to_list(), levels["label"], declared):
         return []
     notes: list[str] = []
     whole_numbers, blanks = [], []
@@ -88,7 +89,7 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
 
 def check_classes(name: str, labels: pl.Series) -> None:
     """Refuse a response whose missing values were read as a class."""
-    if _are_plain([0] * len(labels), labels):
+    if _are_plain([0] * len(labels), labels, [False]):
         return
     blanks = labels.to_frame("label").filter(_folded.str.contains(f"^({_BLANK})$"))["label"].to_list()
     if blanks and set(labels) != {"+", "-"}:
@@ -96,12 +97,15 @@ def check_classes(name: str, labels: pl.Series) -> None:
         raise _refusal(name, problem, f"Read the file with null_values={blanks!r}")
 
 
-def _are_plain(variables: Iterable[int], labels: pl.Series) -> bool:
+def _are_plain(variables: list[int], labels: pl.Series, declared: list[bool]) -> bool:
     if len(labels) > _FEW_LABELS:
         return False
-    lowered = [label.lower() for label in labels.to_list()]
-    keys = {(variable, label.rstrip(".,")) for variable, label in zip(variables, lowered, strict=True)}
-    return len(keys) == len(labels) and all(map(_PLAIN.fullmatch, set(lowered)))
+    lowered = list(zip(variables, (label.lower() for label in labels.to_list()), strict=True))
+    if len({(variable, label.rstrip(".,")) for variable, label in lowered}) < len(labels):
+        return False
+    return all(
+        _PLAIN.fullmatch(label) and (declared[variable] or not _SUSPECT.fullmatch(label)) for variable, label in lowered
+    )
 
 
 def _doubtful_columns(levels: pl.DataFrame) -> pl.DataFrame:
@@ -112,7 +116,7 @@ def _doubtful_columns(levels: pl.DataFrame) -> pl.DataFrame:
         genotype=label.str.contains(f"^{_GENOTYPE}$"),
     )
     traits = traits.with_columns(**{trait: folded.str.contains(f"^({pattern})$") for trait, pattern in _TRAITS.items()})
-    if not traits.select(pl.any_horizontal("number", "measure", "date", "blank", _has_twin).any()).item():
+    if not traits.select(pl.any_horizontal(*_SUSPECT_TRAITS, _has_twin).any()).item():
         return pl.DataFrame()
     count = {trait: pl.col(trait).sum() for trait in _TRAITS}
     filled = (pl.len() - count["blank"] - count["excuse"]).clip(lower_bound=1)

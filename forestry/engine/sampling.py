@@ -73,11 +73,14 @@ def draw_sample(sampling: Sampling, stream: Array, counts: Array, rows: Array, i
 
 @step
 def _draw_without_replacement(wanted: int, stream: Array, draws: Array) -> None:
-    state = stream[0]  # kept out of memory, where each draw would wait for the last
+    state = stream[0]
+    for i in range(len(draws)):  # a pass of its own, which is vectorised
+        draws[i] = below(random_bits_at(state, unsigned(i + 1)), len(draws) - i)
+    left = unsigned(wanted)
     for i in range(len(draws)):
-        take = below(random_bits_at(state, unsigned(i + 1)), len(draws) - i) < wanted
+        take = unsigned(draws[i] < left)
         draws[i] = take
-        wanted -= take
+        left -= take
     skip(stream, len(draws))
 
 

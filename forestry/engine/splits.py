@@ -2,7 +2,16 @@
 
 import numpy as np
 
-from forestry.runtime.bits import ALL_LANES, bit_count, chosen_first, lanes_above, lanes_among, load_words, store_words, take_words
+from forestry.runtime.bits import (
+    ALL_LANES,
+    bit_count,
+    chosen_first,
+    lanes_above,
+    lanes_among,
+    load_words,
+    store_words,
+    take_words,
+)
 from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH
 
@@ -47,7 +56,7 @@ def goes_right(test: int, code: int, level_lists: Array) -> bool:
 
 def padded_rows(rows: Array) -> Array:
     """A copy that `partition` may read past the end of."""
-    return np.concatenate([rows, np.zeros(WIDTH, int)], dtype=np.uint32, casting="unsafe")
+    return np.append(rows.astype(np.uint32, copy=False), np.zeros(WIDTH, np.uint32))
 
 
 @step

@@ -51,20 +51,21 @@ def _known_type(variable: ir.Var, state: Any) -> types.Type | None:
 
 class _KernelLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
-        """The whole is optimised once it is linked."""
+        """Only tidy them, as the whole is optimised once it is linked. These passes make plain loops of ranges."""
         module.data_layout = self._codegen._data_layout
+        passes = binding.create_new_module_pass_manager()
+        passes.add_sroa_pass()
+        passes.add_instruction_combine_pass()
+        passes.add_jump_threading_pass()
+        passes.add_simplify_cfg_pass()
+        passes.run(module, self._codegen._pass_builder())
 
 
 class _StepLibrary(_KernelLibrary):
     """numba would optimise a step and make machine code of it, then do both again in each caller, at every depth."""
 
     def _optimize_final_module(self) -> None:
-        """Only tidy it, so that callers have less to copy."""
-        passes = binding.create_new_module_pass_manager()
-        passes.add_sroa_pass()
-        passes.add_simplify_cfg_pass()
-        passes.add_instruction_combine_pass()
-        passes.run(self._final_module, self._codegen._pass_builder())
+        pass
 
     def _finalize_specific(self) -> None:
         """Set the code aside for callers, and leave none to be made into machine code."""

@@ -159,17 +159,14 @@ def take(typing: Any, array: Any, places: Any, start: Any) -> Any:
 
 
 @instruction
-def gather_half(typing: Any, table: Any, rows: Any, column: Any) -> Any:
-    """`table[rows, column]`, for a tuple of rows."""
+def half_vector(typing: Any, numbers: Any) -> Any:
+    """From a tuple of floats."""
+    kind = _floats(HALF_WIDTH)
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
-        indexes = [
-            context.cast(builder, row, rows.dtype, types.intp) for row in cgutils.unpack_tuple(builder, values[1])
-        ]
-        cells = _cells(context, builder, table, values[0], [[index, values[2]] for index in indexes])
-        return _as_doubles(builder, cells, table.dtype)
+        return _joined(builder, cgutils.unpack_tuple(builder, values[0]))
 
-    return _floats(HALF_WIDTH)(table, rows, types.intp), emit
+    return kind(types.UniTuple(types.float64, HALF_WIDTH)), emit
 
 
 @instruction
@@ -249,11 +246,12 @@ def vector_address(
 def taken_cells(context: Any, builder: ir.IRBuilder, kinds: tuple[types.Array, types.Array], values: Any) -> ir.Value:
     """As `take`, in the array's own type."""
     array, places, start = values
-    indexes = []
+    cells = []
     for lane in range(WIDTH):
         address = _address(context, builder, kinds[1], places, [builder.add(start, start.type(lane), flags=["nsw"])])
-        indexes.append([context.cast(builder, builder.load(address), kinds[1].dtype, types.intp)])
-    return _cells(context, builder, kinds[0], array, indexes)
+        place = context.cast(builder, builder.load(address), kinds[1].dtype, types.intp)
+        cells.append(builder.load(_address(context, builder, kinds[0], array, [place])))
+    return _joined(builder, cells)
 
 
 def _halvings(width: int) -> list[int]:
@@ -278,12 +276,11 @@ def _as_doubles(builder: ir.IRBuilder, vector: ir.Value, dtype: Any) -> ir.Value
     return builder.sitofp(vector, doubles) if dtype.signed else builder.uitofp(vector, doubles)
 
 
-def _cells(context: Any, builder: ir.IRBuilder, kind: types.Array, array: ir.Value, places: list[list]) -> ir.Value:
-    cells = ir.VectorType(context.get_data_type(kind.dtype), len(places))(None)
-    for lane, place in enumerate(places):
-        cell = builder.load(_address(context, builder, kind, array, place))
-        cells = builder.insert_element(cells, cell, lane_index(lane))
-    return cells
+def _joined(builder: ir.IRBuilder, cells: list[ir.Value]) -> ir.Value:
+    vector = ir.VectorType(cells[0].type, len(cells))(None)
+    for lane, cell in enumerate(cells):
+        vector = builder.insert_element(vector, cell, lane_index(lane))
+    return vector
 
 
 def _address(context: Any, builder: ir.IRBuilder, kind: types.Array, array: ir.Value, place: list) -> ir.Value:

@@ -18,6 +18,9 @@ def warn_if_empty(values: pl.DataFrame) -> None:
 
 
 def _is_empty(column: pl.Series) -> bool:
+    first = column[0]
+    if first is not None and first != "" and first == first:  # as is usual, and quick to see
+        return False
     present = column.drop_nulls().drop_nans() if column.dtype.is_float() else column.drop_nulls()
     return bool((present == "").all()) if column.dtype == pl.String else present.is_empty()
 

@@ -6,13 +6,15 @@ That share is a sum over an orthogonal basis for the variable, so no matrix is e
 
 from typing import NamedTuple
 
+import numpy as np
+
 from forestry.engine.growing.node import Node, Scores
 from forestry.engine.growing.tally import Tally, clear_tally, fill_tally
 from forestry.runtime.kernels import Array, step, unsigned
 from forestry.runtime.vectors import (
     WIDTH,
     Vector,
-    gather_half,
+    half_vector,
     load,
     load_half,
     spread,
@@ -23,6 +25,7 @@ from forestry.runtime.vectors import (
 )
 
 _ROUNDING = 1e-11  # a norm below this share of the moment that it came from is rounding error
+_FLOATS = np.arange(256.0)  # looking a code up is quicker than converting it
 
 
 class Basis(NamedTuple):
@@ -41,7 +44,7 @@ def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node,
     rows = node.rows
     scores = node.scores
     groups = node.groups
-    origin = gather_half(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
+    origin = _codes_of(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
     sum_x = sum_x2 = sum_x3 = sum_x4 = spread_half(0)
     start = unsigned(0)
     count = spread_half(len(rows))  # of the values that are known
@@ -49,7 +52,7 @@ def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node,
         end = unsigned(scores.group_ends[group])
         missing_sum = linear_sum = square_sum = spread_half(0)
         for i in range(start, end):
-            code = gather_half(codes, basis.variables, rows[i])
+            code = _codes_of(codes, basis.variables, rows[i])
             score = scores.values[i]
             x = code - origin
             if incomplete:
@@ -96,6 +99,12 @@ def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node,
     )
     dimensions = where(has_missing, 1, 0) + where(has_linear, 1, 0) + where(has_square, 1, 0)
     return (size - 1) * share, dimensions * max(1, groups - 1)
+
+
+@step
+def _codes_of(codes: Array, variables: tuple[int, ...], row: int) -> Vector:
+    a, b, c, d = variables
+    return half_vector((_FLOATS[codes[a, row]], _FLOATS[codes[b, row]], _FLOATS[codes[c, row]], _FLOATS[codes[d, row]]))
 
 
 @step

@@ -40,12 +40,12 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
     best_gains = spread(NO_GAIN)
     lane_slots = running_sums(spread(1), spread(slots.start - 1))
     for group in range(node.groups if node.scores.needs.classes else 0):
-        store(tally.left_sums, WIDTH * group, 0)
+        store(tally.left_sums, WIDTH * group, spread(0))
     for start in range(slots.start, slots.stop, WIDTH):
         counts = load(tally.counts, start)
         left_rows = running_sums(counts, left_rows)
         left_weight = running_sums(load(tally.weights, start), left_weight) if node.scores.weighted else left_rows
-        is_legal = (counts > 0) & (left_rows >= growth.min_leaf) & (left_rows <= most_rows)
+        is_legal = (left_rows >= growth.min_leaf) & (left_rows <= most_rows)
         if node.scores.needs.classes:
             contrast = _class_contrast(tally, start, node, growth.criterion, left_weight)
         else:
@@ -57,7 +57,8 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
             )
         else:
             gains = contrast * node.weight / (left_weight * (node.weight - left_weight) + _ROUNDING * node.weight**2)
-        is_better = is_legal & (gains > best_gains)
+        gains = where(is_legal, where(counts > 0, gains, NO_GAIN), NO_GAIN)
+        is_better = gains > best_gains
         best_gains = where(is_better, gains, best_gains)
         best_slots = where(is_better, lane_slots, best_slots)
         best_rows = where(is_better, left_rows, best_rows)

@@ -109,25 +109,24 @@ def _score_classes(size: int, scores: Scores) -> int:
     totals = scores.group_totals
     precisions = scores.group_precisions
     group = unsigned(0)
-    weight = squares = 0.0
     for i in range(size):  # the zeros after the last row stand for the first class, and so end its group
-        is_last = values[i + 1] != values[i]
-        row_weight = scores.weights[i]
-        values[i] = row_weight
-        weight += row_weight
-        squares += row_weight * row_weight
         scores.group_ends[group] = i + 1
-        totals[group] = weight
-        precisions[group] = squares
-        # On to the next group, without a branch.
-        group += unsigned(is_last)
-        weight *= not is_last
-        squares *= not is_last
+        group += unsigned(values[i + 1] != values[i])
+    for first in range(0, size, WIDTH):
+        store(values, first, load(scores.weights, first))
     groups = signed(group)
+    start = signed(0)
     norm = 0.0
     for k in range(groups):
-        precisions[k] = 1 / precisions[k]
-        norm += totals[k] * totals[k] * precisions[k]
+        end = scores.group_ends[k]
+        weight = squares = 0.0 if scores.weighted else float(end - start)
+        for i in range(unsigned(start), unsigned(end if scores.weighted else start)):
+            weight += values[i]
+            squares += values[i] * values[i]
+        totals[k] = weight
+        precisions[k] = 1 / squares
+        norm += weight * weight * precisions[k]
+        start = end
     for k in range(groups):
         scores.group_loadings[k] = totals[k] * precisions[k] * (1 / math.sqrt(norm))
     return groups
