@@ -1,5 +1,6 @@
 """A forest as arrays: grown from a recipe, and put to work, in batches of trees across threads."""
 
+import itertools
 import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
@@ -26,6 +27,7 @@ _TASK_SIZE = 400_000  # rows x trees x cost of a row: some milliseconds of work
 _CUSTOM_BATCHES = 20
 _FEWEST_ROWS = 128  # predicted in one task
 _MOST_ROWS = 2**16
+_THREADED_VISITS = 50_000  # fewer are done before a thread could start
 
 
 def as_votes(leaves: Array) -> Array:
@@ -188,9 +190,7 @@ class Ensemble:
 
     def map_trees(self, task: Callable[[Trees], Result], label: str, cost: float = 1) -> Iterator[Result]:
         """Run `task` on batches of the trees, and yield the results in order."""
-        count = len(self.trees.seeds)
-        most = _TASK_SIZE / (2 * cost * self.codes.shape[1])
-        batches = blocks(count, even_size(count, most, threads=2))  # not the real threads, or sums would follow them
+        batches = blocks(len(self.trees.seeds), _TASK_SIZE / (2 * cost * self.codes.shape[1]))
         return run_tasks(lambda batch: task(self.trees.part(batch)), batches, self.recipe.threads, label)
 
     def visits(self, trees: Trees, in_bag: bool = False, among: Array | None = None) -> Visits:
@@ -224,7 +224,11 @@ class Ensemble:
 
     @cached_property
     def _out_of_bag_totals(self) -> Array:
-        return np.asarray(sum(self.map_trees(self.out_of_bag_sums, "Out-of-bag rows", cost=0.5)))
+        count = len(self.trees.seeds)
+        most = _TASK_SIZE / self.codes.shape[1]
+        batches = blocks(count, even_size(count, most, threads=2))  # not the real threads, or sums would follow them
+        parts = [self.trees.part(batch) for batch in batches]
+        return np.asarray(sum(run_tasks(self.out_of_bag_sums, parts, self.recipe.threads, "Out-of-bag rows")))
 
     @property
     def out_of_bag_counts(self) -> Array:
@@ -245,9 +249,15 @@ class Ensemble:
 def mean_leaves(trees: Trees, codes: Array, threads: int) -> Array:
     """(rows, outputs): the mean leaf over all trees."""
     rows = np.arange(codes.shape[1])
-    sums = np.zeros((len(rows), trees.leaves.shape[1]))
-    # Each row adds its trees in the same order, so here the blocks may follow the threads.
-    parts = blocks(len(rows), max(_FEWEST_ROWS, even_size(len(rows), _MOST_ROWS, threads)))
-    for _ in run_tasks(lambda block: add_predictions(trees, codes, rows[block], sums), parts, threads, "Predicting"):
-        pass
-    return sums / len(trees.seeds)
+    # With few rows the cost is in the nodes, so threads share the trees first. Any thread count has the same halves.
+    halves = [trees.part(half) for half in blocks(len(trees.seeds), math.ceil(len(trees.seeds) / 2))]
+    sums = np.zeros((len(halves), len(rows), trees.leaves.shape[1]))
+    parts = blocks(len(rows), max(_FEWEST_ROWS, even_size(len(rows), _MOST_ROWS, math.ceil(threads / 2))))
+
+    def add(task: tuple[int, slice]) -> None:
+        half, part = task
+        add_predictions(halves[half], codes, rows[part], sums[half])
+
+    threads = threads if len(rows) * len(trees.seeds) > _THREADED_VISITS else 1
+    list(run_tasks(add, list(itertools.product(range(len(halves)), parts)), threads, "Predicting"))
+    return sums.sum(axis=0) / len(trees.seeds)

@@ -3,16 +3,16 @@
 Nothing here changes a result. It leans on numba's private parts, which is why numba's version is pinned.
 """
 
+from functools import cache
 from typing import Any
 
 from llvmlite import binding
 from numba import types
-from numba.core import ir, ir_utils
+from numba.core import ir, ir_utils, typed_passes, untyped_passes
 from numba.core.analysis import compute_cfg_from_blocks
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
-from numba.core.compiler_machinery import FunctionPass, register_pass
-from numba.core.untyped_passes import FixupArgs
+from numba.core.compiler_machinery import FunctionPass, PassManager, register_pass
 
 
 @register_pass(mutates_CFG=True, analysis_only=False)
@@ -49,6 +49,47 @@ def _known_type(variable: ir.Var, state: Any) -> types.Type | None:
     return None
 
 
+# Kernels have no closures, array expressions, context managers or exceptions, which numba's other passes are for.
+_PASSES = (
+    untyped_passes.TranslateByteCode,
+    untyped_passes.FixupArgs,
+    _SkipAbsent,
+    untyped_passes.IRProcessing,
+    untyped_passes.GenericRewrites,
+    untyped_passes.ReconstructSSA,
+    typed_passes.NopythonTypeInference,
+    typed_passes.PreLowerStripPhis,
+    typed_passes.InlineOverloads,
+    typed_passes.IRLegalization,
+    typed_passes.AnnotateTypes,
+    typed_passes.NativeLowering,
+    typed_passes.NoPythonBackend,
+)
+
+
+class _Typing:
+    """numba's typing context, but each call is worked out once, and a step is not compiled anew for each constant."""
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+        self._resolve = cache(
+            lambda function, arguments, pairs: context.resolve_function_type(function, arguments, dict(pairs))
+        )
+        self.resolve_setitem = cache(context.resolve_setitem)
+        self.resolve_getattr = cache(context.resolve_getattr)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: types.Type, arguments: Any, keywords: Any) -> Any:
+        if isinstance(function, types.Dispatcher):
+            arguments = map(types.unliteral, arguments)
+        return self._resolve(function, tuple(arguments), tuple(dict(keywords).items()))
+
+
+_typing = cache(_Typing)
+
+
 class _KernelLibrary(JITCodeLibrary):
     def _optimize_functions(self, module: Any) -> None:
         """Only tidy them, as the whole is optimised once it is linked. These passes make plain loops of ranges."""
@@ -59,6 +100,11 @@ class _KernelLibrary(JITCodeLibrary):
         passes.add_jump_threading_pass()
         passes.add_simplify_cfg_pass()
         passes.run(module, self._codegen._pass_builder())
+
+    def _optimize_final_module(self) -> None:
+        """In one go: numba's first go is for reference counts, and kernels have none."""
+        passes, builder = self._codegen._module_pass_manager(opt=2)
+        passes.run(self._final_module, builder)
 
 
 class _StepLibrary(_KernelLibrary):
@@ -81,10 +127,12 @@ class KernelCompiler(Compiler):
     library_class: type[JITCodeLibrary] = _KernelLibrary
 
     def define_pipelines(self) -> Any:
+        self.state.typingctx = _typing(self.state.typingctx)
         self.state.library = self.library_class(self.state.targetctx.codegen(), self.state.func_id.func_qualname)
         self.state.library.enable_object_caching()
-        (pipeline,) = super().define_pipelines()
-        pipeline.add_pass_after(_SkipAbsent, FixupArgs)
+        pipeline = PassManager("nopython")
+        for each in _PASSES:
+            pipeline.add_pass(each)
         pipeline.finalize()
         return [pipeline]
 

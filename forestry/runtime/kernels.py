@@ -4,6 +4,7 @@ Kernels allocate nothing: callers hand them their scratch and output arrays. Tha
 without numba's reference counting, which would otherwise dominate the time spent in small nodes.
 """
 
+import gc
 import hashlib
 import sys
 from collections.abc import Callable
@@ -21,8 +22,7 @@ from forestry.runtime.compiling import KernelCompiler, StepCompiler
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# An unsigned index spares numba its test for counting from the end. A signed cast stops it from compiling a step
-# once more for each constant that it is given.
+# An unsigned index spares numba its test for counting from the end.
 unsigned: Callable[[Any], Any] = np.uint64
 signed: Callable[[Any], Any] = np.int64
 
@@ -39,21 +39,30 @@ _SOURCES = sorted([*_PACKAGE.glob("runtime/*.py"), *_PACKAGE.glob("engine/**/*.p
 _DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
 
 
-class _CompileNotice(event.Listener):
-    """Says once why the first run is slow."""
+class _Compiling(event.Listener):
+    """Says once why the first run is slow. Also holds off the garbage collector, which would add a tenth to it."""
 
-    given = False
+    has_spoken = False
+    paused_by: Any = None
 
     def on_start(self, compiling: event.Event) -> None:
-        if not self.given and compiling.data["dispatcher"].py_func.__module__.startswith("forestry."):
+        function = compiling.data["dispatcher"]
+        if not function.py_func.__module__.startswith("forestry."):
+            return
+        if not self.has_spoken:
             print("forestry is compiling its kernels. Each is compiled once, then kept.", file=sys.stderr)
-            self.given = True
+            self.has_spoken = True
+        if gc.isenabled():
+            gc.disable()
+            self.paused_by = function
 
     def on_end(self, compiling: event.Event) -> None:
-        pass
+        if compiling.data["dispatcher"] is self.paused_by:
+            gc.enable()
+            self.paused_by = None
 
 
-event.register("numba:compile", _CompileNotice())
+event.register("numba:compile", _Compiling())
 
 
 def kernel(function: Function) -> Function:

@@ -102,9 +102,9 @@ def _test_ordered(predictors: Predictors, count: int, node: Node, tests: Tests) 
         for variable in variables:
             incomplete |= predictors.incomplete[variable]
         if incomplete:  # two calls, so that each is compiled with no branch in its loop
-            statistics, dfs = ordered_statistics(codes, basis, incomplete, node, tests.sums)
+            statistics, dfs = ordered_statistics(codes, basis, True, node, tests.sums)
         else:
-            statistics, dfs = ordered_statistics(codes, basis, incomplete, node, tests.sums)
+            statistics, dfs = ordered_statistics(codes, basis, False, node, tests.sums)
         store(tests.sums, 0, statistics)
         store(tests.sums, WIDTH, dfs)
         for lane in range(min(HALF_WIDTH, count - first)):
@@ -124,8 +124,8 @@ def strongest(results: Array) -> int:
     beaten_statistic = -np.inf
     beaten_df = 0.0
     for i in range(len(results)):
-        statistic = float(results[i, 0])
-        df = float(results[i, 1])
+        statistic = np.float64(results[i, 0])
+        df = np.float64(results[i, 1])
         is_below_best = (statistic <= best_statistic) & (df >= best_df)
         is_below_beaten = (statistic <= beaten_statistic) & (df >= beaten_df)
         if is_below_best | is_below_beaten | (df == 0):

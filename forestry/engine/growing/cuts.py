@@ -72,7 +72,7 @@ def nominal_cut(tally: Tally, slots: Slots, node: Node, growth: Growth, scratch:
             store(scratch.keys, start, load(tally.sums[0], start) * _inverse_weights(tally, node, start))
     order = scratch.order[: _order_present(tally, slots.size, scratch)]
     copied = copy_in_order(order, slots, node, tally)
-    cut = best_cut(tally, copied, signed(0), node, growth)
+    cut = best_cut(tally, copied, 0, node, growth)
     clear_tally(tally, copied, node)
     for i in range(len(order)):
         order[i] = code_of(signed(order[i]), slots, tally)

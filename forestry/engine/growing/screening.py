@@ -7,7 +7,7 @@ from forestry.engine.growing.node import score_node
 from forestry.engine.growing.search import Search, new_search
 from forestry.engine.records import UNBIASED, Growth, Job, Predictors, Target
 from forestry.engine.splits import padded_rows
-from forestry.runtime.kernels import Array, kernel, signed
+from forestry.runtime.kernels import Array, kernel
 
 
 def root_tests(predictors: Predictors, target: Target, growth: Growth, rows: Array) -> Array:
@@ -26,6 +26,6 @@ def root_tests(predictors: Predictors, target: Target, growth: Growth, rows: Arr
 
 @kernel
 def _test_all(job: Job, sample: Array, size: int, cause: int, search: Search) -> None:
-    node = score_node(job.target, sample, signed(0), size, search.scores, cause)
+    node = score_node(job.target, sample, 0, size, search.scores, cause)
     if node.groups:
         test_candidates(job.predictors, job.growth.variables, node, search.tally, search.tests)

@@ -58,7 +58,7 @@ def find_split(
 ) -> tuple[float, int, int]:
     """Gain, variable and test of the split of `sample[start:end]`. The gain is NO_GAIN if there is none."""
     growth = job.growth
-    cause = draw_cause(job.target, sample[start:end], search.stream) if search.scores.needs.times else signed(1)
+    cause = draw_cause(job.target, sample[start:end], search.stream) if search.scores.needs.times else 1
     node = score_node(job.target, sample, start, end, search.scores, cause)
     drawn = signed(0)
     while node.groups and drawn < min(len(search.pool), _DRAWS * growth.mtry):
@@ -95,8 +95,8 @@ def _cut_the_best(
         is_contender = True
         if growth.criterion == UNBIASED:
             place = strongest(results)
-            statistic = float(results[place, 0])
-            df = float(results[place, 1])
+            statistic = np.float64(results[place, 0])
+            df = np.float64(results[place, 1])
             is_contender = place >= 0 and is_beyond_doubt(statistic, df, node.groups)
             if place < 0 or (best_gain != NO_GAIN and not is_contender):
                 break
