@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
-from threadpoolctl import threadpool_limits
 
 from forestry.analyses.tables import ranked_table
 from forestry.errors import ForestryError
@@ -14,6 +13,7 @@ from forestry.models.forest import FittedForest
 from forestry.models.predictors import TermColumns
 from forestry.models.rules import FittedRuleFit
 from forestry.responses.losses import Loss, family_of
+from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.interactions.additive import Additive, learn_additive
 from forestry.statistics.interactions.h_statistics import Dependence, forest_dependence, h_statistics, rule_dependence
 from forestry.statistics.interactions.pair_test import pair_tests
@@ -55,7 +55,7 @@ def by_variable(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
 
 
 def by_pair(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
-    with threadpool_limits(1, "blas"):  # its threads would change the sums' order
+    with one_blas_thread():
         additive = _additive_model(model, proposal.family)
         tests = pair_tests(additive, sorted(proposal.pairs.union(pairs_by_scan(additive))))
     h, strengths = h_statistics(proposal.dependence, [test.pair for test in tests])

@@ -22,7 +22,8 @@ class Ordering(NamedTuple):
     def comparable(self, leaders: Array, others: Array) -> Array:
         """(leaders, others): should the one score above the other?"""
         ranks = self.ranks[leaders, None]
-        return (ranks > self.ranks[others]) & (ranks <= self.reach[others] if len(self.reach) else True)
+        is_above = ranks > self.ranks[others]
+        return is_above & (ranks <= self.reach[others]) if len(self.reach) else is_above
 
 
 def count_pairs(ordering: Ordering, scores: Array) -> Array:

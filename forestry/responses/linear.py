@@ -11,10 +11,13 @@ _TOLERANCE = 1e-10  # on the mean loss, as a share of that of the start
 _LEAST_RIDGE = 1e-8  # a row; it keeps the coefficients of separated or aliased columns finite
 
 
-def fit_linear(loss: Loss, columns: Array, ridges: Array | float = 0.0, offsets: Array | float = 0.0) -> Array:
+def fit_linear(
+    loss: Loss, columns: Array, ridges: Array | float = 0.0, offsets: Array | float = 0.0, near: Array | None = None
+) -> Array:
     """(outputs, columns): the coefficients. The first of the (columns, rows) is the intercept's.
 
-    Each output takes a Newton step of its own, and all are halved until the loss falls.
+    Each output takes a Newton step of its own, and all are halved until the loss falls. `near` is the link of a like
+    fit, which saves steps.
     """
     ridges = np.broadcast_to(ridges + _LEAST_RIDGE * columns.shape[1], len(columns))
 
@@ -22,17 +25,25 @@ def fit_linear(loss: Loss, columns: Array, ridges: Array | float = 0.0, offsets:
         fit = loss.of_rows(offsets + coefficients @ columns) @ loss.weights
         return float(fit + (ridges * coefficients**2).sum() / 2)
 
+    def solved(curvatures: Array, pulls: Array) -> Array:
+        weighted = (columns * roots for roots in np.sqrt(curvatures))
+        hessians = [each @ each.T + np.diag(ridges) for each in weighted]
+        return np.linalg.solve(hessians, pulls[:, :, None])[:, :, 0]
+
     coefficients = np.zeros((len(loss.y), len(columns)))
     coefficients[:, 0] = 0 if np.ndim(offsets) else loss.start()
     current = objective(coefficients)
     least_gain = _TOLERANCE * abs(current)
+    if near is not None:
+        curvatures = loss.weights * loss.curvature(loss.mean(near))
+        closest = solved(curvatures, (curvatures * (near - offsets)) @ columns.T)
+        if (proposed := objective(closest)) < current:
+            coefficients = closest
+            current = proposed
     for _ in range(_MOST_STEPS):
         mean = loss.mean(offsets + coefficients @ columns)
         descents = (loss.weights * loss.residuals(mean)) @ columns.T - ridges * coefficients
-        hessians = [
-            (columns * curvature) @ columns.T + np.diag(ridges) for curvature in loss.weights * loss.curvature(mean)
-        ]
-        step = np.linalg.solve(hessians, descents[:, :, None])[:, :, 0]
+        step = solved(loss.weights * loss.curvature(mean), descents)
         if loss.outputs_compete:  # only their differences matter, and each output's own step overshoots by this much
             step = (step - step.mean(axis=0)) * (1 - 1 / len(step))
         for _ in range(_MOST_HALVINGS):

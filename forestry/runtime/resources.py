@@ -1,14 +1,24 @@
 """What this process may use, which in a container or a batch job is less than the machine has."""
 
 import functools
+from contextlib import AbstractContextManager
 
 import psutil
+from threadpoolctl import ThreadpoolController
 
 
 def usable_cores() -> int:
     import joblib
 
     return int(joblib.cpu_count())
+
+
+def one_blas_thread() -> AbstractContextManager:
+    """More would change the order of sums, and fight our own threads for the cores."""
+    return _thread_pools().limit(limits=1, user_api="blas")
+
+
+_thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
 
 
 @functools.cache

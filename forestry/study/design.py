@@ -1,5 +1,6 @@
 """How a study's rows came about: what each stands for, which belong together, and what must be adjusted for."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -104,6 +105,7 @@ def _renumbered(groups: Array | None, rows: Array) -> Array | None:
 
 
 def _sums_by(groups: Array, values: Array) -> Array:
-    order = np.argsort(groups, kind="stable")
-    starts = np.searchsorted(groups[order], np.arange(groups.max(initial=-1) + 1))
-    return np.add.reduceat(values.take(order, axis=-1), starts, axis=-1)
+    count = groups.max(initial=-1) + 1
+    lines = math.prod(values.shape[:-1])
+    cells = groups + count * np.arange(lines)[:, None]
+    return np.bincount(cells.ravel(), values.ravel(), lines * count).reshape(*values.shape[:-1], count)

@@ -77,7 +77,9 @@ class Rule(NamedTuple):
         for place, held in enumerate(self.conditions):
             if held.variable == condition.variable:
                 return self.replacing(place, held.merge(condition))  # type: ignore[arg-type]
-        return Rule(tuple(sorted((*self.conditions, condition))))
+            if held.variable > condition.variable:
+                return Rule((*self.conditions[:place], condition, *self.conditions[place:]))
+        return Rule((*self.conditions, condition))
 
     def replacing(self, place: int, condition: Condition) -> "Rule":
         return Rule((*self.conditions[:place], condition, *self.conditions[place + 1 :]))

@@ -3,6 +3,7 @@
 An amount enters by its normal scores, so that no outlier has leverage and a logarithm would change nothing.
 """
 
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -31,6 +32,7 @@ _MIN_LEAF = 5
 _PRODUCTS = 8  # offered for each residual
 _STRONG_PRODUCT = 20.0  # a chi-square
 _SEVERAL = -1
+_KEPT_CELLS = 2**25  # of the conditions that were met, which recur from test to test
 
 
 class Terms(NamedTuple):
@@ -65,6 +67,7 @@ class Dictionary:
         self._values = {variable: self._read(variable) for variable in self.variables.tolist()}
         # Every cut is on offer: a step that is a few rows off lets confounding through.
         self._grid = Grid(self._predictors, self._values.__getitem__, steps=MAX_BINS)
+        self._holds = lru_cache(_KEPT_CELLS // self._rows)(lambda each: each.holds(self._values[each.variable]))
         rows = np.arange(self._rows)
         self._sampling = plan_sampling(
             rows, rows, np.zeros(len(rows), np.uint16), min(_TREE_SHARE, _TREE_ROWS / len(rows))
@@ -115,7 +118,11 @@ class Dictionary:
             proposed += node_rules(trees, self._grid, settings)
         rules = list(dict.fromkeys(proposed))
         owners = [rule.variables[0] if len(rule.conditions) == 1 else _SEVERAL for rule in rules]
-        return Terms(term_values([*rules], self._values.__getitem__, self._rows), np.array(owners, int))
+        values = np.ones((len(rules), self._rows), bool)
+        for holds, rule in zip(values, rules, strict=True):
+            for condition in rule.conditions:
+                holds &= self._holds(condition)
+        return Terms(values.astype(float), np.array(owners, int))
 
     def _read(self, variable: int) -> Array:
         """In the form that terms take."""

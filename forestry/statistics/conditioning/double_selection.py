@@ -32,13 +32,24 @@ class _Round(NamedTuple):
     strongest: float
 
 
-def null_given_others(study: Study, dictionary: Dictionary, members: Array, rng: np.random.Generator) -> NullModel:
-    others = np.setdiff1d(dictionary.variables, members).astype(np.uint32)
-    factors = dictionary.mains.of(others)
+def fit_main_terms(
+    study: Study, dictionary: Dictionary, variables: Array, near: NullModel | None = None
+) -> tuple[NullModel, Array]:
+    """The model on the variables' slopes and levels and the covariates, and its columns."""
+    factors = dictionary.mains.of(variables)
     columns = factors.values[factors.owners < len(study.predictors.codes)]
     if study.design.covariates is not None:
         columns = np.vstack([columns, study.design.covariates.values])
-    null = fit_null_model(study.response, study.design, columns)
+    return fit_null_model(study.response, study.design, columns, near=near), columns
+
+
+def null_given_others(
+    study: Study, dictionary: Dictionary, members: Array, on_all: NullModel, rng: np.random.Generator
+) -> NullModel:
+    """`on_all` has the main terms of all variables, and only shortens the search."""
+    others = np.setdiff1d(dictionary.variables, members).astype(np.uint32)
+    factors = dictionary.mains.of(others)
+    null, columns = fit_main_terms(study, dictionary, others, on_all)
     if len(factors.values) == 0 or len(members) == 0:
         return null
     tested = np.vstack([dictionary.tested_columns(variable) for variable in members])
@@ -57,7 +68,7 @@ def null_given_others(study: Study, dictionary: Dictionary, members: Array, rng:
             break
         columns = np.vstack([columns, offered.values[found.picks + found.bends]])
         factors = joined([factors, Terms(offered.values[found.picks], offered.owners[found.picks])])
-        null = fit_null_model(study.response, study.design, columns)
+        null = fit_null_model(study.response, study.design, columns, near=null)
         room -= len(found.picks + found.bends)
         if room <= 0 or found.strongest < _SEARCH_AGAIN:
             break

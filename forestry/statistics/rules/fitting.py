@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from forestry.runtime.kernels import Array
+from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.rules.catalogue import MANY_VARIABLES
 from forestry.statistics.rules.evidence import has_clear_term
 from forestry.statistics.rules.folds import Folds, beats, standard_error
@@ -15,7 +15,7 @@ from forestry.statistics.rules.tables import Table, best_table, empty_table, sho
 from forestry.statistics.rules.tuning import Tuned, tune
 from forestry.study.terms import RuleModel
 
-_THREADED_ROWS = 5_000  # smaller fits are mostly Python, which threads only slow down
+_THREADED_ROWS = 2_500  # smaller fits are mostly Python, which threads only slow down
 _BEYOND_CHANCE = 2.0  # standard errors that the lasso must gain on held-out rows, unless one term is clear alone
 
 
@@ -39,7 +39,7 @@ class FittedRules:
 def fit_rules(problem: Problem, rows: Array, seed: int, threads: int) -> FittedRules:
     """Fit on `rows`, which are ascending."""
     is_large = len(rows) >= _THREADED_ROWS or len(problem.variables) > 10 * MANY_VARIABLES
-    with threadpool_limits(1, "blas"):  # its threads would change the sums' order, and fight ours for the cores
+    with one_blas_thread():
         return _fit(Folds(problem, rows, seed, threads if is_large else 1))
 
 

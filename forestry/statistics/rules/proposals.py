@@ -105,12 +105,13 @@ def _leaf_counts(mean_leaves: float, rounds: int, rng: np.random.Generator) -> l
 
 def node_rules(trees: Trees, grid: Grid, settings: Settings) -> Iterator[Rule]:
     starts = trees.split_starts.tolist()
+    splits = trees.splits.tolist()
     leaves_only = settings.terms == "leaves"
     for tree, list_start in enumerate(trees.list_starts[:-1].tolist()):
         level_lists = trees.level_lists[list_start:]
         waiting = [(0, Rule(()), 1)] if starts[tree + 1] > starts[tree] else []
         for node, path, depth in waiting:
-            variable, test, left, right = trees.splits[starts[tree] + node].tolist()
+            variable, test, left, right = splits[starts[tree] + node]
             on_left, on_right = grid.sides(variable, test, level_lists)
             for child, rule in ((right, path.narrowed(on_right)), (left, path.narrowed(on_left))):
                 goes_on = child >= 0 and depth < settings.max_conditions

@@ -80,8 +80,13 @@ class NullModel:
         return len(self.outputs[0].basis) == 1
 
 
-def fit_null_model(response: Response, design: Design, columns: Array, family: type[Loss] | None = None) -> NullModel:
-    """`columns` is (columns, rows), without an intercept. By default the family is the response's first."""
+def fit_null_model(
+    response: Response, design: Design, columns: Array, family: type[Loss] | None = None, near: NullModel | None = None
+) -> NullModel:
+    """`columns` is (columns, rows), without an intercept. By default the family is the response's first.
+
+    The search for the fit may start from that of a `near` model.
+    """
     response = response.tested()
     loss = (family or family_of(response))(response, design.weights)
     columns = with_intercept(columns)
@@ -92,7 +97,7 @@ def fit_null_model(response: Response, design: Design, columns: Array, family: t
         outcomes = response.node_residuals(response.as_outputs(design.weights), design.weights, rows, design.sets).T
         outputs = [_fitted(design, np.ones(len(y)), y, y, columns) for y in outcomes]
         return NullModel(loss, outputs, design, np.zeros(loss.y.shape))
-    link = fit_linear(loss, columns, np.append(0, np.full(len(columns) - 1, _RIDGE))) @ columns
+    link = fit_linear(loss, columns, np.append(0, np.full(len(columns) - 1, _RIDGE)), near=near and near.link) @ columns
     means = loss.mean(link)
     informations = np.maximum(loss.curvature(means), _LEAST_INFORMATION)
     may_pool = not loss.compares_risk_sets  # pooling by information that depends on the outcome would bias

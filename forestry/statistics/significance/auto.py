@@ -1,9 +1,9 @@
 """The default test: is the variable related to the response, alone or together with others?"""
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from forestry.runtime.kernels import Array
+from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.scores.confounding import adjusted_null_model
 from forestry.statistics.scores.saddlepoints import SMALLEST_P
 from forestry.statistics.scores.score_test import normal_quantiles
@@ -18,7 +18,7 @@ _REPLICATION_SHARE = 0.05
 def auto_test(request: Request) -> Verdict:
     forest = request.forest
     recipe = forest.recipe
-    with threadpool_limits(1, "blas"):  # its threads would change the sums' order, and fight ours for the cores
+    with one_blas_thread():
         null = adjusted_null_model(forest.study)
         alone = association_test(null, recipe.predictors, recipe.growth.variables, recipe.threads)
         # Beside a real cause, trees use a mirror of a covariate in its place, and those splits replicate.

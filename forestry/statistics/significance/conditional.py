@@ -4,15 +4,15 @@ It is the generalised covariance measure of Shah and Peters (2020), with both re
 """
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from forestry.engine.streams import Purpose, generator
 from forestry.errors import ForestryError
 from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
+from forestry.runtime.resources import one_blas_thread
 from forestry.runtime.tasks import run_tasks
 from forestry.statistics.conditioning.dictionary import Dictionary, main_term_count
-from forestry.statistics.conditioning.double_selection import null_given_others
+from forestry.statistics.conditioning.double_selection import fit_main_terms, null_given_others
 from forestry.statistics.significance.association import Associations, association_test, group_test
 from forestry.statistics.significance.auto import group_verdict, variable_verdict
 from forestry.statistics.significance.request import Request, Verdict
@@ -51,11 +51,12 @@ def given_others(recipe: Recipe, seed: int, groups: list[Array] | None = None) -
     dictionary = Dictionary(study, variables)
 
     def test(members: Array) -> tuple[Associations, float]:
-        null = null_given_others(study, dictionary, members, generator(seed, Purpose.SIGNIFICANCE))
+        null = null_given_others(study, dictionary, members, on_all, generator(seed, Purpose.SIGNIFICANCE))
         found = association_test(null, study.predictors, members, 1)
         return found, group_test(null, study.predictors, members) if len(members) > 1 else 1.0
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
+        on_all, _ = fit_main_terms(study, dictionary, dictionary.variables)
         results = list(run_tasks(test, tested, recipe.threads, "Testing given the others"))
     if groups is not None:
         by_member = [found.p_values[members] for (found, _), members in zip(results, groups, strict=True)]
