@@ -99,6 +99,11 @@ def _right_lanes(rows: Array, first: int, column: Array, test: int, level_lists:
     return bits
 
 
+def last_left_codes(tests: Array) -> Array:
+    """Of ordered variables' tests: what `ordered_test` was given."""
+    return (tests >> 2) + (tests & 3)
+
+
 def named_codes(test: int, levels: int, level_lists: Array) -> Array:
     """The codes that a category's test sends right."""
     words = level_lists[test >> 2 :]

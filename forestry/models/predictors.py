@@ -2,7 +2,7 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 
 from forestry.data.encoding.predictors import Encoding
 from forestry.engine.records import TEST, VARIABLE, Trees
-from forestry.engine.splits import named_codes
+from forestry.engine.splits import last_left_codes, named_codes
 from forestry.errors import ForestryWarning
 from forestry.forests.ensemble import mean_leaves
 from forestry.forests.scaling import Scaling
@@ -18,6 +18,8 @@ from forestry.responses.losses import FAMILIES
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.study.terms import Condition, Levels, Range, Rule, RuleModel, term_reader
+
+_DENSE_SPLITS = 100  # for each variable; with so many, there is little to make compact
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,11 @@ class Predictor(ABC):
     @abstractmethod
     def cuts(self, variable: int) -> Array:
         """The values at which an ordered variable is cut."""
+
+    @property
+    @abstractmethod
+    def compact(self) -> "Predictor":
+        """One that predicts the same, and knows only of the variables and the cuts that it uses."""
 
     @cached_property
     def used_encoding(self) -> Encoding:
@@ -79,18 +86,26 @@ class TreePredictor(Predictor):
             return self.covariates.link(term_reader(TermColumns(self.encoding, values)), values.height).T
 
     @cached_property
-    def _compact(self) -> tuple[Encoding, Trees]:
-        """With the variables in use numbered anew, so that a wide frame's others take no room."""
-        if len(self.used) == len(self.encoding.levels):
-            return self.encoding, self.trees
+    def compact(self) -> "TreePredictor":
+        """A wide frame's variables are each cut in a place or two, if any. Their bins would be most of the work."""
         splits = self.trees.splits.copy()
-        splits[:, VARIABLE] = np.searchsorted(self.used, splits[:, VARIABLE])
-        return self.encoding.of(self.used), self.trees._replace(splits=splits)
+        if self.covariates is None:
+            encoding = self.encoding.of(self.used)
+            splits[:, VARIABLE] = np.searchsorted(self.used, np.arange(len(self.encoding.levels)))[splits[:, VARIABLE]]
+        else:  # their terms name variables by number
+            encoding = self.used_encoding
+        codes = last_left_codes(splits[:, TEST])
+        encoding, coarse_codes = encoding.coarsened(splits[:, VARIABLE], codes)
+        splits[:, TEST] += (coarse_codes - codes) << 2
+        return replace(self, encoding=encoding, trees=self.trees._replace(splits=splits))
 
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
-        encoding, trees = self._compact
-        values = encoding.read(frame)
-        means = mean_leaves(trees, encoding.encode(values, threads), threads)
+        is_dense = len(self.trees.splits) > _DENSE_SPLITS * len(self.used) and len(self.used) == len(
+            self.encoding.levels
+        )
+        model = self if is_dense else self.compact
+        values = model.encoding.read(frame)
+        means = mean_leaves(model.trees, model.encoding.encode(values, threads), threads)
         return self.scaling.predictions(self.response, means, self.offsets(values))
 
     def named_levels(self, variable: int) -> set[int]:
@@ -109,7 +124,7 @@ class TreePredictor(Predictor):
 
     def cuts(self, variable: int) -> Array:
         tests = self.trees.splits[self.trees.splits[:, VARIABLE] == variable, TEST]
-        last_left = np.unique((tests >> 2) + (tests & 3))  # as `ordered_test` packs it
+        last_left = np.unique(last_left_codes(tests))
         every_cut = self.encoding.numbers.cuts(variable)
         return every_cut[last_left[(last_left > 0) & (last_left <= len(every_cut))] - 1]
 
@@ -122,6 +137,12 @@ class RulePredictor(Predictor):
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
         columns = TermColumns(self.encoding, self.read(frame))
         return FAMILIES[self.family].prediction(self.model.link(term_reader(columns), frame.height)).T
+
+    @property
+    def compact(self) -> "RulePredictor":
+        """Rules compare the values themselves."""
+        none = np.empty(0, int)
+        return replace(self, encoding=self.used_encoding.coarsened(none, none)[0])
 
     @property
     def used(self) -> Array:

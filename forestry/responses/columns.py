@@ -1,5 +1,7 @@
 """A response's column, read from a frame."""
 
+import math
+
 import numpy as np
 import polars as pl
 
@@ -20,7 +22,7 @@ def read_column(variable: Variables, frame: pl.DataFrame) -> pl.Series:
             raise ForestryError(
                 f"The response {column.name} is undefined in {undefined:,} rows. Transform it another way."
             )
-    return column.fill_nan(None) if np.isnan(column.sum()) else column
+    return column.fill_nan(None) if math.isnan(column.sum()) else column
 
 
 def as_numbers(column: pl.Series) -> Array:

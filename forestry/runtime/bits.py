@@ -30,7 +30,7 @@ def count_below(typing: Any, array: Any, start: Any, bound: Any) -> Any:
     """How many of the bytes `array[start : start + BYTE_WIDTH]` are below `bound`."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
-        items = builder.load(vector_address(context, builder, array, *values[:2], BYTE_WIDTH), align=1)
+        items = builder.load(vector_address(context, builder, array, values[0], values[1], BYTE_WIDTH), align=1)
         is_below = builder.icmp_unsigned("<", items, repeated(builder, values[2], BYTE_WIDTH))
         return builder.ctpop(_as_bits(builder, is_below))
 
@@ -42,7 +42,7 @@ def load_words(typing: Any, array: Any, start: Any) -> Any:
     """`array[start : start + WIDTH]`, of uint32."""
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
-        return builder.load(vector_address(context, builder, array, *values, WIDTH), align=1)
+        return builder.load(vector_address(context, builder, array, values[0], values[1], WIDTH), align=1)
 
     return _WORDS(array, types.intp), emit
 
@@ -50,7 +50,7 @@ def load_words(typing: Any, array: Any, start: Any) -> Any:
 @instruction
 def store_words(typing: Any, array: Any, start: Any, words: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> None:
-        builder.store(values[2], vector_address(context, builder, array, *values[:2], WIDTH), align=1)
+        builder.store(values[2], vector_address(context, builder, array, values[0], values[1], WIDTH), align=1)
 
     return types.void(array, types.intp, _WORDS), emit
 

@@ -30,8 +30,8 @@ signed: Callable[[Any], Any] = np.int64
 instruction: Any = intrinsic
 
 _SHARED: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_KERNEL = _SHARED | {"pipeline_class": KernelCompiler}
-_STEP = _SHARED | {"pipeline_class": StepCompiler, "forceinline": True, "no_cpython_wrapper": True}
+_KERNEL: dict[str, Any] = _SHARED | {"pipeline_class": KernelCompiler}
+_STEP: dict[str, Any] = _SHARED | {"pipeline_class": StepCompiler, "forceinline": True, "no_cpython_wrapper": True}
 
 # numba's cache misses edits to callees in other files. All such callees live here or in the engine.
 _PACKAGE = Path(__file__).parents[1]

@@ -109,7 +109,7 @@ def _loader(width: int) -> Any:
         """`array[start : start + width]`."""
 
         def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
-            address = vector_address(context, builder, array, *values, width)
+            address = vector_address(context, builder, array, values[0], values[1], width)
             return _as_doubles(builder, builder.load(address, align=1), array.dtype)
 
         return _floats(width)(array, types.intp), emit
@@ -140,7 +140,7 @@ def store(typing: Any, array: Any, start: Any, vector: Any) -> Any:
     kind = _floats(getattr(vector, "width", WIDTH))
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> None:
-        address = vector_address(context, builder, array, *values[:2], kind.width)
+        address = vector_address(context, builder, array, values[0], values[1], kind.width)
         doubles = context.cast(builder, values[2], vector, kind)
         narrow = builder.fptrunc if isinstance(array.dtype, types.Float) else builder.fptosi
         builder.store(narrow(doubles, address.type.pointee), address, align=1)

@@ -18,8 +18,8 @@ from forestry.saving import format_1
 
 Document = dict[str, Any]  # JSON's values, NumPy arrays and polars frames
 
-FORMAT = 2
-_UPGRADES = {1: format_1.upgrade}  # each from its format to the next
+FORMAT = 3
+_UPGRADES = {1: format_1.upgrade}  # each from its format to the next, where the reader needs one
 _INDEX = "model.json"
 
 
@@ -46,7 +46,8 @@ def read_archive(path: Path) -> Document:
         raise ForestryError(f"{path} has format {index['forestry_format']}, from a newer forestry. Upgrade to load it.")
     document = index["model"]
     for older in range(index["forestry_format"], FORMAT):
-        document = _UPGRADES[older](document)
+        if older in _UPGRADES:
+            document = _UPGRADES[older](document)
     return document
 
 

@@ -45,6 +45,7 @@ def check_encoding(encoding: Encoding) -> None:
         require(values.dtype == float and values.ndim == 1, "bins")
         require(_are_starts(starts, len(block.names), len(values)), "bins")
         require(np.diff(starts) + 1 == levels[block.variables], "bins")
+        require(block.ranges.dtype == float and block.ranges.shape == (5, len(block.names)), "ranges")
         require(~encoding.nominal[block.variables], "bins")
 
 

@@ -7,8 +7,9 @@ import polars as pl
 
 from forestry.data.encoding.bins import Cuts
 from forestry.data.encoding.categories import Categories
-from forestry.data.encoding.numbers import BinnedBlock, Numbers
+from forestry.data.encoding.numbers import BinnedBlock, Numbers, binned_block
 from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.rankings import Rankings
 from forestry.data.formulas.formula import Variables
 from forestry.data.formulas.transforms import Transform
 from forestry.responses import numbers
@@ -102,7 +103,12 @@ def write_encoding(encoding: Encoding) -> Document:
         "variables": _write_variables(encoding.variables),
         "dtypes": _write_dtypes(encoding.dtypes),
         "bins": [
-            {"variables": block.variables, "cuts": block.cuts.values, "starts": block.cuts.starts}
+            {
+                "variables": block.variables,
+                "cuts": block.cuts.values,
+                "starts": block.cuts.starts,
+                "ranges": block.ranges,
+            }
             for block in encoding.numbers.blocks
         ],
         "rankings": [{"name": name, "values": values.to_frame()} for name, values in encoding.numbers.rankings.items()],
@@ -115,15 +121,8 @@ def write_encoding(encoding: Encoding) -> Document:
 
 def read_encoding(saved: Document) -> Encoding:
     variables = _read_variables(saved["variables"])
-    blocks = [
-        BinnedBlock(
-            block["variables"],
-            [variables.names[j] for j in block["variables"].tolist()],
-            Cuts(block["cuts"], block["starts"]),
-        )
-        for block in saved["bins"]
-    ]
     rankings = {ranking["name"]: ranking["values"].to_series() for ranking in saved["rankings"]}
+    blocks = [_read_block(block, variables.names, rankings) for block in saved["bins"]]
     encoding = Encoding(
         variables=variables,
         dtypes=_read_dtypes(saved["dtypes"]),
@@ -135,6 +134,14 @@ def read_encoding(saved: Document) -> Encoding:
     )
     checks.check_encoding(encoding)
     return encoding
+
+
+def _read_block(saved: Document, all_names: list[str], rankings: Rankings) -> BinnedBlock:
+    names = [all_names[j] for j in saved["variables"].tolist()]
+    cuts = Cuts(saved["cuts"], saved["starts"])
+    if "ranges" not in saved:  # before format 3, a file held every cut, and those give the ranges
+        return binned_block(saved["variables"], names, cuts, rankings)
+    return BinnedBlock(saved["variables"], names, cuts, saved["ranges"])
 
 
 def _write_variables(variables: Variables) -> Document:

@@ -37,7 +37,8 @@ def without_other_rows(training: Training) -> Training:
 
 def bare_predictor(predictor: Predictor) -> Predictor:
     """One that predicts the same, from only the variables, labels and thresholds that its splits or rules name."""
-    encoding = predictor.used_encoding
+    predictor = predictor.compact
+    encoding = predictor.encoding
     encoding = replace(
         encoding,
         variables=_without_enums(encoding.variables),
@@ -71,7 +72,7 @@ def _bare_response(response: Response) -> Response:
 
 
 def _bare_categories(predictor: Predictor) -> Categories:
-    encoding = predictor.used_encoding
+    encoding = predictor.encoding
     levels = encoding.categories.levels
     parts = [levels.clear()]
     for (variable,), part in levels.group_by("variable", maintain_order=True):
@@ -95,7 +96,7 @@ def _bare_levels(levels: pl.DataFrame, named: set[int]) -> pl.DataFrame:
 
 def _bare_numbers(predictor: Predictor) -> Numbers:
     """Each threshold that nothing is cut at becomes the next that something is, which moves no value across a cut."""
-    encoding = predictor.used_encoding
+    encoding = predictor.encoding
     rankings = {}
     for name, ranking in encoding.numbers.rankings.items():
         cuts = predictor.cuts(encoding.variables.names.index(name))

@@ -48,7 +48,7 @@ def exact_columns(values: Array, codes: Array | None = None) -> list[Column]:
             ranks = codes[place]
         else:
             ranks = np.where(np.isnan(column), 0, np.unique(column, return_inverse=True)[1] + 1).astype(np.uint32)
-        columns.append(Column(ranks, is_unrounded=2 * np.count_nonzero(_is_typed(distinct)) < len(distinct)))
+        columns.append(Column(ranks, is_unrounded=2 * int(_is_typed(distinct).sum()) < len(distinct)))
     return columns
 
 

@@ -126,7 +126,7 @@ def test_a_wide_forest_reads_only_its_variables_and_predicts_the_same(rng):
     )
     forest = forestry.fit("column_1 ~ . + abs(column_2)", frame, trees=20)
     used = set(forest.importance("splits").filter(pl.col("importance") > 0)["term"])
-    assert set(forest._predictor._compact[0].variables.names) == used
+    assert set(forest._predictor.compact.encoding.variables.names) == used
     assert np.array_equal(
         forest.predict(frame), forest._model.ensemble.predict(forest._training.predictors.codes)[:, 0]
     )

@@ -8,6 +8,7 @@ import pytest
 
 import forestry
 from forestry import ForestryWarning
+from forestry.forests.ensemble import mean_leaves
 from forestry.saving import archive
 
 NAMES = [f"Patient with the number {i:03}" for i in range(200)]
@@ -118,3 +119,20 @@ def test_only_the_dates_that_a_rule_cuts_at_are_kept(saved):
     loaded, _ = saved(model, training_rows=False)
     assert loaded._predictor.encoding.numbers.rankings["day"].unique().to_physical().to_list() == [19_039]
     assert loaded.predict(frame).equals(model.predict(frame))
+
+
+@pytest.mark.parametrize("formula", ["y ~ .", "y ~ . | column_1"])
+def test_a_file_without_rows_holds_only_the_cuts_in_use_and_still_knows_the_ranges(rng, saved, formula):
+    frame = pl.DataFrame(rng.normal(size=(100, 60))).with_columns(y=2 * pl.nth(0) + rng.normal(size=100))
+    forest = forestry.fit(formula, frame, trees=5)
+    loaded, content = saved(forest, training_rows=False)
+    cuts = forest._training.encoding.numbers.cuts(0)
+    in_use = forest._predictor.cuts(0)
+    assert 0 < len(in_use) < 20 and {cut for cut in cuts if cut.tobytes() in content} == set(in_use)
+    new = pl.DataFrame(rng.normal(size=(500, 60)).clip(-2, 2))
+    codes = forest._training.encoding.encode(new[:, forest._training.variables.names], 1)
+    means = mean_leaves(forest._predictor.trees, codes, 1)
+    finely_binned = forest._predictor.scaling.predictions(forest._response, means, forest._predictor.offsets(new))
+    assert np.array_equal(loaded.predict(new), finely_binned[:, 0])
+    with pytest.warns(ForestryWarning, match="far outside the training range of 'column_0'"):
+        loaded.predict(new.with_columns(pl.nth(0) + 1000))

@@ -1,20 +1,20 @@
 """Ordered variables as codes, a block of columns to a task."""
 
+from collections.abc import Container
 from dataclasses import dataclass
-from functools import cached_property
-from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 import polars as pl
 
 from forestry.data.encoding.bins import Cuts, assign_codes, bin_marks, learn_cuts
-from forestry.data.encoding.ranges import Ranges, far_cells, ranges_of
+from forestry.data.encoding.ranges import far_cells, ranges_of
 from forestry.data.encoding.rankings import Rankings, learn_ranking, ranks
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
 _BLOCK_CELLS = 2**17
+_SCANNED_CELLS = 2**20
 _THREADED_CELLS = 2**21
 _EXACT_INTEGERS = 2**53
 _BEYOND_NUMPY = {pl.Int128, pl.UInt128, pl.Decimal, pl.Boolean, pl.Null}
@@ -24,12 +24,34 @@ class BinnedBlock(NamedTuple):
     variables: Array
     names: list[str]
     cuts: Cuts
+    ranges: Array  # as `ranges_of` gives them
 
-    def of(self, variables: Array) -> "BinnedBlock":
-        kept = np.isin(self.variables, variables)
-        sizes = np.diff(self.cuts.starts)
-        cuts = Cuts(self.cuts.values[kept.repeat(sizes)], np.append(0, np.cumsum(sizes[kept])))
-        return BinnedBlock(np.searchsorted(variables, self.variables[kept]), list(compress(self.names, kept)), cuts)
+    def of(self, places: Array) -> "BinnedBlock":
+        sizes = np.diff(self.cuts.starts)[places]
+        starts = np.append(0, np.cumsum(sizes))
+        taken = np.arange(starts[-1]) + (self.cuts.starts[places] - starts[:-1]).repeat(sizes)
+        names = [self.names[place] for place in places.tolist()]
+        return BinnedBlock(self.variables[places], names, Cuts(self.cuts.values[taken], starts), self.ranges[:, places])
+
+    def part(self, places: slice) -> "BinnedBlock":
+        """A view of some consecutive variables."""
+        cuts = Cuts(self.cuts.values, self.cuts.starts[places.start : places.stop + 1])
+        return BinnedBlock(self.variables[places], self.names[places], cuts, self.ranges[:, places])
+
+
+def binned_block(variables: Array, names: list[str], cuts: Cuts, rankings: Container[str]) -> BinnedBlock:
+    is_ranked = [name in rankings for name in names]  # later dates are no surprise
+    return BinnedBlock(variables, names, cuts, ranges_of(cuts, is_open=is_ranked))
+
+
+def _joined(parts: list[BinnedBlock]) -> BinnedBlock:
+    sizes = np.concatenate([np.diff(part.cuts.starts) for part in parts])
+    return BinnedBlock(
+        np.concatenate([part.variables for part in parts]),
+        [name for part in parts for name in part.names],
+        Cuts(np.concatenate([part.cuts.values for part in parts]), np.append(0, np.cumsum(sizes))),
+        np.hstack([part.ranges for part in parts]),
+    )
 
 
 @dataclass(frozen=True)
@@ -38,43 +60,57 @@ class Numbers:
     rankings: Rankings
 
     def of(self, variables: Array) -> "Numbers":
-        """Those of some variables, which are ascending, and are numbered anew."""
-        parts = [block.of(variables) for block in self.blocks]
-        names = {name for part in parts for name in part.names}
-        rankings = {name: ranking for name, ranking in self.rankings.items() if name in names}
-        return Numbers([part for part in parts if part.names], rankings)
+        """Those of some variables, which are ascending, and are numbered anew. They make one block at most."""
+        parts = [block.of(np.flatnonzero(np.isin(block.variables, variables, kind="table"))) for block in self.blocks]
+        if not any(part.names for part in parts):
+            return Numbers([], {})
+        block = _joined(parts)
+        rankings = {name: self.rankings[name] for name in block.names if name in self.rankings}
+        return Numbers([block._replace(variables=np.searchsorted(variables, block.variables))], rankings)
+
+    def coarsened(self, variables: Array, codes: Array) -> tuple["Numbers", Array]:
+        """With only the cuts just above these codes of these variables; and what the codes then become."""
+        codes = codes.copy()
+        coarse_blocks = []
+        for block in self.blocks:
+            starts = block.cuts.starts
+            owners = np.full(max(block.variables.max(), variables.max(initial=0)) + 1, -1)
+            owners[block.variables] = np.arange(len(block.variables))
+            owners = owners[variables]
+            is_cut = (owners >= 0) & (codes > 0) & (codes <= np.diff(starts)[owners])
+            owners = owners[is_cut]
+            places = starts[owners] + codes[is_cut] - 1
+            new_places = np.zeros(len(block.cuts.values), np.int32)
+            new_places[places] = 1
+            kept = np.flatnonzero(new_places)
+            new_places[kept] = np.arange(len(kept))
+            cuts = Cuts(block.cuts.values[kept], np.searchsorted(kept, starts))
+            codes[is_cut] = new_places[places] + 1 - cuts.starts[owners]
+            coarse_blocks.append(block._replace(cuts=cuts))
+        return Numbers(coarse_blocks, self.rankings), codes
 
     def cuts(self, variable: int) -> Array:
         block = next(block for block in self.blocks if variable in block.variables)
-        return block.of(np.array([variable])).cuts.values
+        return block.of(np.flatnonzero(block.variables == variable)).cuts.values
 
     def scan(self, values: pl.DataFrame, codes: Array | None = None, threads: int = 1) -> tuple[list[str], Array]:
         """The variables that have values far outside training, and which rows hold any. Fills `codes` on the way."""
         compared = sum(len(block.names) for block in self.blocks)
-        ranges = self._ranges
+        width = _SCANNED_CELLS / max(1, values.height)
+        pieces = [block.part(places) for block in self.blocks for places in blocks(len(block.names), width)]
         is_far = np.zeros(values.height, bool)
 
-        def scan_block(place: int) -> list[str]:
-            block = self.blocks[place]
+        def scan_piece(block: BinnedBlock) -> list[str]:
             floats = as_floats(values[:, block.names], self.rankings)
             if codes is not None:
                 assign_codes(floats, block.cuts, block.variables, codes)
-            variables, rows = far_cells(floats, ranges[place], compared)
+            variables, rows = far_cells(floats, block.ranges, compared)
             is_far[rows] = True
             return [block.names[j] for j in np.unique(variables).tolist()]
 
         threads = threads if compared * values.height > _THREADED_CELLS else 1
-        found = run_tasks(scan_block, range(len(self.blocks)), threads, "Encoding")
+        found = run_tasks(scan_piece, pieces, threads, "Encoding")
         return [name for names in found for name in names], is_far
-
-    @cached_property
-    def _ranges(self) -> list[Ranges]:
-        ranges = [ranges_of(block.cuts) for block in self.blocks]
-        for block, (bounds, _, _) in zip(self.blocks, ranges, strict=True):
-            is_ranked = [name in self.rankings for name in block.names]  # later dates are no surprise
-            bounds[0][is_ranked] = -np.inf
-            bounds[1][is_ranked] = np.inf
-        return ranges
 
 
 def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:
@@ -90,7 +126,7 @@ def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], cod
         cuts, magnitudes = learn_cuts(np.sort(floats), marks)
         assign_codes(floats, cuts, variables[part], codes)
         huge.extend(names[j] for j in np.flatnonzero(magnitudes >= _EXACT_INTEGERS))
-        return BinnedBlock(variables[part], names, cuts)
+        return binned_block(variables[part], names, cuts, rankings)
 
     parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
     if rounded := sorted(name for name in huge if not values[name].dtype.is_float()):

@@ -68,6 +68,11 @@ class Encoding:
             self.nominal & is_kept,
         )
 
+    def coarsened(self, variables: Array, codes: Array) -> tuple["Encoding", Array]:
+        """As `Numbers.coarsened`."""
+        numbers, codes = self.numbers.coarsened(variables, codes)
+        return replace(self, numbers=numbers, levels=_with_bin_counts(self.levels, numbers)), codes
+
     @cached_property
     def _needed(self) -> "_Needed":
         places = np.sort(np.concatenate([self.labelled, *(block.variables for block in self.numbers.blocks)])).tolist()
@@ -155,11 +160,17 @@ def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> 
     codes = _new_codes(levels, values.height)
     ranked = [names[j] for j in np.flatnonzero(kinds == TEMPORAL)]
     numbers = learn_numbers(values, np.flatnonzero(~has_labels), ranked, codes, threads)
-    for block in numbers.blocks:
-        levels[block.variables] = np.diff(block.cuts.starts) + 1
+    levels = _with_bin_counts(levels, numbers)
     encoding = Encoding(variables, dtypes, numbers, categories, labelled, levels, nominal)
     encoding.as_grown.encode_labels(values, codes)
     return encoding, codes, notes + identifier_notes
+
+
+def _with_bin_counts(levels: Array, numbers: Numbers) -> Array:
+    levels = levels.copy()
+    for block in numbers.blocks:
+        levels[block.variables] = np.diff(block.cuts.starts) + 1
+    return levels
 
 
 def _without_identifiers(categories: Categories, values: pl.DataFrame) -> tuple[Categories, list[str]]:

@@ -1,7 +1,5 @@
 """Finding new values that are far outside training, of which only the cuts are known."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from forestry.data.encoding.bins import Cuts
@@ -16,15 +14,12 @@ _TWO_VALUE_CUTS = (0.5, 1.5)  # of 0/1 and 1/2; a lone cut elsewhere tells nothi
 _MISSING_CODES = (-99, -999, -9999, -99999, -999999)
 
 
-class Ranges(NamedTuple):
-    """For each variable. A pair is (lower, upper), and is infinite or NaN where the cuts say too little."""
+def ranges_of(cuts: Cuts, is_open: list[bool]) -> Array:
+    """(5, variables): two bounds that hold every training value; two fences, beyond which the training tails give no
+    reason to expect one; and the number of bins.
 
-    bounds: tuple[Array, Array]  # every training value is within these
-    fences: tuple[Array, Array]  # the training tails give no reason to expect a value beyond these
-    bins: Array  # no more than the training rows
-
-
-def ranges_of(cuts: Cuts) -> Ranges:
+    Bounds and fences are infinite or NaN where the cuts say too little. One that `is_open` has no bounds.
+    """
     counts = np.diff(cuts.starts)
     padded = np.append(cuts.values, np.nan)  # for variables without a cut
 
@@ -48,18 +43,20 @@ def ranges_of(cuts: Cuts) -> Ranges:
             return tail * stretch * (1 + _FEW_CUTS / counts)
 
         fences = median - reach(median - lower), median + reach(upper - median)
-    return Ranges((lower, upper), fences, counts + 1)
+    lower[is_open] = -np.inf
+    upper[is_open] = np.inf
+    return np.array([lower, upper, *fences, counts + 1])
 
 
-def far_cells(values: Array, ranges: Ranges, compared: int) -> tuple[Array, Array]:
+def far_cells(values: Array, ranges: Array, compared: int) -> tuple[Array, Array]:
     """The variable and the row of each far one of `values` (variables, rows), of `compared` variables in all."""
-    lower, upper = ranges.bounds
+    lower, upper, lower_fence, upper_fence, bins = ranges
     is_outside = (values < lower[:, None]) | (values > upper[:, None])
     variables, rows = np.divmod(np.flatnonzero(is_outside), max(1, values.shape[1]))
     if len(rows) == 0:
         return variables, rows
     outside = values[variables, rows]
-    is_wild = (outside < ranges.fences[0][variables]) | (outside > ranges.fences[1][variables])
+    is_wild = (outside < lower_fence[variables]) | (outside > upper_fence[variables])
     is_code = np.isin(outside, _MISSING_CODES) & (outside < _LEAST_STRETCH * lower[variables])
 
     sides = 2 * variables + (outside > upper[variables])
@@ -69,7 +66,7 @@ def far_cells(values: Array, ranges: Ranges, compared: int) -> tuple[Array, Arra
         many = np.flatnonzero(counts >= _FEWEST_MOVED)
         suspects, places = np.unique(variables[many], return_inverse=True)
         present = np.count_nonzero(~np.isnan(values[suspects]), axis=1)[places]
-        chances = _log_chance_outside(counts[many], present, ranges.bins[variables[many]])
+        chances = _log_chance_outside(counts[many], present, bins[variables[many]])
         is_far[many] |= chances < np.log(_FALSE_ALARMS / (2 * compared))
     is_far &= outside < np.inf  # the cuts do not show whether training had one
     return variables[is_far], rows[is_far]

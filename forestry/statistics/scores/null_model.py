@@ -97,7 +97,8 @@ def fit_null_model(
         outcomes = response.node_residuals(response.as_outputs(design.weights), design.weights, rows, design.sets).T
         outputs = [_fitted(design, np.ones(len(y)), y, y, columns) for y in outcomes]
         return NullModel(loss, outputs, design, np.zeros(loss.y.shape))
-    link = fit_linear(loss, columns, np.append(0, np.full(len(columns) - 1, _RIDGE)), near=near and near.link) @ columns
+    ridges = np.append(0, np.full(len(columns) - 1, _RIDGE))
+    link = fit_linear(loss, columns, ridges, near=near.link if near else None) @ columns
     means = loss.mean(link)
     informations = np.maximum(loss.curvature(means), _LEAST_INFORMATION)
     may_pool = not loss.compares_risk_sets  # pooling by information that depends on the outcome would bias
