@@ -20,7 +20,11 @@ from forestry.data.encoding.bins import _assign_codes
 from forestry.engine.growing.grower import _grow_each
 
 KERNELS = {"growing": _grow_each, "binning": _assign_codes}
-TARGETS = {"this processor": None, "AVX2": "haswell", "SSE2": "x86-64"}
+TARGETS = {
+    "this processor": {},
+    "AVX2": {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2"},
+    "SSE2": {"NUMBA_CPU_NAME": "x86-64", "NUMBA_CPU_FEATURES": ""},
+}
 
 
 def report(target: str) -> None:
@@ -39,9 +43,8 @@ if __name__ == "__main__":
     if len(sys.argv) > 1:
         sys.exit(report(sys.argv[1]))
     print_header(["Compiled for", *(f"{name}: vector / scalar" for name in KERNELS), "Fit, s", "Brier score"])
-    for target, processor in TARGETS.items():
+    for target, chosen in TARGETS.items():
         with tempfile.TemporaryDirectory() as cache:
-            chosen = {"NUMBA_CPU_NAME": processor, "NUMBA_CPU_FEATURES": ""} if processor else {}
             subprocess.run(
                 [sys.executable, __file__, target], env=os.environ | chosen | {"NUMBA_CACHE_DIR": cache}, check=True
             )

@@ -4,7 +4,7 @@ The folder holds Parquet files whose response is `y`. sklearnex gets the default
 a ready matrix with level numbers for categories. ranger has its defaults. Both get zeros for missing values.
 """
 
-import sys
+import argparse
 import warnings
 from pathlib import Path
 
@@ -23,34 +23,63 @@ cat(min(replicate(2, timed(ranger(x=d[names(d) != "y"], y=d$y, importance="permu
 """
 
 
-def ratios(frame: pl.DataFrame) -> list[float]:
-    """The peer's time over forestry's."""
-    forest = forestry.fit("y ~ .", frame)
-    forest.summary()
-    size = {"trees": forest.trees, "mtry": forest.mtry, "min_leaf": forest.min_leaf, "threads": THREADS}
+def completed(frame: pl.DataFrame, forest: forestry.Forest) -> pl.DataFrame:
     labels = pl.selectors.string(include_categorical=True) | pl.selectors.enum()
     complete = frame.with_columns(labels.cast(pl.String).fill_null("none")).fill_null(0).fill_nan(0)
+    return complete.cast({"y": pl.String}) if forest.classes else complete
+
+
+def by_sklearnex(frame: pl.DataFrame, forest: forestry.Forest) -> dict[str, float]:
+    """Our fit's milliseconds, and the peer's times over ours."""
+    complete = completed(frame, forest)
     matrix = complete.drop("y").with_columns(pl.col(pl.String).rank("dense")).cast(pl.Float64).to_numpy(order="c")
+    response = (complete["y"].rank("dense") if forest.classes else complete["y"]).to_numpy()
     kind = sklearnex.ensemble.RandomForestClassifier if forest.classes else sklearnex.ensemble.RandomForestRegressor
     peer = kind(forest.trees, max_features=forest.mtry, min_samples_leaf=forest.min_leaf, n_jobs=THREADS)
-    if forest.classes:
-        complete = complete.cast({"y": pl.String})
-    response = complete["y"].rank("dense") if forest.classes else complete["y"]
+    size = {"trees": forest.trees, "mtry": forest.mtry, "min_leaf": forest.min_leaf, "threads": THREADS}
 
-    fits = lambda: peer.fit(matrix, response.to_numpy()), lambda: forestry.fit("y ~ .", frame, **size)
-    predictions = lambda: peer.predict(matrix), lambda: forest.predict(frame)
-    found = [measure(theirs).seconds / measure(ours).seconds for theirs, ours in (fits, predictions)]
-    summary = measure(lambda: forestry.fit("y ~ .", frame, threads=THREADS).summary()).seconds
-    return [*found, run_r(_RANGER, complete)[0] / summary]
+    theirs = measure(lambda: peer.fit(matrix, response)).seconds
+    ours = measure(lambda: forestry.fit("y ~ .", frame, **size)).seconds
+    return {
+        "Fit, ms": 1000 * ours,
+        "Fit": theirs / ours,
+        "Its trees alone": theirs / measure(lambda: forest._model.ensemble.recipe.grow(0)).seconds,
+        "Prediction": measure(lambda: peer.predict(matrix)).seconds / measure(lambda: forest.predict(frame)).seconds,
+    }
+
+
+def by_ranger(frame: pl.DataFrame, forest: forestry.Forest) -> dict[str, float]:
+    def fitted() -> forestry.Forest:
+        return forestry.fit("y ~ .", frame, threads=THREADS)
+
+    def forest_part() -> None:
+        model = fitted()
+        model.performance()
+        model.significance()
+
+    theirs = run_r(_RANGER, completed(frame, forest))[0]
+    forest.summary()
+    return {
+        "Fit and importance": theirs / measure(lambda: fitted().importance()).seconds,
+        "With performance and test": theirs / measure(forest_part).seconds,
+        "Whole summary": theirs / measure(lambda: fitted().summary()).seconds,
+    }
 
 
 if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description="The peers' times over forestry's, as a Markdown table.")
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--no-r", action="store_true", help="leave out ranger")
+    arguments = parser.parse_args()
     warnings.simplefilter("ignore")
-    print_header(["Set", "Rows x variables", "Fit, by sklearnex", "Prediction, by sklearnex", "Summary, by ranger"])
     table = []
-    for path in sorted(Path(sys.argv[1]).glob("*.parquet")):
+    for path in sorted(arguments.folder.glob("*.parquet")):
         frame = pl.read_parquet(path).drop_nulls("y")
-        table.append(ratios(frame))
-        print_row([path.stem, f"{frame.height:,} x {frame.width - 1:,}", *(f"{ratio:.2g}" for ratio in table[-1])])
+        forest = forestry.fit("y ~ .", frame, threads=THREADS)
+        figures = by_sklearnex(frame, forest) | ({} if arguments.no_r else by_ranger(frame, forest))
+        if not table:
+            print_header(["Set", "Rows x variables", *figures])
+        table.append(list(figures.values()))
+        print_row([path.stem, f"{frame.height:,} x {frame.width - 1:,}", *(f"{each:.3g}" for each in table[-1])])
     for summarise in (np.min, np.median, np.max):
-        print_row([summarise.__name__, "", *(f"{ratio:.2g}" for ratio in summarise(table, axis=0))])
+        print_row([summarise.__name__, "", *(f"{each:.3g}" for each in summarise(table, axis=0))])
