@@ -160,6 +160,24 @@ def cox_intervals(sets: int = 100) -> None:
         print_row([name, f"{(p_values > 0.05).mean():.2f}", f"{errors.mean() / estimates.std():.2f}"])
 
 
+def grouped_times(sets: int = 100) -> None:
+    """Constant hazards, with each event recorded at the next of four visits."""
+    print_header(["Risk between visits, outside / inside", "True ratio", "Geometric mean estimate", "Coverage"])
+    for hazard, ratio in [(0.1, 2), (0.1, 4), (0.4, 2), (0.4, 4)]:
+        rng = np.random.default_rng(1)
+        found = []
+        for _ in range(sets):
+            inside = 1 * (rng.random(400) < 0.5)
+            times = rng.exponential(1 / (hazard * ratio**inside))
+            frame = pl.DataFrame({"inside": inside, "time": np.minimum(np.ceil(times), 4), "status": times < 4})
+            model = forestry.rulefit("Surv(time, status) ~ inside", frame, force=["inside"], candidates=1, threads=1)
+            found.append(model.significance()["coefficient", "ratio_low", "ratio_high"].row(0))
+        estimates, lows, highs = np.array(found).T
+        risks = " / ".join(f"{1 - np.exp(-each):.0%}" for each in (hazard, hazard * ratio))
+        coverage = ((lows < ratio) & (ratio < highs)).mean()
+        print_row([risks, str(ratio), f"{np.exp(estimates.mean()):.2f}", f"{coverage:.2f}"])
+
+
 def ordered_forest(rng: np.random.Generator, right: str, confounded: bool):
     frame = population(300, rng, SURVIVAL, confounded=confounded)
     grades = np.searchsorted([-1, 0, 1, 3], 1.5 * frame["x"].to_numpy() + rng.logistic(size=300))
@@ -185,6 +203,6 @@ def levels(sets: int = 200) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (curves, intervals, cox_intervals, levels)}
+    parts = {part.__name__: part for part in (curves, intervals, cox_intervals, grouped_times, levels)}
     for part_name in sys.argv[1:] or parts:
         parts[part_name]()

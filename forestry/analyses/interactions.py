@@ -43,7 +43,7 @@ def rule_proposal(model: FittedRuleFit) -> Proposal:
     pairs = {pair for term in rules.terms for pair in itertools.combinations(term.variables, 2)}
     response = model.training.response
     tested = response.with_one_link()
-    family = problem.family if tested is response else family_of(tested)
+    family = problem.family.for_scores() if tested is response else family_of(tested)
     return Proposal(variables, set(filter(variables.issuperset, pairs)), dependence, family)
 
 

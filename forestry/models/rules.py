@@ -44,6 +44,7 @@ class RuleOptions:
 class FittedRuleFit(FittedModel):
     options: RuleOptions
     fitted: FittedRules
+    efron: bool = True  # whether a Cox model was fitted with Efron's ties, or with Breslow's
 
     @cached_property
     def problem(self) -> Problem:
@@ -101,13 +102,13 @@ class FittedRuleFit(FittedModel):
         if values is not None:
             fitted_links = self.fitted.model.link(reader, len(study)).T
             links = self.fitted.model.link(term_reader(self.columns(values)), values.height).T
-            return cox_incidence(study.response.target(study.design.weights), fitted_links, links, times)
+            return cox_incidence(study.response.target(study.design.weights), fitted_links, links, times, self.efron)
         curves = np.empty((len(study), study.response.outputs, len(times)))
         for fold, model in enumerate(self.fitted.fold_models):
             links = model.link(reader, len(study)).T
             seen = self.fitted.folds != fold
             target = study.response.take(seen).target(study.design.weights[seen])
-            curves[~seen] = cox_incidence(target, links[seen], links[~seen], times)
+            curves[~seen] = cox_incidence(target, links[seen], links[~seen], times, self.efron)
         return curves
 
 
@@ -121,7 +122,9 @@ def covariates_alone(training: Training) -> FittedRuleFit:
     held_out = FAMILIES[family].prediction(fit.held_out_links.T).T
     fold_models = [covariates.as_model(coefficients) for coefficients in fit.fold_coefficients]
     fitted = FittedRules(covariates.as_model(fit.coefficients), held_out, fit.folds, fold_models, path={})
-    return FittedRuleFit(training, seed=0, threads=1, options=RuleOptions(family, Settings()), fitted=fitted)
+    return FittedRuleFit(
+        training, seed=0, threads=1, options=RuleOptions(family, Settings()), fitted=fitted, efron=False
+    )
 
 
 def fit_rulefit(training: Training, options: RuleOptions, seed: int, threads: int) -> FittedRuleFit:

@@ -5,7 +5,7 @@ from typing import ClassVar
 import numpy as np
 
 from forestry.responses.response import Response
-from forestry.responses.risk_sets import RiskSets, cause_indicators
+from forestry.responses.risk_sets import EventSteps, RiskSets, cause_indicators
 from forestry.runtime.kernels import Array
 
 _LARGEST_LINK = 300  # so that exp() of it, squared, is a float
@@ -32,6 +32,11 @@ class Loss:
     def ranking(link: Array) -> Array:
         """What rises with each output's prediction, and moves as its link does."""
         return link
+
+    @classmethod
+    def for_scores(cls) -> type["Loss"]:
+        """The form whose residuals forests grow on and score tests sum."""
+        return cls
 
     def shared_information(self, columns: Array, link: Array, output: int) -> Array | float:
         """For each column, what estimating a baseline takes from its information, beyond an intercept's share."""
@@ -168,21 +173,85 @@ class Poisson(Loss):
 
 
 class Cox(Loss):
-    """The partial likelihood of each cause, with Breslow's ties. The prediction is the log hazard ratio."""
+    """The partial likelihood of each cause, with Efron's ties. The prediction is the log hazard ratio."""
 
     task = "survival"
     ratio = "hazard ratio"
     compares_risk_sets = True
     law = "poisson"
+    efron: ClassVar[bool] = True
 
     def __init__(self, response: Response, weights: Array) -> None:
         super().__init__(response, weights)
         target = response.target(weights)
         self.y = cause_indicators(target)
         self.risk_sets = RiskSets(target)
+        self._steps = [EventSteps(self.risk_sets, events, self.weights, self.efron) for events in self.y]
+
+    @classmethod
+    def for_scores(cls) -> type[Loss]:
+        return BreslowCox
 
     def start(self) -> Array:
         return np.zeros(len(self.y))
+
+    def mean(self, link: Array) -> Array:
+        """Each row's expected events."""
+        expected = Poisson.prediction(link)
+        for steps, ratios in zip(self._steps, expected, strict=True):
+            ratios *= steps.over_follow_up(steps.weights / steps.exposure(self.weights * ratios))
+        return expected
+
+    def curvature(self, mean: Array) -> Array:
+        return mean
+
+    def scores(self, columns: Array, link: Array, outputs: Array) -> Array:
+        """Score residuals (Lin and Wei 1989): a row is compared with each risk set that it is in."""
+        scores = super().scores(columns, link, outputs)
+        ratios = Poisson.prediction(link)
+        for row, (column, output) in enumerate(zip(columns, outputs, strict=True)):
+            steps = self._steps[output]
+            exposure, means = self._risk_set_means(column, ratios[output], steps)
+            scores[row] -= steps.at_event(means)
+            scores[row] += ratios[output] * steps.over_follow_up(means * steps.weights / exposure)
+        return scores
+
+    def baseline_information(self, columns: Array, link: Array, outputs: Array) -> Array:
+        """How the risk sets' means vary from event to event."""
+        ratios = Poisson.prediction(link)
+        information = np.zeros((len(columns), len(columns)))
+        for output in np.unique(outputs):
+            steps = self._steps[output]
+            members = np.flatnonzero(outputs == output)
+            means = np.array([self._risk_set_means(column, ratios[output], steps)[1] for column in columns[members]])
+            deviations = means - (means @ steps.weights / (steps.weights.sum() or 1))[:, None]
+            information[members[:, None], members] = deviations * steps.weights @ deviations.T
+        return information
+
+    def squared_weights(self, mean: Array) -> Array:
+        """A case-cohort study weighs rows by their outcome, so its heavy rows pull far less than a model expects."""
+        pulls = self.weights * (self.residuals(mean) ** 2).sum(axis=0)
+        return self.weights * (pulls @ self.weights) / (pulls.sum() or 1)
+
+    def _risk_set_means(self, column: Array, ratios: Array, steps: EventSteps) -> tuple[Array, Array]:
+        """At each step: the exposure at risk, and the column's mean by that exposure."""
+        exposure = steps.exposure(self.weights * ratios)
+        return exposure, steps.at_risk(self.weights * ratios * column) / exposure
+
+    def of_rows(self, link: Array) -> Array:
+        causes = zip(self._steps, Poisson.prediction(link), strict=True)
+        log_exposures = np.array([steps.at_event(np.log(steps.exposure(self.weights * r))) for steps, r in causes])
+        # The last two terms cancel over the rows; they give each row its own part of the loss.
+        return (log_exposures - self.y * link + self.mean(link) - self.y).sum(axis=0)
+
+
+class BreslowCox(Cox):
+    """With Breslow's ties. Its score is the log-rank statistic, whose variance is known however many events are tied.
+
+    Its coefficients are too near 0 under heavy ties, so none is printed.
+    """
+
+    efron = False
 
     def shared_information(self, columns: Array, link: Array, output: int) -> Array | float:
         """Each event is compared with its own risk set, so a column's mean there tells nothing."""
@@ -193,50 +262,6 @@ class Cox(Loss):
         events = self.risk_sets.leaving(self.y[output])
         at_risk = self.risk_sets.at_risk(np.ones(len(self.weights)))
         return float(1 - events @ ((events - 1) / np.maximum(at_risk - 1, 1)) / (events.sum() or 1))
-
-    def mean(self, link: Array) -> Array:
-        """Each row's expected events."""
-        causes = zip(self.y, Poisson.prediction(link), strict=True)
-        return np.array([self.risk_sets.expected_events(events, self.weights, ratios) for events, ratios in causes])
-
-    def curvature(self, mean: Array) -> Array:
-        return mean
-
-    def scores(self, columns: Array, link: Array, outputs: Array) -> Array:
-        """Score residuals (Lin and Wei 1989): a row is compared with each risk set that it is in."""
-        scores = super().scores(columns, link, outputs)
-        ratios = Poisson.prediction(link)
-        for row, (column, output) in enumerate(zip(columns, outputs, strict=True)):
-            events, exposure, means = self._risk_set_means(column, ratios[output], output)
-            scores[row] -= self.y[output] * means[self.risk_sets.exits]
-            scores[row] += ratios[output] * self.risk_sets.over_follow_up(means * events / exposure)
-        return scores
-
-    def baseline_information(self, columns: Array, link: Array, outputs: Array) -> Array:
-        """How the risk sets' means vary from event to event."""
-        ratios = Poisson.prediction(link)
-        deviations = np.empty((len(columns), len(self.risk_sets.times)))
-        for row, (column, output) in enumerate(zip(columns, outputs, strict=True)):
-            events, _, means = self._risk_set_means(column, ratios[output], output)
-            deviations[row] = np.sqrt(events) * (means - events @ means / (events.sum() or 1))
-        return deviations @ deviations.T * (outputs[:, None] == outputs)
-
-    def squared_weights(self, mean: Array) -> Array:
-        """A case-cohort study weighs rows by their outcome, so its heavy rows pull far less than a model expects."""
-        pulls = self.weights * (self.residuals(mean) ** 2).sum(axis=0)
-        return self.weights * (pulls @ self.weights) / (pulls.sum() or 1)
-
-    def _risk_set_means(self, column: Array, ratios: Array, output: int) -> tuple[Array, Array, Array]:
-        """At each time: the events, the exposure at risk, and the column's mean by that exposure."""
-        exposure = self.risk_sets.exposure(self.weights * ratios)
-        means = self.risk_sets.at_risk(self.weights * ratios * column) / exposure
-        return self.risk_sets.leaving(self.weights * self.y[output]), exposure, means
-
-    def of_rows(self, link: Array) -> Array:
-        exposures = np.array([self.risk_sets.exposure(self.weights * ratios) for ratios in Poisson.prediction(link)])
-        log_shares = link - np.log(exposures[:, self.risk_sets.exits])
-        # The last two terms cancel over the rows; they give each row its own part of the loss.
-        return (-self.y * log_shares + self.mean(link) - self.y).sum(axis=0)
 
 
 FAMILIES: dict[str, type[Loss]] = {
@@ -250,4 +275,5 @@ FAMILIES: dict[str, type[Loss]] = {
 
 
 def family_of(response: Response) -> type[Loss]:
-    return FAMILIES[response.families[0]]
+    """For forests and score tests. A rule model takes its own from `FAMILIES`."""
+    return FAMILIES[response.families[0]].for_scores()

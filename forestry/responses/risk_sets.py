@@ -41,16 +41,70 @@ class RiskSets:
         running = np.append(0, np.cumsum(by_time))
         return running[self.exits + 1] - running[self.missed]
 
-    def expected_events(self, events: Array, weights: Array, relative_hazards: Array | float = 1.0) -> Array:
-        """For each row, by Breslow's hazard; without relative hazards, that is Nelson and Aalen's."""
-        steps = self.leaving(weights * events) / self.exposure(weights * relative_hazards)
-        return relative_hazards * self.over_follow_up(steps)
+    def expected_events(self, events: Array, weights: Array) -> Array:
+        """For each row, by Nelson and Aalen's hazard."""
+        return self.over_follow_up(self.leaving(weights * events) / self.exposure(weights))
 
     def squared_means(self, columns: Array, events: Array, relative_hazards: Array) -> Array:
         """For each column: the square of its mean among those at risk, by their hazards, summed over the events."""
         counts = self.leaving(events)
         shares = counts / self.exposure(relative_hazards) ** 2
         return np.array([self.at_risk(column * relative_hazards) ** 2 @ shares for column in columns])
+
+
+class EventSteps:
+    """Some rows' events in order of time, each as a step with a risk set of its own.
+
+    Tied events came in an unknown order. Efron (1977) takes an equal share of each of their rows out of the risk set
+    after every step, and gives the steps the rows' mean weight, as R's `coxph` does. Breslow leaves them all in.
+    """
+
+    def __init__(self, risk_sets: RiskSets, events: Array, weights: Array, efron: bool) -> None:
+        self._risk_sets = risk_sets
+        rows = np.flatnonzero(events)
+        self._rows = rows[np.argsort(risk_sets.exits[rows], kind="stable")]
+        self.exits = risk_sets.exits[self._rows]
+        _, firsts, self._ties, counts = np.unique(
+            self.exits, return_index=True, return_inverse=True, return_counts=True
+        )
+        self.tie_sizes = counts[self._ties]
+        earlier = np.arange(len(rows)) - firsts[self._ties]
+        self.gone = efron * earlier / self.tie_sizes  # the share of each tied row that has left
+        self._any_gone = self.gone.any()
+        self.weights = self._over_tie(weights[self._rows]) / self.tie_sizes
+
+    def at_risk(self, by_row: Array) -> Array:
+        """At each step, the sum over the rows at risk."""
+        return self._less_gone(self._risk_sets.at_risk(by_row), by_row)
+
+    def exposure(self, weights: Array) -> Array:
+        """`at_risk` for positive weights. It is never 0."""
+        return self._less_gone(self._risk_sets.exposure(weights), weights)
+
+    def at_each_time(self, by_step: Array) -> Array:
+        """The sum over its steps."""
+        return np.bincount(self.exits, by_step, len(self._risk_sets.times))
+
+    def over_follow_up(self, by_step: Array) -> Array:
+        """For each row, the sum over the steps, by the share of it that is at risk."""
+        sums = self._risk_sets.over_follow_up(self.at_each_time(by_step))
+        if self._any_gone:
+            sums[self._rows] -= self._over_tie(self.gone * by_step)
+        return sums
+
+    def at_event(self, by_step: Array) -> Array:
+        """For each row, the mean over the steps that may be its event; 0 if it has none."""
+        means = np.zeros(len(self._risk_sets.exits))
+        means[self._rows] = self._over_tie(by_step) / self.tie_sizes if self._any_gone else by_step
+        return means
+
+    def _less_gone(self, by_time: Array, by_row: Array) -> Array:
+        sums = by_time[self.exits]
+        return sums - self.gone * self._over_tie(by_row[self._rows]) if self._any_gone else sums
+
+    def _over_tie(self, by_step: Array) -> Array:
+        """At each step, the sum over the steps of its time."""
+        return np.bincount(self._ties, by_step)[self._ties]
 
 
 def cause_indicators(target: Target) -> Array:

@@ -49,6 +49,7 @@ def write_rulefit(model: FittedRuleFit) -> Document:
         "forced": [rule_schema.write_term(term) for term in given.forced],
         "source": None if given.source is None else _write_grown(given.source),
         "fitted": rule_schema.write_fitted(model.fitted),
+        "efron": model.efron,
     }
 
 
@@ -62,7 +63,8 @@ def read_rulefit(saved: Document, threads: int) -> FittedRuleFit:
     )
     fitted = rule_schema.read_fitted(saved["fitted"])
     checks.check_rules(fitted.model, training.values.width, training.response.outputs)
-    return FittedRuleFit(training, saved["seed"], threads, given, fitted)
+    efron = bool(saved.get("efron"))  # a file without the key was fitted with Breslow's ties
+    return FittedRuleFit(training, saved["seed"], threads, given, fitted, efron)
 
 
 def write_selection(selection: FittedSelection) -> Document:

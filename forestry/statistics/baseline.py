@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.records import Target
 from forestry.responses.incidence import event_free, hazard_steps, ratio, running_sums
-from forestry.responses.risk_sets import RiskSets
+from forestry.responses.risk_sets import EventSteps, RiskSets
 from forestry.runtime.kernels import Array
 
 _PERIODS = 32  # of about equally many events
@@ -26,6 +26,7 @@ class Baseline:
         any_cause = np.minimum(steps.sum(axis=0), _ALMOST_ALL)
         self._target = target
         self._risk_sets = risk_sets
+        self._any_cause = any_cause
         self._starts = _period_starts(risk_sets.leaving(target.events > 0), any_cause)
         self.periods = len(self._starts)
         # The period of each time, and the hazard before each time and each period.
@@ -64,6 +65,10 @@ class Baseline:
         rows = np.arange(len(weights))
         return self.tally(rows, np.zeros_like(rows), 1, weights)[0]
 
+    def exposure(self, weights: Array) -> Array:
+        """(periods,): the weight at risk, times the hazard of any cause."""
+        return self.total(weights)[0]
+
     def incidence(self, relative_hazards: Array, times: Array) -> Array:
         """(rows, causes, times), from (rows, causes, periods)."""
         by_cause = relative_hazards * self._cause_shares
@@ -86,6 +91,26 @@ class Baseline:
         ending = np.bincount(cells, weights, count * self.periods).reshape(count, self.periods)
         outlasting = running_sums(ending[:, ::-1])[:, -2::-1]
         return exposure + outlasting * self._period_hazards
+
+
+class EfronBaseline(Baseline):
+    """For hazard ratios fitted with Efron's ties: they multiply each tied event's step, not their sum."""
+
+    def __init__(self, target: Target) -> None:
+        super().__init__(target)
+        self._steps = steps = EventSteps(self._risk_sets, target.events > 0, target.weights, efron=True)
+        whole = self._any_cause[steps.exits]
+        hazards = whole / steps.tie_sizes / (1 - steps.gone * whole)
+        self._typical_steps = ratio(self._in_periods(hazards**2), self._in_periods(hazards))
+
+    def exposure(self, weights: Array) -> Array:
+        """A time's weight at risk is the harmonic mean over its steps, which gives Efron's hazard."""
+        steps = self._steps
+        inverses = steps.at_each_time(1 / steps.exposure(weights))
+        return self._in_periods(self._any_cause[steps.exits] / inverses[steps.exits])
+
+    def _in_periods(self, by_step: Array) -> Array:
+        return np.bincount(self._period_of[self._steps.exits], by_step, self.periods)
 
 
 def _period_starts(events: Array, steps: Array) -> Array:

@@ -10,7 +10,7 @@ from forestry.forests.ensemble import Ensemble
 from forestry.responses.incidence import ratio
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks
-from forestry.statistics.baseline import Baseline
+from forestry.statistics.baseline import Baseline, EfronBaseline
 
 _BLOCK_ROWS = 4_096  # whose curves are worked out at once
 _LEAST_EXPOSURE = 0.1  # in a period, as a share of what all rows have there
@@ -165,12 +165,15 @@ def _neighbours(forest: Ensemble, baseline: Baseline, codes: Array | None) -> Ar
     return np.asarray(sum(forest.map_trees(sum_batch, "Survival curves", cost)))
 
 
-def cox_incidence(target: Target, fitted_links: Array, links: Array, times: Array) -> Array:
-    """(rows, causes, times) for `links`, by Breslow's hazard among the rows of `target`. Links are (rows, causes)."""
-    baseline = Baseline(target)
+def cox_incidence(target: Target, fitted_links: Array, links: Array, times: Array, efron: bool = False) -> Array:
+    """(rows, causes, times) for `links`, by the hazard among the rows of `target`. Links are (rows, causes).
+
+    Ties are Breslow's or Efron's, and must be those with which the links were fitted.
+    """
+    baseline = EfronBaseline(target) if efron else Baseline(target)
     centre = fitted_links.max(axis=0)
-    exposures = [baseline.total(target.weights * ratios)[0] for ratios in np.exp(fitted_links - centre).T]
-    scales = ratio(baseline.total(target.weights)[0], np.array(exposures))
+    exposures = [baseline.exposure(target.weights * ratios) for ratios in np.exp(fitted_links - centre).T]
+    scales = ratio(baseline.exposure(target.weights), np.array(exposures))
     curves = np.empty((*links.shape, len(times)))
     for block in blocks(len(curves), _BLOCK_ROWS):
         curves[block] = baseline.incidence(np.exp(links[block] - centre)[:, :, None] * scales, times)

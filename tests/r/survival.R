@@ -25,7 +25,9 @@ curves <- with(d, list(
   "Surv(entry, time, factor(cause))" = curve(Surv(entry, time, factor(cause)))))
 
 cox <- coxph(Surv(entry, time, status) ~ x + flag, d, weights = w, ties = "breslow", robust = TRUE, id = seq_len(n))
-late <- list(coefficients = coef(cox), std_errors = sqrt(diag(vcov(cox))), martingale = unname(residuals(cox)),
+efron <- update(cox, ties = "efron")
+late <- list(efron = list(coefficients = coef(efron), std_errors = sqrt(diag(vcov(efron)))),
+             coefficients = coef(cox), martingale = unname(residuals(cox)),
              scores = unname(residuals(cox, "score")), information = unname(solve(cox$naive.var)),
              c_index = concordance(Surv(entry, time, status) ~ risk, d, weights = w, reverse = TRUE)$concordance)
 

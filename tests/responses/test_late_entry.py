@@ -14,7 +14,7 @@ from forestry import ForestryError, ForestryWarning
 from forestry.engine.risk_sets import fill_expected_events
 from forestry.responses.concordance import count_pairs
 from forestry.responses.figures import Scored
-from forestry.responses.losses import Cox
+from forestry.responses.losses import BreslowCox
 from forestry.responses.metrics import mean_concordance
 from forestry.study.observations import observe
 
@@ -36,7 +36,7 @@ def test_each_rows_pairs_are_those_at_risk_together():
 
 
 def test_cox_residuals_equal_those_of_survival():
-    loss = Cox(RESPONSE, WEIGHTS)
+    loss = BreslowCox(RESPONSE, WEIGHTS)
     link = DATA["x", "flag"].to_numpy() @ R["late"]["coefficients"]
     assert loss.residuals(loss.mean(link[None]))[0] == pytest.approx(R["late"]["martingale"], abs=1e-6)
 
@@ -87,7 +87,7 @@ def test_entries_that_are_not_before_their_exits():
 
 
 def test_cox_scores_and_information_equal_those_of_survival():
-    loss = Cox(RESPONSE, WEIGHTS)
+    loss = BreslowCox(RESPONSE, WEIGHTS)
     columns, outputs = DATA["x", "flag"].to_numpy().T, np.zeros(2, int)
     link = (R["late"]["coefficients"] @ columns)[None]
     assert pytest.approx(np.array(R["late"]["scores"]), abs=1e-6) == loss.scores(columns, link, outputs).T
@@ -101,6 +101,7 @@ def test_forced_cox_terms_have_the_estimates_and_robust_errors_of_survival():
     frame = DATA.with_columns(pl.col("flag") == 1)
     model = forestry.rulefit("Surv(entry, time, status) ~ x + flag", frame, force=["x", "flag"], weights="w")
     tests = model.significance().sort("kind")
-    assert tests["coefficient"].abs().to_list() == pytest.approx(np.abs(R["late"]["coefficients"]), abs=0.02)
-    margins = tests["std_error"].to_numpy() / R["late"]["std_errors"]  # the jackknife exceeds the plain sandwich
+    expected = R["late"]["efron"]
+    assert tests["coefficient"].abs().to_list() == pytest.approx(np.abs(expected["coefficients"]), abs=0.02)
+    margins = tests["std_error"].to_numpy() / expected["std_errors"]  # the jackknife exceeds the plain sandwich
     assert (margins > 1).all() and (margins < 1.2).all()

@@ -9,7 +9,7 @@ import pytest
 from helpers import concordance, response_of, value
 
 import forestry
-from forestry.responses.losses import Cox, Multinomial
+from forestry.responses.losses import BreslowCox, Multinomial
 from forestry.statistics.importance.permutation import permutation_importance
 from forestry.statistics.rules.candidates import Candidates, Slopes
 from forestry.statistics.rules.lasso import Lasso
@@ -97,7 +97,7 @@ def lasso_path(loss):
 
 
 def test_the_cox_path_equals_glmnet():
-    for (fit, _), expected in zip(lasso_path(Cox(SURVIVAL, EVEN)), R["glmnet"]["cox"], strict=True):
+    for (fit, _), expected in zip(lasso_path(BreslowCox(SURVIVAL, EVEN)), R["glmnet"]["cox"], strict=True):
         assert np.bincount(fit.terms[1:], fit.coefficients[1:], 5) == pytest.approx(expected, abs=1e-4)
 
 
