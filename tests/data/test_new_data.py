@@ -114,3 +114,11 @@ def test_levels_match_whether_or_not_they_are_spelt_as_floats(trained):
     forest = forestry.fit("y ~ g", pd.DataFrame({"g": pd.Categorical(trained * 20), "y": ["a", "b"] * 20}), trees=9)
     for new in ([1, 2], [1.0, 2.0], pd.Categorical([1, 2]), pd.Categorical([1.0, 2.0])):
         assert forest.predict(pd.DataFrame({"g": new})).to_list() == ["a", "b"]
+
+
+def test_a_first_date_beyond_the_year_9999_is_a_late_date():
+    days = np.arange(200)
+    frame = pl.DataFrame({"visit": pl.Series(days).cast(pl.Date), "y": days / 10})
+    forest = forestry.fit("y ~ visit", frame, trees=10)
+    beyond, latest = forest.predict(pl.DataFrame({"visit": pl.Series([3_000_000, 199]).cast(pl.Date)}))
+    assert beyond == latest
