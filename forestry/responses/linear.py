@@ -37,6 +37,8 @@ def fit_linear(
     if near is not None:
         curvatures = loss.weights * loss.curvature(loss.mean(near))
         closest = solved(curvatures, (curvatures * (near - offsets)) @ columns.T)
+        if loss.outputs_compete:  # no step takes off what they share, and its ridge would stall the search
+            closest -= closest.mean(axis=0)
         if (proposed := objective(closest)) < current:
             coefficients = closest
             current = proposed

@@ -166,3 +166,13 @@ def test_selection_leaves_the_proxy_out(rng):
     assert set(selection.selected) == {"a", "extra"}
     assert selection.table.sort("term")["p_value"].equals(conditional("y ~ .", frame).sort("term")["p_value"])
     assert "By conditional" in str(selection.summary())
+
+
+def test_a_null_model_with_a_separated_class_does_not_depend_on_its_start(rng):
+    columns = rng.normal(size=(4, 200))
+    classes = np.where(columns[0] > 1, "rare", rng.choice(["a", "b", "c"], 200))
+    study = forestry.fit("y ~ x", pl.DataFrame({"x": columns[0], "y": classes}), trees=2)._training.study
+    on_all = fit_null_model(study.response, study.design, columns)
+    cold = fit_null_model(study.response, study.design, columns[:3])
+    warm = fit_null_model(study.response, study.design, columns[:3], near=on_all)
+    np.testing.assert_allclose(special.softmax(warm.link, axis=0), special.softmax(cold.link, axis=0), atol=1e-4)
