@@ -11,7 +11,7 @@ from forestry.analyses.tables import as_table, ranked_table
 from forestry.export.term_sql import LIMITS, named_terms
 from forestry.models.rules import FittedRuleFit
 from forestry.statistics.rules import description
-from forestry.statistics.rules.inference import term_tests
+from forestry.statistics.rules.inference import lost_to_separation, term_tests
 from forestry.study.terms import term_reader, term_values
 
 
@@ -29,7 +29,12 @@ def terms_table(model: FittedRuleFit) -> pl.DataFrame:
 
 
 def rules_table(model: FittedRuleFit) -> pl.DataFrame:
+    """A term without an estimate has no ratio. It keeps its coefficient, which the model predicts with."""
     table = terms_table(model).with_columns(term_labels(model))
+    if model.ratio:
+        rules = model.fitted.model
+        is_lost = lost_to_separation(model.problem, rules)[model.problem.is_own(rules)]
+        table = table.with_columns(pl.when(pl.Series(~is_lost)).then(model.ratio.replace(" ", "_")))
     return table.sort("importance", descending=True, maintain_order=True)
 
 

@@ -15,6 +15,7 @@ _RULE_COLUMNS = _SHARED_COLUMNS | {"support", "importance", "stability", "inside
 _TEST_COLUMNS = _SHARED_COLUMNS | {"std_error", "conf_low", "conf_high", "p_value", "p_adjusted", "level"}
 _OPTIONAL_COLUMNS = {"class", "favours", *_RATIOS, "ratio_low", "ratio_high"}
 _UNSTABLE = "?"
+_NO_ESTIMATE = "no estimate"
 
 
 class Comparison(NamedTuple):
@@ -104,9 +105,11 @@ def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
     name = _effect_name(table)
     show = digits.percent if name == "odds ratio" else digits.significant
     has_unstable = bool((table["stability"] == 0).any())
+    estimate = "coefficient" if name == "effect" else name.replace(" ", "_")
     rows = []
     for term in table.iter_rows(named=True):
-        row = [term["label"], *([term["class"]] if by_class else []), _effect(term["coefficient"], term, name)]
+        effect = _NO_ESTIMATE if term[estimate] is None else _effect(term["coefficient"], term, name)
+        row = [term["label"], *([term["class"]] if by_class else []), effect]
         if term["kind"] == "rule":
             sides = ["none" if term[side] is None else show(term[side]) for side in ("inside", "outside")]
             row += [digits.percent(term["support"]), " / ".join(sides)]
@@ -124,6 +127,11 @@ def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
         "Stability: share of folds with a like term.",
         *[f"No fold found a term marked {_UNSTABLE} again, so it may be chance."] * has_unstable,
     ]
+    if table[estimate].has_nulls():
+        sentences.append(
+            f"No estimate: the terms that are not shrunken separate the outcomes, so the {name} is 0, infinite or"
+            " undetermined. Merge rare levels, move the cut, or do not force the term."
+        )
     return Section("", headers + [""] * has_unstable, rows, [" ".join(sentences)])
 
 

@@ -23,6 +23,8 @@ from forestry.study.terms import RuleModel, Term, term_reader, term_values
 _FEWEST_ROWS = 5  # on either side of a rule
 _ALIASED = 1e6  # a variance inflation that only a sum of other terms has
 _RIDGE = 1e-9  # keeps the information of aliased or separating terms invertible
+_VAST_ERROR = 200  # of a log ratio; a single case on one side of a rule gives about 1
+_ERROR_GROWTH = 10  # from the start to the fit; the error of a sum of other terms is vast at both
 
 
 class _Estimates(NamedTuple):
@@ -53,6 +55,32 @@ def term_tests(problem: Problem, model: RuleModel, level: float, seed: int, thre
     }
 
 
+def lost_to_separation(problem: Problem, model: RuleModel) -> Array:
+    """Which terms have no estimate, because those without a penalty separate the outcomes, alone or together?
+
+    The fit then runs off toward infinity, and the information on the coefficients that it takes along falls to 0.
+    """
+    is_lost = np.zeros(len(model.terms), bool)
+    if not problem.forced or problem.family.ratio is None:
+        return is_lost
+    is_free = np.array([term in problem.unpenalised for term in model.terms], bool)
+    free = model.only(is_free)
+    loss = problem.loss()
+    values = term_values(free.terms, problem.columns, len(problem.study))
+    fit, columns, link = _unpenalised_fit(loss, values, free.outputs)
+
+    def std_errors(at_link: Array) -> Array:
+        """Of each term's effect over its whole range."""
+        information, _ = _information(loss, fit, columns, at_link)
+        variances = np.abs(np.diag(np.linalg.inv(information)))  # rounding may make a vast one negative
+        return (np.sqrt(variances) * np.ptp(columns, axis=1))[len(columns) - len(values) :]
+
+    at_fit = std_errors(link)
+    at_start = std_errors(np.broadcast_to(loss.start()[:, None], link.shape))
+    is_lost[is_free] = (at_fit > _VAST_ERROR) & (at_fit > _ERROR_GROWTH * at_start)
+    return is_lost
+
+
 def _estimates(problem: Problem, model: RuleModel, seed: int, threads: int) -> Array:
     """(3, terms)."""
     loss = problem.loss()
@@ -80,21 +108,10 @@ def _refit(problem: Problem, loss: Loss, members: list[tuple[Term, int]]) -> _Es
     values = term_values([term for term, _ in members], problem.columns, len(problem.study))
     outputs = np.array([output for _, output in members])
     spreads = values.std(axis=1)
-    standardised = (values - values.mean(axis=1, keepdims=True)) / spreads[:, None]
-    columns = np.vstack([np.ones(loss.y.shape), standardised])
-    fit = intercepts_only(loss).joined(np.arange(count), outputs, np.zeros(count))
-    fit = minimise(loss, fit, columns, 0)
-    link = fit.link(columns)
+    fit, columns, link = _unpenalised_fit(loss, values, outputs)
     mean = loss.mean(link)
-    if loss.outputs_compete:  # only differences between the classes' intercepts are known
-        known = np.arange(len(columns)) != loss.y.sum(axis=1).argmax()
-        fit = fit.keeping(known)
-        columns = columns[known]
-
     curvature = loss.exact_curvature(mean)
-    information = hessian(loss, fit, columns, loss.weights, mean, curvature) + _RIDGE * np.eye(len(columns))
-    baseline = loss.baseline_information(columns, link, fit.outputs)
-    information -= baseline
+    information, baseline = _information(loss, fit, columns, link)
     inverse = np.linalg.inv(information)
     noise = dispersion(loss, mean) * (1 if loss.ratio else len(loss.weights) / (len(loss.weights) - len(columns)))
     squared_weights = loss.squared_weights(mean)
@@ -107,6 +124,27 @@ def _refit(problem: Problem, loss: Loss, members: list[tuple[Term, int]]) -> _Es
     is_testable &= [_has_wald_test(loss, column, output) for column, output in zip(values, outputs, strict=True)]
     found = fit.coefficients[-count:] / spreads, errors[-count:] / spreads, degrees[-count:]
     return _Estimates(*np.where(is_testable, found, np.nan))
+
+
+def _unpenalised_fit(loss: Loss, values: Array, outputs: Array) -> tuple[Fit, Array, Array]:
+    """With its columns and link. The last columns are the standardised `values`."""
+    standardised = (values - values.mean(axis=1, keepdims=True)) / values.std(axis=1, keepdims=True)
+    columns = np.vstack([np.ones(loss.y.shape), standardised])
+    fit = intercepts_only(loss).joined(np.arange(len(values)), outputs, np.zeros(len(values)))
+    fit = minimise(loss, fit, columns, 0)
+    link = fit.link(columns)
+    if loss.outputs_compete:  # only differences between the classes' intercepts are known
+        known = np.arange(len(columns)) != loss.y.sum(axis=1).argmax()
+        return fit.keeping(known), columns[known], link
+    return fit, columns, link
+
+
+def _information(loss: Loss, fit: Fit, columns: Array, link: Array) -> tuple[Array, Array | float]:
+    """And what estimating a baseline has taken from it."""
+    mean = loss.mean(link)
+    whole = hessian(loss, fit, columns, loss.weights, mean, loss.exact_curvature(mean)) + _RIDGE * np.eye(len(columns))
+    baseline = loss.baseline_information(columns, link, fit.outputs)
+    return whole - baseline, baseline
 
 
 def _has_wald_test(loss: Loss, column: Array, output: int) -> bool:
