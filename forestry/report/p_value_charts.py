@@ -7,6 +7,8 @@ from matplotlib.axes import Axes
 from forestry.report.charts import BLUE, GREY, LEVEL, finish, plain_text
 
 _BAND_POINTS = 200
+_LINE_HEIGHT = 0.04  # as shares of the chart
+_INDENT = 0.025
 
 
 def volcano(ax: Axes, table: pl.DataFrame, named: int) -> Axes:
@@ -17,9 +19,21 @@ def volcano(ax: Axes, table: pl.DataFrame, named: int) -> Axes:
     for found, colour, label in ((False, GREY, "not significant"), (True, BLUE, f"adjusted p ≤ {LEVEL}")):
         if len(rows := points.filter(found=found)):
             ax.plot(rows["x"], rows["y"], "o", color=colour, markersize=3, label=label)
-    for term, x, y in points.filter("found").head(named)["term", "x", "y"].iter_rows():
-        ax.annotate(plain_text(term, 25), (x, y), (3, 2), textcoords="offset points", fontsize="x-small")
+    labelled = points.filter("found").head(named)
+    line = points["y"][0] * min(_LINE_HEIGHT, 1 / max(1, named))
+    for _, side in labelled.group_by(pl.col("x") > 0, maintain_order=True):
+        _name_points(ax, side, line)
     return finish(ax, "correlation with the response, given any covariates", "-log10 p")
+
+
+def _name_points(ax: Axes, points: pl.DataFrame, line: float) -> None:
+    """From the top down, each name a line or more below the last, and joined to its point."""
+    height = np.inf
+    pointer = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "relpos": (0, 0.5), "shrinkA": 0}
+    for term, x, y in points["term", "x", "y"].iter_rows():
+        height = min(y, height - line)
+        place = x + _INDENT * np.ptp(ax.get_xlim()), height
+        ax.annotate(plain_text(term, 25), (x, y), place, arrowprops=pointer, va="center", fontsize="x-small")
 
 
 def qq(ax: Axes, p_values: np.ndarray) -> Axes:

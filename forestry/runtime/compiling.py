@@ -44,9 +44,8 @@ def _known_type(variable: ir.Var, state: Any) -> types.Type | None:
     operation = getattr(source, "op", None)
     if operation == "call" and getattr(state.func_ir.get_definition(source.func), "value", None) is bool:
         return _known_type(source.args[0], state)
-    if operation == "getattr" and isinstance(
-        record := _known_type(source.value, state), types.NamedTuple | types.NamedUniTuple
-    ):
+    record = _known_type(source.value, state) if operation == "getattr" else None
+    if isinstance(record, types.NamedTuple | types.NamedUniTuple):
         return record[record.fields.index(source.attr)]
     return None
 
