@@ -3,10 +3,13 @@
 import re
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from forestry.data.dtypes import as_labels
 from forestry.errors import ForestryError, listing, suggestion
+
+_WIDE = 200  # columns
 
 
 def as_frame(data: Any) -> pl.DataFrame:
@@ -53,8 +56,20 @@ def _from_pandas(data: Any) -> pl.DataFrame:
         labels = _category_labels(data[name].cat.categories)
         data[name] = data[name].cat.rename_categories(labels)
         enums[str(name)] = pl.Enum(labels)
-    frame = pl.from_pandas(data)
+    frame = _from_wide_pandas(data) if data.shape[1] > _WIDE else pl.from_pandas(data)
     return frame.cast(enums) if enums else frame  # type: ignore[arg-type]
+
+
+def _from_wide_pandas(data: Any) -> pl.DataFrame:
+    """Numbers of one type are converted together, since pandas is slow to hand over a column."""
+    names = np.array([str(name) for name in data.columns], object)
+    types = np.array([each.str if isinstance(each, np.dtype) and each.kind in "iuf" else "" for each in data.dtypes])
+    frame = pl.from_pandas(data.iloc[:, types == ""])
+    for kind in sorted(set(types) - {""}):
+        numbers = data.iloc[:, types == kind].to_numpy()
+        part = pl.DataFrame(numbers, names[types == kind].tolist(), orient="row", nan_to_null=True)
+        frame = frame.hstack(part) if frame.width else part
+    return frame[:, names.tolist()]
 
 
 def _category_labels(categories: Any) -> list[str]:
