@@ -26,6 +26,7 @@ class Needs(NamedTuple):
     classes: bool | None  # more than two
     times: bool | None
     purity: bool | None  # as the criterion
+    many_levels: bool | None  # more than a byte holds
 
 
 class Scores(NamedTuple):
@@ -48,7 +49,7 @@ class Node(NamedTuple):
     mean: float  # what was taken off, when there is one group of numbers
 
 
-def new_scores(rows: int, target: Target, criterion: int) -> Scores:
+def new_scores(rows: int, target: Target, criterion: int, many_levels: bool = False) -> Scores:
     values, weights = padded_zeros(2, rows)
     totals, precisions, loadings = np.zeros((3, target.outputs))
     ends = np.zeros(target.outputs, np.int64)
@@ -58,6 +59,7 @@ def new_scores(rows: int, target: Target, criterion: int) -> Scores:
         classes=target.classes > 2 or None,
         times=len(target.events) > 0 or None,
         purity=criterion in (ENTROPY, MISCLASSIFICATION) or None,
+        many_levels=many_levels or None,
     )
     return Scores(values, weights, ends, totals, precisions, loadings, weighted, by_exposure, needs)
 

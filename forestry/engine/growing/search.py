@@ -42,7 +42,7 @@ def new_search(job: Job, rows: int) -> Search:
     predictors, target, growth = job
     levels = int(predictors.levels.max())
     return Search(
-        new_scores(rows, target, growth.criterion),
+        new_scores(rows, target, growth.criterion, many_levels=predictors.codes.itemsize > 1),
         new_tally(rows, levels, target.outputs),
         new_tests(growth.mtry, target.outputs),
         new_level_order(levels, target.outputs),
