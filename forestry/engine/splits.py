@@ -104,6 +104,17 @@ def last_left_codes(tests: Array) -> Array:
     return (tests >> 2) + (tests & 3)
 
 
+def named_by_any(tests: Array, list_starts: Array, levels: int, level_lists: Array) -> set[int]:
+    """The codes that any of a category's tests sends right. Each has the start of its own tree's lists."""
+    has_bits = tests & 3 == LEVEL_BITS
+    heads = list_starts[has_bits] + (tests[has_bits] >> 2)
+    words = np.bitwise_or.reduce(level_lists[heads[:, None] + np.arange((levels + 1) // WORD + 1)])
+    named = set(named_codes(LEVEL_BITS, levels, words).tolist())
+    for test, start in zip(tests[~has_bits].tolist(), list_starts[~has_bits].tolist(), strict=True):
+        named.update(named_codes(test, levels, level_lists[start:]).tolist())
+    return named
+
+
 def named_codes(test: int, levels: int, level_lists: Array) -> Array:
     """The codes that a category's test sends right."""
     words = level_lists[test >> 2 :]

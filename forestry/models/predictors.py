@@ -10,7 +10,7 @@ import polars as pl
 
 from forestry.data.encoding.predictors import Encoding
 from forestry.engine.records import TEST, VARIABLE, Trees
-from forestry.engine.splits import last_left_codes, named_codes
+from forestry.engine.splits import last_left_codes, named_by_any
 from forestry.errors import ForestryWarning
 from forestry.forests.ensemble import mean_leaves
 from forestry.forests.scaling import Scaling
@@ -115,12 +115,7 @@ class TreePredictor(Predictor):
         levels = int(self.encoding.levels[variable])
         splits = np.flatnonzero(trees.splits[:, VARIABLE] == variable)
         list_starts = trees.list_starts[np.searchsorted(trees.split_starts, splits, "right") - 1]
-        named: set[int] = set()
-        for test, start in zip(trees.splits[splits, TEST].tolist(), list_starts.tolist(), strict=True):
-            named.update(named_codes(test, levels, trees.level_lists[start:]).tolist())
-            if len(named) > levels - (0 not in named):  # all of them
-                break
-        return named
+        return named_by_any(trees.splits[splits, TEST], list_starts, levels, trees.level_lists)
 
     def cuts(self, variable: int) -> Array:
         tests = self.trees.splits[self.trees.splits[:, VARIABLE] == variable, TEST]

@@ -13,6 +13,7 @@ _FEWEST_ROWS = 30  # fewer consecutive numbers may well be doses or days
 _FEWEST_BINS = 200  # a column with a different value in every row fills at least so many
 _COUNTER_SPAN = 1.5  # times the rows, which allows for rows that were filtered out
 _PROBED_COLUMNS = 4  # at each end of a wide frame, which is where labels are kept
+_FLOATS = {pl.Float16, pl.Float32, pl.Float64}
 _NARROW = 64  # columns, which are all looked at
 
 
@@ -23,9 +24,9 @@ def find_row_labels(values: pl.DataFrame, encoding: Encoding, incomplete: Array)
         return np.empty(0, int)
     is_fine = ~encoding.nominal & (encoding.levels >= min(rows, _FEWEST_BINS))
     suspects = np.flatnonzero(~incomplete & is_fine[: len(incomplete)])  # covariates come last
-    floats = np.array([isinstance(encoding.dtypes[j], pl.datatypes.FloatType) for j in suspects.tolist()], bool)
-    if floats.sum() > _NARROW:
-        suspects = np.setdiff1d(suspects, suspects[floats][_PROBED_COLUMNS:-_PROBED_COLUMNS])
+    floats = np.flatnonzero([type(encoding.dtypes[j]) in _FLOATS for j in suspects.tolist()])
+    if len(floats) > _NARROW:
+        suspects = np.delete(suspects, floats[_PROBED_COLUMNS:-_PROBED_COLUMNS])
     return np.array([j for j in suspects.tolist() if _labels_rows(values.to_series(j))], int)
 
 

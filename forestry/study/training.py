@@ -38,14 +38,14 @@ def encode(observed: Observations, threads: int) -> Training:
         names = listing(observed.names)
         raise ForestryError(f"No predictor can be used: {names} are each constant, missing or an identifier.")
     labels = row_labels.find_row_labels(training.values, training.encoding, training.predictors.incomplete)
-    originals = _originals(training, np.setdiff1d(training.varying, labels))
+    originals = _originals(training, np.setdiff1d(training.varying, labels, assume_unique=True))
     has_copies = bool((originals != np.arange(len(originals))).any())
     if has_copies:
         training = _with_copies_joined(training, originals)
     # A column in which even copies differ is no measurement.
     suspects = labels if has_copies else row_labels.counters(training.values, labels)
     unused, notes = row_labels.set_aside(training, suspects, training.varying)
-    varying = np.setdiff1d(training.varying, unused).astype(np.uint32)
+    varying = np.setdiff1d(training.varying, unused, assume_unique=True).astype(np.uint32)
     return replace(training, varying=varying, notes=(*training.notes, *notes))
 
 
