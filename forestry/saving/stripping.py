@@ -2,6 +2,8 @@
 
 import re
 from dataclasses import replace
+from itertools import groupby
+from operator import itemgetter
 
 import numpy as np
 import polars as pl
@@ -74,16 +76,21 @@ def _bare_response(response: Response) -> Response:
 def _bare_categories(predictor: Predictor) -> Categories:
     encoding = predictor.encoding
     levels = encoding.categories.levels
-    parts = [levels.clear()]
-    for (variable,), part in levels.group_by("variable", maintain_order=True):
-        parts.append(_bare_levels(part, predictor.named_levels(variable)) if encoding.nominal[variable] else part)
-    return Categories(pl.concat(parts))
-
-
-def _bare_levels(levels: pl.DataFrame, named: set[int]) -> pl.DataFrame:
-    are_groups = (levels["code"] > 0).sum() <= _FEW_LEVELS
+    spelt = levels.with_columns(plain=plain_spelling(levels["label"]))
     rows = []
-    for (variable, label, code), plain in zip(levels.iter_rows(), plain_spelling(levels["label"]), strict=True):
+    for variable, of_variable in groupby(spelt.iter_rows(), key=itemgetter(0)):
+        if encoding.nominal[variable]:
+            rows += _bare_levels(list(of_variable), predictor.named_levels(variable))
+        else:
+            rows += [row[:3] for row in of_variable]
+    return Categories(pl.DataFrame(rows, levels.schema, orient="row"))
+
+
+def _bare_levels(levels: list[tuple], named: set[int]) -> list[tuple]:
+    """From one variable's rows of the table of levels, each with its label's plain spelling."""
+    are_groups = sum(code > 0 for _, _, code, _ in levels) <= _FEW_LEVELS
+    rows = []
+    for variable, label, code, plain in levels:
         if code > 0 and code in named:
             rows.append((variable, label, code))
         elif code > 0:
@@ -91,7 +98,7 @@ def _bare_levels(levels: pl.DataFrame, named: set[int]) -> pl.DataFrame:
         else:
             is_stripped = label is not None and label.startswith(WITHHELD)  # the model came from such a file
             rows.append((variable, label if is_stripped else None, 0))
-    return pl.DataFrame(rows, levels.schema, orient="row")
+    return rows
 
 
 def _bare_numbers(predictor: Predictor) -> Numbers:
