@@ -14,12 +14,12 @@ import polars as pl
 
 from forestry.errors import ForestryError
 from forestry.runtime.files import replacing
-from forestry.saving import format_1
+from forestry.saving import format_1, format_2
 
 Document = dict[str, Any]  # JSON's values, NumPy arrays and polars frames
 
 FORMAT = 3
-_UPGRADES = {1: format_1.upgrade}  # each from its format to the next, where the reader needs one
+_UPGRADES = {1: format_1.upgrade, 2: format_2.upgrade}  # each from its format to the next
 _INDEX = "model.json"
 
 
@@ -46,8 +46,7 @@ def read_archive(path: Path) -> Document:
         raise ForestryError(f"{path} has format {index['forestry_format']}, from a newer forestry. Upgrade to load it.")
     document = index["model"]
     for older in range(index["forestry_format"], FORMAT):
-        if older in _UPGRADES:
-            document = _UPGRADES[older](document)
+        document = _UPGRADES[older](document)
     return document
 
 

@@ -7,9 +7,8 @@ import polars as pl
 
 from forestry.data.encoding.bins import Cuts
 from forestry.data.encoding.categories import Categories
-from forestry.data.encoding.numbers import BinnedBlock, Numbers, binned_block
+from forestry.data.encoding.numbers import BinnedBlock, Numbers
 from forestry.data.encoding.predictors import Encoding
-from forestry.data.encoding.rankings import Rankings
 from forestry.data.formulas.formula import Variables
 from forestry.data.formulas.transforms import Transform
 from forestry.responses import numbers
@@ -122,7 +121,7 @@ def write_encoding(encoding: Encoding) -> Document:
 def read_encoding(saved: Document) -> Encoding:
     variables = _read_variables(saved["variables"])
     rankings = {ranking["name"]: ranking["values"].to_series() for ranking in saved["rankings"]}
-    blocks = [_read_block(block, variables.names, rankings) for block in saved["bins"]]
+    blocks = [_read_block(block, variables.names) for block in saved["bins"]]
     encoding = Encoding(
         variables=variables,
         dtypes=_read_dtypes(saved["dtypes"]),
@@ -136,12 +135,9 @@ def read_encoding(saved: Document) -> Encoding:
     return encoding
 
 
-def _read_block(saved: Document, all_names: list[str], rankings: Rankings) -> BinnedBlock:
+def _read_block(saved: Document, all_names: list[str]) -> BinnedBlock:
     names = [all_names[j] for j in saved["variables"].tolist()]
-    cuts = Cuts(saved["cuts"], saved["starts"])
-    if "ranges" not in saved:  # before format 3, a file held every cut, and those give the ranges
-        return binned_block(saved["variables"], names, cuts, rankings)
-    return BinnedBlock(saved["variables"], names, cuts, saved["ranges"])
+    return BinnedBlock(saved["variables"], names, Cuts(saved["cuts"], saved["starts"]), saved["ranges"])
 
 
 def _write_variables(variables: Variables) -> Document:

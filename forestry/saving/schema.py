@@ -63,8 +63,7 @@ def read_rulefit(saved: Document, threads: int) -> FittedRuleFit:
     )
     fitted = rule_schema.read_fitted(saved["fitted"])
     checks.check_rules(fitted.model, training.values.width, training.response.outputs)
-    efron = bool(saved.get("efron"))  # a file without the key was fitted with Breslow's ties
-    return FittedRuleFit(training, saved["seed"], threads, given, fitted, efron)
+    return FittedRuleFit(training, saved["seed"], threads, given, fitted, bool(saved["efron"]))
 
 
 def write_selection(selection: FittedSelection) -> Document:

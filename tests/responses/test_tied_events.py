@@ -105,14 +105,16 @@ def test_forests_and_score_tests_keep_the_log_rank_form():
     assert family_of(observe("Surv(time, status) ~ x", DATA).response) is BreslowCox
 
 
-def test_a_saved_model_keeps_the_ties_that_it_was_fitted_with(tmp_path):
+def test_a_saved_model_keeps_the_ties_that_it_was_fitted_with(tmp_path, monkeypatch):
     model = forced_model("Surv(time, status)")
     model.save(tmp_path / "efron")
     assert forestry.load(tmp_path / "efron").predict_survival(DATA).equals(model.predict_survival(DATA))
 
     document = archive.read_archive(tmp_path / "efron")
     del document["efron"]
-    archive.write_archive(tmp_path / "breslow", document)
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "FORMAT", 2)
+        archive.write_archive(tmp_path / "breslow", document)
     curves = forestry.load(tmp_path / "breslow").predict_incidence(DATA, times=VISITS).to_numpy()
     links = model.predict(DATA).to_numpy()[:, None]
     target = observe("Surv(time, status) ~ x", DATA).response.target(np.ones(len(DATA)))

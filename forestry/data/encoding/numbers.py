@@ -1,6 +1,5 @@
 """Ordered variables as codes, a block of columns to a task."""
 
-from collections.abc import Container
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,11 +36,6 @@ class BinnedBlock(NamedTuple):
         """A view of some consecutive variables."""
         cuts = Cuts(self.cuts.values, self.cuts.starts[places.start : places.stop + 1])
         return BinnedBlock(self.variables[places], self.names[places], cuts, self.ranges[:, places])
-
-
-def binned_block(variables: Array, names: list[str], cuts: Cuts, rankings: Container[str]) -> BinnedBlock:
-    is_ranked = [name in rankings for name in names]  # later dates are no surprise
-    return BinnedBlock(variables, names, cuts, ranges_of(cuts, is_open=is_ranked))
 
 
 def _joined(parts: list[BinnedBlock]) -> BinnedBlock:
@@ -126,7 +120,8 @@ def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], cod
         cuts, magnitudes = learn_cuts(np.sort(floats), marks)
         assign_codes(floats, cuts, variables[part], codes)
         huge.extend(names[j] for j in np.flatnonzero(magnitudes >= _EXACT_INTEGERS))
-        return binned_block(variables[part], names, cuts, rankings)
+        is_ranked = [name in rankings for name in names]  # later dates are no surprise
+        return BinnedBlock(variables[part], names, cuts, ranges_of(cuts, is_open=is_ranked))
 
     parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
     if rounded := sorted(name for name in huge if not values[name].dtype.is_float()):
