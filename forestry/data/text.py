@@ -1,6 +1,7 @@
 """Text that only looks like categories: misread numbers and dates, and one label typed two ways."""
 
 import re
+from collections.abc import Iterable
 from string import ascii_lowercase
 
 import polars as pl
@@ -53,7 +54,7 @@ def check_labels(levels: pl.DataFrame, names: list[str], declared: list[bool]) -
     `levels` has a row per `variable` (an index into `names`) and `label`. A `declared` column was
     made categorical by the user, so its labels are taken as meant.
     """
-    if _are_plain(levels["variable"].to_list(), levels["label"], declared):
+    if _are_plain(levels["variable"], levels["label"], declared):
         return []
     notes: list[str] = []
     whole_numbers, blanks = [], []
@@ -97,7 +98,7 @@ def check_classes(name: str, labels: pl.Series) -> None:
         raise _refusal(name, problem, f"Read the file with null_values={blanks!r}")
 
 
-def _are_plain(variables: list[int], labels: pl.Series, declared: list[bool]) -> bool:
+def _are_plain(variables: Iterable[int], labels: pl.Series, declared: list[bool]) -> bool:
     if len(labels) > _FEW_LABELS:
         return False
     lowered = list(zip(variables, (label.lower() for label in labels.to_list()), strict=True))

@@ -218,9 +218,7 @@ class Ensemble:
         visits = self.visits(trees)
         sums = np.zeros((self.codes.shape[1], trees.leaves.shape[1]))
         add_leaves(trees.leaves, visits.leaves, visits.rows, sums)
-        counts = np.zeros((len(sums), 1))
-        add_leaves(np.ones((len(trees.leaves), 1)), visits.leaves, visits.rows, counts)
-        return np.hstack([sums, counts])
+        return np.column_stack([sums, np.bincount(visits.rows, minlength=len(sums))])
 
     @cached_property
     def _out_of_bag_totals(self) -> Array:

@@ -100,9 +100,8 @@ class TreePredictor(Predictor):
         return replace(self, encoding=encoding, trees=self.trees._replace(splits=splits))
 
     def predict(self, frame: pl.DataFrame, threads: int) -> Array:
-        is_dense = len(self.trees.splits) > _DENSE_SPLITS * len(self.used) and len(self.used) == len(
-            self.encoding.levels
-        )
+        uses_all = len(self.used) == len(self.encoding.levels)
+        is_dense = uses_all and len(self.trees.splits) > _DENSE_SPLITS * len(self.used)
         model = self if is_dense else self.compact
         values = model.encoding.read(frame)
         means = mean_leaves(model.trees, model.encoding.encode(values, threads), threads)

@@ -172,18 +172,16 @@ def half_vector(typing: Any, numbers: Any) -> Any:
 @instruction
 def running_sums(typing: Any, vector: Any, before: Any) -> Any:
     """The cumulative sums of `vector`, carrying on from the last lane of `before`."""
-    lanes = range(vector.width)
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:
         sums = values[0]
-        # Shifting zeros in would be shorter, but its instruction stalls AMD processors.
-        for shift in _halvings(vector.width)[::-1]:
-            rotated = _shuffle(builder, sums, [(lane - shift) % vector.width for lane in lanes])
-            shifted = _arithmetic("fmul")(builder, rotated, sums.type([float(lane >= shift) for lane in lanes]))
+        for shift in (1, 2, 4):  # shifting zeros in would be shorter, but its instruction stalls AMD processors
+            rotated = _shuffle(builder, sums, [(lane - shift) % WIDTH for lane in range(WIDTH)])
+            shifted = _arithmetic("fmul")(builder, rotated, sums.type([float(lane >= shift) for lane in range(WIDTH)]))
             sums = _arithmetic("fadd")(builder, sums, shifted)
-        return builder.fadd(sums, _shuffle(builder, values[1], [lanes[-1]] * vector.width))
+        return builder.fadd(sums, _shuffle(builder, values[1], [WIDTH - 1] * WIDTH))
 
-    return vector(vector, before), emit
+    return _floats(WIDTH)(_floats(WIDTH), _floats(WIDTH)), emit
 
 
 @instruction
@@ -254,13 +252,10 @@ def taken_cells(context: Any, builder: ir.IRBuilder, kinds: tuple[types.Array, t
     return _joined(builder, cells)
 
 
-def _halvings(width: int) -> list[int]:
-    return [width >> halving for halving in range(1, width.bit_length())]
-
-
 def _fold(builder: ir.IRBuilder, vector: ir.Value, combine: Callable) -> ir.Value:
     width = vector.type.count
-    for distance in _halvings(width):
+    for halving in range(1, width.bit_length()):
+        distance = width >> halving
         vector = combine(vector, _shuffle(builder, vector, [lane ^ distance for lane in range(width)]))
     return builder.extract_element(vector, lane_index(0))
 

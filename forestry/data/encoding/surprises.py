@@ -18,11 +18,6 @@ def warn_if_empty(values: pl.DataFrame) -> None:
 
 
 def _is_empty(column: pl.Series) -> bool:
-    if column.dtype.is_temporal():  # a cell may be beyond Python's dates
-        return column.null_count() == len(column)
-    first = column[0]
-    if first is not None and first != "" and first == first:  # as is usual, and quick to see
-        return False
     present = column.drop_nulls().drop_nans() if column.dtype.is_float() else column.drop_nulls()
     return bool((present == "").all()) if column.dtype == pl.String else present.is_empty()
 

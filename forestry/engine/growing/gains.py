@@ -40,7 +40,7 @@ def best_cut(tally: Tally, slots: slice, kept_right: int, node: Node, growth: Gr
     best_gains = spread(NO_GAIN)
     lane_slots = running_sums(spread(1), spread(slots.start - 1))
     for group in range(node.groups if node.scores.needs.classes else 0):
-        store(tally.left_sums, WIDTH * group, spread(0))
+        store(tally.left_sums, WIDTH * group, 0)
     for start in range(slots.start, slots.stop, WIDTH):
         counts = load(tally.counts, start)
         left_rows = running_sums(counts, left_rows)

@@ -57,9 +57,8 @@ def fill_tally(column: Array, levels: int, node: Node, tally: Tally) -> Slots:
         _fill_one_vector(column, node, tally)
         return slots
     stride = 0  # between copies
-    if scores.needs.many_levels and levels >= max(
-        _BYTE, size
-    ):  # only a category has so many, and its codes have no order to keep
+    # Only a category has more levels than a byte holds, and its codes have no order to keep.
+    if scores.needs.many_levels and levels >= max(_BYTE, size):
         slots = Slots(_number_as_met(column, rows, tally), True)
     elif size <= _RANKED_ROWS and 2 * size < levels < _BYTE:
         slots = Slots(_number_by_rank(column, rows, tally), True)

@@ -32,11 +32,8 @@ class _Round(NamedTuple):
     strongest: float
 
 
-def fit_main_terms(
-    study: Study, dictionary: Dictionary, variables: Array, near: NullModel | None = None
-) -> tuple[NullModel, Array]:
-    """The model on the variables' slopes and levels and the covariates, and its columns."""
-    factors = dictionary.mains.of(variables)
+def fit_main_terms(study: Study, factors: Terms, near: NullModel | None = None) -> tuple[NullModel, Array]:
+    """The model on some variables' slopes and levels and the covariates, and its columns."""
     columns = factors.values[factors.owners < len(study.predictors.codes)]
     if study.design.covariates is not None:
         columns = np.vstack([columns, study.design.covariates.values])
@@ -49,7 +46,7 @@ def null_given_others(
     """`on_all` has the main terms of all variables, and only shortens the search."""
     others = np.setdiff1d(dictionary.variables, members).astype(np.uint32)
     factors = dictionary.mains.of(others)
-    null, columns = fit_main_terms(study, dictionary, others, on_all)
+    null, columns = fit_main_terms(study, factors, on_all)
     if len(factors.values) == 0 or len(members) == 0:
         return null
     tested = np.vstack([dictionary.tested_columns(variable) for variable in members])

@@ -56,7 +56,7 @@ def given_others(recipe: Recipe, seed: int, groups: list[Array] | None = None) -
         return found, group_test(null, study.predictors, members) if len(members) > 1 else 1.0
 
     with one_blas_thread():
-        on_all, _ = fit_main_terms(study, dictionary, dictionary.variables)
+        on_all, _ = fit_main_terms(study, dictionary.mains)
         results = list(run_tasks(test, tested, recipe.threads, "Testing given the others"))
     if groups is not None:
         by_member = [found.p_values[members] for (found, _), members in zip(results, groups, strict=True)]
