@@ -1,7 +1,6 @@
 """A response that is one of some classes. Its values are their indexes."""
 
 import math
-import re
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, ClassVar, Self
@@ -12,6 +11,7 @@ import polars as pl
 from forestry.data.dtypes import as_labels
 from forestry.data.encoding.categories import places_among
 from forestry.data.formulas.formula import Variables
+from forestry.data.references import reference_first
 from forestry.engine.records import ENTROPY, MISCLASSIFICATION, VARIANCE, Target
 from forestry.errors import ForestryError, listing
 from forestry.responses import calibration, impurity, metrics
@@ -24,11 +24,6 @@ from forestry.runtime.kernels import Array
 MAX_CLASSES = 1_000
 _HIGHEST_KNEE = 0.4  # as a share of the class's own; it gave the best calibration slopes on real data
 _MOST_NAMED = 20  # classes in a description
-_REFERENCE_LABELS = {
-    *("-", "absent", "alive", "benign", "control", "controls", "ctrl", "false", "healthy", "neg", "negative", "no"),
-    *("none", "normal", "placebo", "unaffected", "wild type", "wild-type", "wildtype", "wt"),
-}
-_NEGATION = re.compile(r"(no|not|non)[ _-]")
 
 
 @dataclass(frozen=True)
@@ -192,16 +187,9 @@ def learn_classes(variable: Variables, frame: pl.DataFrame, classes: pl.Series, 
     if positive is not None:
         classes = _positive_last(classes, positive)
     elif len(classes) == 2 and classes.dtype in (pl.String, pl.Categorical):
-        classes = classes.reverse() if _default_rank(classes[0]) > _default_rank(classes[1]) else classes
+        classes = _positive_last(classes, reference_first(classes.to_list())[1])
     kind = TwoClasses if len(classes) == 2 else Classes
     return kind(variable, np.empty(0), classes).read(frame)
-
-
-def _default_rank(label: str) -> tuple[bool, str]:
-    """Of two labels that have no order of their own, the one with the higher rank is positive."""
-    folded = label.strip().casefold()
-    is_reference = folded in _REFERENCE_LABELS or _NEGATION.match(folded)
-    return not is_reference, folded
 
 
 def _positive_last(classes: pl.Series, positive: Any) -> pl.Series:

@@ -1,0 +1,41 @@
+"""What labels say of themselves: which is the one to compare with, and which name an event or its absence."""
+
+import re
+from collections.abc import Sequence
+
+_REFERENCES = {
+    *("-", "absent", "alive", "benign", "censor", "censored", "censoring", "control", "controls", "ctrl", "false"),
+    *("healthy", "living", "neg", "negative", "never", "no", "none", "normal", "placebo", "sham", "unaffected"),
+    *("untreated", "vehicle", "wild type", "wild-type", "wildtype", "wt"),
+}
+_NEGATED = re.compile(r"(no|not|non|never|without)[ _-].*|.*[ _-]free")
+_NEGATIONS = ("un{}", "non{}", "in{}", "im{}", "ir{}", "dis{}", "{}free", "{}less")
+_EVENT = re.compile(r"(cases?|dead|deaths?|deceased|died|event|expired|progress(ed|ion)|recurre(d|nce)|relapsed?)\b.*")
+_NO_EVENT = re.compile(r"0|false|none|no[ _-]event|alive|living|surviv(ed|or)|censor(ed|ing)?|.*[ _-]free")
+
+
+def reference_first(labels: Sequence[str]) -> list[str]:
+    """Labels that have no order of their own: references, negations, the rest and then events, each by the alphabet."""
+    words = {label: _folded(label) for label in labels}
+    negations = {form.format(word) for word in words.values() for form in _NEGATIONS}
+    negations |= {word.removesuffix("+") + "-" for word in words.values()}  # HER2- beside HER2+
+
+    def rank(label: str) -> tuple[bool, bool, bool, str, str]:
+        word = words[label]
+        is_negation = word in negations or _NEGATED.fullmatch(word)
+        return word not in _REFERENCES, not is_negation, names_event(label), word, label
+
+    return sorted(labels, key=rank)
+
+
+def names_event(label: str) -> bool:
+    return bool(_EVENT.fullmatch(_folded(label))) and not names_censoring(label)
+
+
+def names_censoring(label: str) -> bool:
+    """Narrower than being a reference: "non-cardiac death" and "benign" may well be causes."""
+    return bool(_NO_EVENT.fullmatch(_folded(label)))
+
+
+def _folded(label: str) -> str:
+    return label.strip().casefold()
