@@ -1,6 +1,6 @@
 """numba's compiler, less the work that kernels do not need. That work would be half of the first run.
 
-Nothing here changes a result. It leans on numba's private parts, which is why numba's version is pinned.
+Nothing here changes a result. It leans on numba's private parts, so `kernels` imports it only with numba 0.68.
 """
 
 from functools import cache

@@ -6,18 +6,18 @@ without numba's reference counting, which would otherwise dominate the time spen
 
 import gc
 import hashlib
+import os
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
 import numba
 import numpy as np
-from numba.core import event
+from numba.core import caching, event
 from numba.extending import intrinsic
 from numpy.typing import NDArray
-
-from forestry.runtime.compiling import KernelCompiler, StepCompiler
 
 Array = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -29,14 +29,47 @@ signed: Callable[[Any], Any] = np.int64
 # A few lines of LLVM that a kernel calls like a function. Untyped, since callers leave out the first parameter.
 instruction: Any = intrinsic
 
-_SHARED: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-_KERNEL: dict[str, Any] = _SHARED | {"pipeline_class": KernelCompiler}
-_STEP: dict[str, Any] = _SHARED | {"pipeline_class": StepCompiler, "forceinline": True, "no_cpython_wrapper": True}
+_KERNEL: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+_STEP: dict[str, Any] = _KERNEL | {"forceinline": True, "no_cpython_wrapper": True}
+
+# Our compiler leans on the private parts of one release. With any other, numba's own gives the same results.
+HAS_OWN_COMPILER = numba.__version__.startswith("0.68.") and os.environ.get("FORESTRY_COMPILER") != "numba"
+if HAS_OWN_COMPILER:
+    from forestry.runtime.compiling import KernelCompiler, StepCompiler
+
+    _KERNEL["pipeline_class"] = KernelCompiler
+    _STEP["pipeline_class"] = StepCompiler
 
 # numba's cache misses edits to callees in other files. All such callees live here or in the engine.
 _PACKAGE = Path(__file__).parents[1]
 _SOURCES = sorted([*_PACKAGE.glob("runtime/*.py"), *_PACKAGE.glob("engine/**/*.py")])
-_DIGEST = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()[:8]
+_DIGEST = hashlib.sha256(b"".join(map(Path.read_bytes, _SOURCES)) + bytes([HAS_OWN_COMPILER])).hexdigest()[:8]
+
+
+class _Cache(caching.FunctionCache):
+    """It only saves time, so a damaged file or a full disk costs a compilation and no more."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._own_files = f"*.{function.__qualname__}-*.nb[ic]"
+
+    def load_overload(self, signature: Any, context: Any) -> Any:
+        try:
+            return super().load_overload(signature, context)
+        except Exception:  # a damaged pickle may raise any
+            self._discard()
+            return None
+
+    def save_overload(self, signature: Any, compiled: Any) -> None:
+        try:
+            super().save_overload(signature, compiled)
+        except Exception:
+            self._discard()  # the index is written first, and may now point to older code
+
+    def _discard(self) -> None:
+        for path in Path(self.cache_path).glob(self._own_files):
+            with suppress(OSError):
+                path.unlink()
 
 
 class _Compiling(event.Listener):
@@ -68,10 +101,10 @@ event.register("numba:compile", _Compiling())
 def kernel(function: Function) -> Function:
     """A loop that Python calls: compiled on first use, then cached on disk."""
     function.__qualname__ += f"_{_DIGEST}"
-    try:
-        return cast(Function, numba.njit(cache=True, **_KERNEL)(function))
-    except RuntimeError:  # no writable cache folder
-        return cast(Function, numba.njit(**_KERNEL)(function))
+    dispatcher = numba.njit(**_KERNEL)(function)
+    with suppress(RuntimeError):  # no writable cache folder
+        dispatcher._cache = _Cache(function)
+    return cast(Function, dispatcher)
 
 
 def step(function: Function) -> Function:

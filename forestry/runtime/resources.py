@@ -1,10 +1,16 @@
 """What this process may use, which in a container or a batch job is less than the machine has."""
 
 import functools
-from contextlib import AbstractContextManager
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
 
 import psutil
 from threadpoolctl import ThreadpoolController
+
+_blas_lock = threading.Lock()
+_blas_limit = ExitStack()
+_blas_users = 0
 
 
 def usable_cores() -> int:
@@ -13,9 +19,24 @@ def usable_cores() -> int:
     return int(joblib.cpu_count())
 
 
-def one_blas_thread() -> AbstractContextManager:
-    """More would change the order of sums, and fight our own threads for the cores."""
-    return _thread_pools().limit(limits=1, user_api="blas")
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """More would change the order of sums, and fight our own threads for the cores.
+
+    The limit is the whole process's, so of calls that overlap, the first sets it and the last lifts it.
+    """
+    global _blas_users
+    with _blas_lock:
+        if _blas_users == 0:
+            _blas_limit.enter_context(_thread_pools().limit(limits=1, user_api="blas"))
+        _blas_users += 1
+    try:
+        yield
+    finally:
+        with _blas_lock:
+            _blas_users -= 1
+            if _blas_users == 0:
+                _blas_limit.close()
 
 
 _thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
