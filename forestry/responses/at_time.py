@@ -72,6 +72,17 @@ def _despite_censoring(metric: Metric) -> Metric:
     return weighted
 
 
+def _of_known_rows(metric: Metric) -> Metric:
+    """For one that is undefined if the outcomes are alike or separated, which a row without weight must not hide."""
+
+    def of_known(scored: Scored) -> Figure:
+        rows = np.flatnonzero(scored.weights)
+        figure = metric(Scored(scored.truth.take(rows), scored.predictions[rows], scored.weights[rows]))
+        return figure._replace(influences=np.bincount(rows, figure.influences, len(scored.weights)))
+
+    return of_known
+
+
 def _observed_over_expected(scored: Scored) -> Figure:
     """What is expected is known of every row. But late entrants are those who lasted, so then both are weighted."""
     truth = scored.truth
@@ -91,8 +102,8 @@ class AtTime(TwoClasses):
     metrics: ClassVar = {
         "auc": _despite_censoring(metrics.mean_concordance),
         "brier": _despite_censoring(metrics.squared_error),
-        "scaled_brier": _despite_censoring(metrics.r_squared),
-        "calibration_slope": _despite_censoring(calibration.slope),
+        "scaled_brier": _despite_censoring(_of_known_rows(metrics.r_squared)),
+        "calibration_slope": _despite_censoring(_of_known_rows(calibration.slope)),
         "observed_over_expected": _observed_over_expected,
     }
     compared_metrics = ("auc", "brier")

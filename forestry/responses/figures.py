@@ -41,17 +41,22 @@ class Figure(NamedTuple):
     influences: Array  # (rows,): the value's error is about their sum
     scale: Scale = Scale.ANY
     weights: Array | None = None  # for a share: of the rows that it rests on, which bound it if it is 0 or 1
+    largest: float = np.inf  # that its size can be
+
+    def less(self, other: "Figure") -> "Figure":
+        largest = 1.0 if self.scale is Scale.SHARE else self.largest
+        return Figure(self.value - other.value, self.influences - other.influences, largest=largest)
 
 
 Metric = Callable[[Scored], Figure]
 
 
-def mean_figure(values: Array, weights: Array, scale: Scale) -> Figure:
+def mean_figure(values: Array, weights: Array, scale: Scale, largest: float = np.inf) -> Figure:
     total = weights.sum()
     if total == 0:
         return undefined(len(weights))
     mean = float((values * weights).sum() / total)
-    return Figure(mean, weights * (values - mean) / total, scale, weights)
+    return Figure(mean, weights * (values - mean) / total, scale, weights, largest)
 
 
 def undefined(rows: int) -> Figure:

@@ -61,7 +61,9 @@ def mean_concordance(scored: Scored) -> Figure:
 
 def squared_error(scored: Scored) -> Figure:
     errors = scored.truth.as_outputs(scored.weights) - scored.predictions
-    return mean_figure((errors**2).sum(axis=1), scored.weights, Scale.POSITIVE)
+    # A Brier score is at worst 1 for the true class and, if each class has an output, 1 for another.
+    largest = min(2, scored.truth.outputs) if scored.truth.labels else np.inf
+    return mean_figure((errors**2).sum(axis=1), scored.weights, Scale.POSITIVE, largest)
 
 
 def root_squared_error(scored: Scored) -> Figure:

@@ -25,7 +25,7 @@ def ranked_probability_score(scored: Scored) -> Figure:
     """The mean Brier score over the cuts between classes (Epstein 1969)."""
     truth = scored.truth
     errors = truth.as_errors(truth.as_outputs(scored.weights) - scored.predictions)[:, :-1]
-    return mean_figure((errors**2).mean(axis=1), scored.weights, Scale.POSITIVE)
+    return mean_figure((errors**2).mean(axis=1), scored.weights, Scale.POSITIVE, largest=1.0)
 
 
 @dataclass(frozen=True)

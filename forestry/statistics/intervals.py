@@ -32,6 +32,11 @@ def uncertainty(figure: Figure, design: Design, inflation: float) -> Uncertainty
 
 
 def interval(figure: Figure, design: Design, level: float, inflation: float = 1.0) -> tuple[float, float]:
+    lower, upper = np.clip(_on_its_scale(figure, design, level, inflation), -figure.largest, figure.largest)
+    return float(lower), float(upper)
+
+
+def _on_its_scale(figure: Figure, design: Design, level: float, inflation: float) -> tuple[float, float]:
     value = figure.value
     if np.isnan(value) or design.unit_count < 2:
         return np.nan, np.nan

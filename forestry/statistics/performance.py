@@ -144,11 +144,11 @@ def differences(first: Assessment, second: Assessment, metrics: dict[str, Metric
     rows = np.flatnonzero(~np.isnan(first.predictions[:, 0] + second.predictions[:, 0]))
     design = first.design.take(rows)
     pair = first.take(rows).scored(), second.take(rows).scored()
-    inflation = _NOISE_INFLATION if first.is_held_out else 1.0
+    inflation = _NOISE_INFLATION if first.is_held_out or second.is_held_out else 1.0
     found = []
     for name, metric in metrics.items():
         before, after = map(metric, pair)
-        change = Figure(after.value - before.value, after.influences - before.influences)
+        change = after.less(before)
         limits = interval(change, design, level, inflation)
         found.append(Difference(name, change.value, *limits, p_value(change, design, inflation)))
     return found

@@ -140,3 +140,9 @@ def test_times_that_cannot_be_scored_are_refused(cohort, heart_forest):
     ]:
         with pytest.raises(ForestryError, match=message):
             call()
+
+
+def test_figures_that_need_both_outcomes_are_null_once_every_known_row_has_had_its_event(rng):
+    frame = pl.DataFrame({"x": rng.normal(size=80), "time": np.arange(1, 81), "status": np.arange(80) % 5 > 0})
+    table = forestry.fit("Surv(time, status) ~ x", frame, trees=50).performance(times=80).filter(time=80)
+    assert table.filter(pl.col("value").is_null())["metric"].to_list() == ["auc", "scaled_brier", "calibration_slope"]
