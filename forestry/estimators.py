@@ -11,11 +11,13 @@ from sklearn.utils import Tags
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_consistent_length, check_is_fitted, column_or_1d, validate_data
 
+from forestry.analyses.tables import free_name
 from forestry.api.fitting import fit, rulefit, select
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
 from forestry.runtime.forks import RefusedAfterFork
 from forestry.runtime.kernels import Array
+from forestry.study.row_labels import doubted_columns
 
 
 class _Estimator(RefusedAfterFork, BaseEstimator):
@@ -38,9 +40,8 @@ class _Estimator(RefusedAfterFork, BaseEstimator):
             array = validate_data(self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=2 if reset else 1)
             frame = pl.from_numpy(array, [f"x{j}" for j in range(array.shape[1])], orient="row")
         if reset:
-            self._columns = frame.columns
-        else:
-            frame.columns = self._columns
+            self._columns = [name or free_name("unnamed", frame.columns) for name in frame.columns]
+        frame.columns = self._columns
         return frame
 
     def _response(self, X: Any, y: Any) -> Array:
@@ -51,11 +52,13 @@ class _Estimator(RefusedAfterFork, BaseEstimator):
         return y
 
     def _fit(self, frame: pl.DataFrame, y: pl.Series, weights: Array | None, **options: Any) -> Self:
-        response = "y"
-        while response in frame.columns:
-            response += "_"
+        response = free_name("y", frame.columns)
+        weighed = frame if weights is None else frame.filter(weights != 0)
+        # Every column of X is meant, even one that looks like a count of the rows.
+        named = [name.replace("`", "\\`") for name in doubted_columns(weighed)]
+        formula = f"{response} ~ ." + "".join(f" + `{name}`" for name in named)
         data = frame.with_columns(y.alias(response))
-        self.model_ = type(self)._fitter(f"{response} ~ .", data, weights=weights, **self.get_params(), **options)
+        self.model_ = type(self)._fitter(formula, data, weights=weights, **self.get_params(), **options)
         return self
 
 

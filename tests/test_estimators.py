@@ -78,3 +78,13 @@ def test_a_class_without_weight_keeps_its_column(rng):
     estimator = estimators.ForestClassifier(trees=20).fit(x, y, sample_weight=np.where(y == 1, 0, 1 + y))
     probabilities = estimator.predict_proba([[2, 0]])[0]
     assert probabilities[1] == 0 and probabilities[2] > 0.7
+
+
+@pytest.mark.parametrize("estimator", [estimators.ForestRegressor(trees=50), estimators.RuleFitRegressor()], ids=str)
+@pytest.mark.parametrize("name", ["year", "Unnamed: 0", "", "a`b\\n"])
+def test_every_column_is_used_even_if_it_looks_like_a_count_of_the_rows(rng, estimator, name):
+    years = rng.permutation(np.arange(1900, 2020))
+    X = pl.DataFrame({name: years, "noise": rng.normal(size=120)})
+    assert estimator.fit(X, years / 10).score(X.with_columns(noise=0.0), years / 10) > 0.95
+    assert estimator.feature_importances_[0] > 0.9
+    assert estimator.fit(X.to_numpy(), years / 10).feature_importances_[0] > 0.9

@@ -1,9 +1,13 @@
 """Numbers that only label the rows. They leak the response wherever the rows were sorted or appended by it."""
 
+from datetime import date, time, timedelta
+from decimal import Decimal
+
 import numpy as np
 import polars as pl
 
 from forestry.data.encoding.predictors import Encoding
+from forestry.data.formulas.formula import ROW_NUMBER_NAMES
 from forestry.data.formulas.syntax import columns_in, parse
 from forestry.errors import listing, warn
 from forestry.runtime.kernels import Array
@@ -34,6 +38,23 @@ def _labels_rows(column: pl.Series) -> bool:
     if column.dtype.is_float() and not (float(column[0]).is_integer() and (column == column.round()).all()):
         return False
     return column.n_unique() == len(column)
+
+
+def doubted_columns(frame: pl.DataFrame) -> list[str]:
+    """Those that `.` may take for labels of the rows, and that a formula must name to be sure of."""
+    # A look at the first rows rules out most of a wide frame.
+    heads = zip(frame.columns, zip(*frame.head(_FEWEST_ROWS).rows(), strict=True), strict=True)
+    suspects = [frame[name] for name, head in heads if _may_be_labels(head)]
+    labels = [column.name for column in suspects if _labels_rows(column)]
+    return labels + [name for name in ROW_NUMBER_NAMES if name in frame]
+
+
+def _may_be_labels(values: tuple) -> bool:
+    first = values[0]
+    is_whole = (
+        first.is_integer() if isinstance(first, float) else isinstance(first, int | Decimal | date | time | timedelta)
+    )
+    return is_whole and len(set(values)) == _FEWEST_ROWS
 
 
 def counters(values: pl.DataFrame, labels: Array) -> Array:

@@ -15,7 +15,7 @@ from forestry.data.frames import require_columns
 from forestry.errors import ForestryError, listing
 
 MAX_INTERACTIONS = 20_000
-_ROW_NUMBER_NAMES = ("", "Unnamed: 0", "...1", "__index_level_0__")  # as R, pandas, readr and Arrow leave them
+ROW_NUMBER_NAMES = ("", "Unnamed: 0", "...1", "__index_level_0__")  # as R, pandas, readr and Arrow leave them
 
 # Terms in order. The key is a main effect itself, or an interaction's set of factors with their order as value.
 Terms = dict[Expression | frozenset[Expression], tuple[Expression, ...] | None]
@@ -82,7 +82,7 @@ def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> For
 
     right, covariate_terms = _split_at_bar(right)
     covariates = _variables(covariate_terms, types)
-    unnamed = [name for name in _ROW_NUMBER_NAMES if name in columns]
+    unnamed = [name for name in ROW_NUMBER_NAMES if name in columns]
     left_out = {*response.columns, *covariates.columns, *reserved, *unnamed}
     terms = _expand(right, [name for name in columns if name not in left_out])
     if not terms:
