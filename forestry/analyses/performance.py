@@ -1,19 +1,22 @@
-"""How well a model predicts: new data or, without any, its held-out training rows."""
+"""How well a model predicts: new rows as it predicts them, and training rows as held out."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import Any
+from itertools import compress
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
 from forestry import options
 from forestry.analyses import horizons
+from forestry.analyses.recognition import NEW, training_rows
 from forestry.analyses.tables import as_table, free_name, score_table
 from forestry.data.frames import as_frame
-from forestry.errors import ForestryError
+from forestry.errors import ForestryError, warn
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
+from forestry.models.selection import FittedSelection
 from forestry.responses.at_time import at_time
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
@@ -21,37 +24,101 @@ from forestry.statistics import curves
 from forestry.statistics import performance as scoring
 from forestry.statistics.performance import Assessment
 from forestry.study.design import Design
-from forestry.study.roles import read_groups, read_weights
+from forestry.study.roles import read_groups, read_weights, relative_weights
+from forestry.study.training import Training
 
 DEFAULT_THRESHOLD = 0.5
 _TREE_COUNTS = 20
 _DECISION_THRESHOLDS = np.arange(1, 100) / 100
 
 
-def assess(model: FittedModel, data: Any, time: float | None = None) -> Assessment:
-    """New data is weighted and clustered by the columns that training was, if it has them.
+class Sample(NamedTuple):
+    """The rows of a frame that a model is scored on."""
 
-    With a time, the predictions are each cause's incidence by then.
-    """
+    frame: pl.DataFrame
+    places: Array  # in the frame; all below is for those rows
+    truth: Response
+    design: Design
+    seen: Array  # the training row that each is, or NEW
+
+
+def read_samples(models: Sequence[FittedModel | FittedSelection], data: Any) -> Sequence[Sample | None]:
+    """One for each model, all in one order; or without data, None."""
     if data is None:
-        if np.isnan(model.held_out.predictions).all():
-            raise ForestryError("No row was ever out of bag. Grow more trees, or pass new data.")
-        return model.held_out if time is None else model.held_out_at(time)
+        return [None] * len(models)
     frame = as_frame(data)
-    truth = model.predictor.response.read(frame)
+    samples = [_read_sample(model.training, frame) for model in models]
+    counts = [np.count_nonzero(sample.seen != NEW) for sample in samples]
+    for model in compress(models, counts):
+        if isinstance(model, FittedForest):
+            model.refuse_if_selected("A figure for training rows")
+    if any(counts):
+        warn(
+            f"{max(counts):,} of these {len(samples[0].seen):,} rows were used in training, so they are scored as held "
+            "out. Leave data out to score the training rows, or pass only new ones."
+        )
+    if any(count < len(samples[0].seen) for count in counts):
+        return samples
+    order = np.argsort(samples[0].seen, kind="stable")
+    return [_as_trained(sample, model.training, order) for sample, model in zip(samples, models, strict=True)]
+
+
+def read_sample(model: FittedModel, data: Any) -> Sample | None:
+    return read_samples([model], data)[0]
+
+
+def _read_sample(training: Training, frame: pl.DataFrame) -> Sample:
+    """It is weighted and clustered by the columns that training was, if the frame has them."""
+    truth = training.response.read(frame)
     known = ~np.isnan(truth.values)
     if not known.any():
         raise ForestryError(f"No row has a value of {truth.name!r} to score against.")
-    training = model.training
     weights = read_weights(training.weights_column if training.weights_column in frame.columns else None, frame, known)
     known &= weights > 0
     is_clustered = training.clusters_column in frame.columns
     clusters = read_groups("clusters", training.clusters_column, frame, known) if is_clustered else None
+    truth = truth.take(known)
+    seen = training_rows(training, frame, known, truth, weights[known])
+    return Sample(frame, np.flatnonzero(known), truth, Design(weights[known], clusters), seen)
+
+
+def _as_trained(sample: Sample, training: Training, order: Array) -> Sample:
+    """Training rows alone keep their design, but for what the frame's own columns say."""
+    seen = sample.seen[order]
+    design = training.design.take(seen)
+    own = sample.design.take(order)
+    if training.weights_column in sample.frame.columns and not np.allclose(
+        relative_weights(own.weights), design.weights
+    ):
+        design = replace(design, weights=own.weights)
+    if own.is_clustered and len(seen) != len(training.response):  # a twin may have come from another cluster
+        design = replace(design, clusters=own.clusters)
+    return Sample(sample.frame, sample.places[order], sample.truth.take(order), design, seen)
+
+
+def assess(model: FittedModel, sample: Sample | None, time: float | None = None) -> Assessment:
+    """With a time, the predictions are each cause's incidence by then."""
+    if sample is None:
+        if np.isnan(model.held_out.predictions).all():
+            raise ForestryError("No row was ever out of bag. Grow more trees, or pass new data.")
+        return model.held_out if time is None else model.held_out_at(time)
     if time is None:
-        predictions = model.predictor.predict(frame, model.threads)
+        predictions = model.predictor.predict(sample.frame, model.threads)
     else:
-        predictions = model.incidence(model.predictor.read(frame), np.array([time]))[:, :, 0]
-    return Assessment(truth.take(known), Design(weights[known], clusters), predictions[known])
+        predictions = model.incidence(model.predictor.read(sample.frame), np.array([time]))[:, :, 0]
+    return with_held_out(sample, predictions, lambda: assess(model, None, time))
+
+
+def with_held_out(sample: Sample, predictions: Array, held_out: Callable[[], Assessment]) -> Assessment:
+    """`predictions` are for the whole frame. Those of training rows give way to their held-out ones."""
+    predictions = predictions[sample.places]
+    is_seen = sample.seen != NEW
+    if not is_seen.any():
+        return Assessment(sample.truth, sample.design, predictions)
+    if is_seen.all() and np.bincount(sample.seen).max() == 1:
+        return held_out().take(sample.seen)._replace(design=sample.design)
+    predictions[is_seen] = held_out().predictions[sample.seen[is_seen]]
+    return Assessment(sample.truth, sample.design, predictions, folds=np.zeros(len(predictions), int))
 
 
 def checked_threshold(response: Response, threshold: Any) -> float:
@@ -62,9 +129,9 @@ def checked_threshold(response: Response, threshold: Any) -> float:
     return float(options.numbers("threshold", [threshold], 0, 1)[0])
 
 
-def assess_at(model: FittedModel, data: Any, time: float) -> list[Assessment]:
+def assess_at(model: FittedModel, sample: Sample | None, time: float) -> list[Assessment]:
     """For each cause: who had had such an event by the time, beside the predicted chance of that."""
-    assessment = assess(model, data, time)
+    assessment = assess(model, sample, time)
     horizons.check_scorable(assessment.predicted(), time)
     outputs = range(assessment.truth.outputs)
     return [assessment.of_output(at_time(assessment.truth, time, output), output) for output in outputs]
@@ -76,7 +143,8 @@ def performance(
     study = model.training.study
     threshold = checked_threshold(study.response, threshold)
     times = [] if times is None else horizons.checked_times(study.response, "times", times)
-    assessment = assess(model, data)
+    sample = read_sample(model, data)
+    assessment = assess(model, sample)
     tables = [score_table(scoring.score(assessment, study, level, threshold))]
 
     def add_scores(part: Assessment, training: Response, **labels: Any) -> None:
@@ -87,7 +155,7 @@ def performance(
     for output, (cause, truth) in enumerate(assessment.truth.by_cause().items()):
         add_scores(assessment.of_output(truth, output), causes[cause], cause=cause)
     for time in times:
-        for output, part in enumerate(assess_at(model, data, time)):
+        for output, part in enumerate(assess_at(model, sample, time)):
             labels = {"cause": list(causes)[output]} if causes else {}
             add_scores(part, at_time(study.response, time, output), time=time, **labels)
     return pl.concat(tables, how="diagonal_relaxed")
@@ -96,7 +164,8 @@ def performance(
 def confusion(model: FittedModel, data: Any, threshold: Any) -> pl.DataFrame:
     response = model.training.response
     response.require("confusion()", "classification")
-    counts = as_table(response.labels, scoring.confusion(assess(model, data), checked_threshold(response, threshold)))
+    assessment = assess(model, read_sample(model, data))
+    counts = as_table(response.labels, scoring.confusion(assessment, checked_threshold(response, threshold)))
     return counts.insert_column(0, response.class_series.alias(free_name("observed", response.labels)))
 
 
@@ -120,9 +189,10 @@ def _curves(
     response = model.training.response
     response.require(call, "classification", "survival")
     time = horizons.chosen_time(response, time)
+    sample = read_sample(model, data)
     table = pl.concat(
         pl.DataFrame({"class": label, **curve(risks)}, nan_to_null=True)
-        for assessment in ([assess(model, data)] if time is None else assess_at(model, data, time))
+        for assessment in ([assess(model, sample)] if time is None else assess_at(model, sample, time))
         for label, risks in zip(assessment.truth.output_labels, curves.risks_by_output(assessment), strict=True)
     )
     return table if time is None else table.with_columns(time=time)

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from forestry.analyses.horizons import checked_times
-from forestry.analyses.performance import assess_at
+from forestry.analyses.performance import assess_at, read_samples
 from forestry.analyses.tables import score_table
 from forestry.errors import ForestryError, listing
 from forestry.models.fitted import FittedModel
@@ -38,7 +38,7 @@ def site_folds(training: Training, by: Any) -> Array:
         holders = [frame for frame in (training.values, training.other_columns) if by in frame.columns]
         if not holders:
             raise ForestryError(
-                f"by={by!r} names no column of sites that the model holds: a saved file keeps only "
+                f"by={by!r} names no column of sites that the model holds: a file or pickle keeps only "
                 "predictors. Pass the column itself, as in by=data['site']."
             )
         sites = read_groups("by", by, holders[0], np.ones(holders[0].height, bool))
@@ -91,7 +91,8 @@ def comparison(first: Assessment, second: Assessment, level: float) -> pl.DataFr
 
 def comparison_at(first: FittedModel, second: FittedModel, data: Any, time: Any, level: float) -> pl.DataFrame:
     (time,) = checked_times(first.training.response, "time", [time])
-    pairs = zip(assess_at(first, data, time), assess_at(second, data, time), strict=True)
+    samples = read_samples([first, second], data)
+    pairs = zip(assess_at(first, samples[0], time), assess_at(second, samples[1], time), strict=True)
     tables = [comparison(*pair, level).with_columns(time=time) for pair in pairs]
     for output, cause in enumerate(first.training.response.by_cause()):
         tables[output] = tables[output].with_columns(cause=pl.lit(cause))

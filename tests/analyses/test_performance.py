@@ -57,14 +57,15 @@ def test_a_shares_interval_on_new_rows_is_wilsons(fitted):
 
 def test_perfect_figures_still_have_an_interval():
     frame = pl.DataFrame({"x": np.r_[0:15, 100:115] / 2, "y": np.arange(30) >= 15})
-    table = forestry.fit("y ~ x", frame).performance(frame)
+    table = forestry.fit("y ~ x", frame).performance(frame.with_columns(pl.col("x") + 0.1))
     for metric in ("auc", "sensitivity"):
         assert value(table, metric) == value(table, metric, "upper") == 1 and 0.7 < value(table, metric, "lower") < 0.9
 
 
 def test_one_error_widens_an_interval_only_a_little():
     frame = pl.DataFrame({"x": np.r_[0:100, 200:300] / 2, "y": np.arange(200) >= 100})
-    table = forestry.fit("y ~ x", frame, trees=20).performance(frame.with_columns(y=pl.col("y") | (pl.col("x") == 0)))
+    new = frame.with_columns(pl.col("x") + 0.1, y=pl.col("y") | (pl.col("x") == 0))
+    table = forestry.fit("y ~ x", frame, trees=20).performance(new)
     assert value(table, "error_rate", "upper") == pytest.approx(
         stats.binomtest(1, 200).proportion_ci(0.95, "wilson")[1], 0.03
     )
@@ -159,3 +160,14 @@ def test_the_summary_says_when_a_model_knows_nothing(rng, heart_forest):
     texts = [" ".join(str(model.summary()).split()) for model in (forestry.fit("y ~ .", noise(rng, 100)), heart_forest)]
     assert ["not shown to do better than no information" in text for text in texts] == [True, False]
     assert "called present where its probability is above 0.5" in texts[1]
+
+
+@pytest.mark.parametrize(("classes", "worst_brier"), [(2, 1), (3, 2)])
+def test_intervals_on_few_rows_stay_within_the_metrics_range(rng, classes, worst_brier):
+    x = rng.uniform(0, classes, 120)
+    frame = pl.DataFrame({"x": x, "y": x.astype(int)})
+    good, blind = (forestry.fit("ordered(y) ~ x", part, trees=20) for part in (frame, frame.with_columns(x=x[::-1])))
+    new = pl.DataFrame({"x": [0.5, 0.4, 1.5], "y": [0, classes - 1, 1]})
+    for table in (good.performance(new), forestry.compare(good, blind, new)):
+        for metric, worst in {"brier": worst_brier, "rps": 1, "auc": 1, "error_rate": 1}.items():
+            assert (np.abs(table.filter(metric=metric)["lower", "upper"].to_numpy()) <= worst).all()

@@ -99,13 +99,15 @@ def test_compare_refuses_other_rows_and_responses(rng):
 
 def test_compare_refuses_new_rows_that_the_models_would_weigh_or_cluster_differently(rng):
     frame = study(rng).with_columns(group=pl.int_range(300) // 10)
+    new = study(rng).with_columns(frame["group"])
     plain = forestry.fit("y ~ age", frame, trees=5)
     for role in ("weights", "clusters"):
         with pytest.raises(ForestryError, match=f"different {role}"):
-            forestry.compare(plain, forestry.fit("y ~ age", frame, trees=5, **{role: "group"}), frame)
+            forestry.compare(plain, forestry.fit("y ~ age", frame, trees=5, **{role: "group"}), new)
 
 
 def test_a_perfect_model_differs_from_an_empty_one():
     frame = pl.DataFrame({"y": np.arange(60) < 30, "junk": np.arange(60) % 2}).with_columns(marker="y")
-    table = forestry.compare(forestry.rulefit("y ~ junk", frame), forestry.fit("y ~ marker", frame, trees=20), frame)
+    new = pl.concat([frame, frame[:2]])
+    table = forestry.compare(forestry.rulefit("y ~ junk", frame), forestry.fit("y ~ marker", frame, trees=20), new)
     assert value(table, "auc") == 0.5 and value(table, "auc", "p_value") < 1e-6

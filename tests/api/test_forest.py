@@ -32,7 +32,8 @@ def test_the_same_seed_gives_the_same_bits_at_any_thread_count(rng, response):
     )
     for part in ("performance", "importance", "rules"):
         assert_frame_equal(getattr(one.summary(), part), getattr(three.summary(), part), check_exact=True)
-    assert one.performance(frame).equals(three.performance(frame))
+    new = frame.with_columns(pl.col("x") + 0.1)
+    assert one.performance(new).equals(three.performance(new))
     assert not one.importance().equals(other.importance())
 
 
