@@ -29,7 +29,7 @@ def calls(frame: pl.DataFrame, folder: Path) -> Iterator[Call]:
     rules = forestry.rulefit(formula, frame)
     strongest = forest.importance()["term"][0]
 
-    def fresh(model: Any, **options: bool) -> Any:
+    def fresh(model: Any, **options: Any) -> Any:
         model.save(folder / "fresh", **options)
         return forestry.load(folder / "fresh")
 
@@ -46,9 +46,9 @@ def calls(frame: pl.DataFrame, folder: Path) -> Iterator[Call]:
         yield name, partial(getattr(fresh(forest), name), frame)
     yield "save", partial(fresh(forest).save, folder / "whole")
     yield "load", partial(forestry.load, folder / "whole")
-    yield "save without rows", partial(fresh(forest).save, folder / "bare", training_rows=False)
+    yield "save without rows", partial(fresh(forest).save, folder / "bare", training_rows=False, smallest_leaf=1)
     yield "load without rows", partial(forestry.load, folder / "bare")
-    yield "predict without rows", partial(fresh(forest, training_rows=False).predict, frame)
+    yield "predict without rows", partial(fresh(forest, training_rows=False, smallest_leaf=1).predict, frame)
     yield "rulefit", partial(forestry.rulefit, formula, frame)
     yield "rules' significance", fresh(rules).significance
     yield "rules' predict", partial(fresh(rules).predict, frame)

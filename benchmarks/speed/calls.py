@@ -173,5 +173,5 @@ def others(case: Case) -> Iterator[Job]:
     loading = Call("sklearnex with pickle", lambda: pickle.loads(path.with_suffix(".pickle").read_bytes()))
     for rows, peers in ((True, (None, None)), (False, (saving, loading) if has_peer else (None, None))):
         suffix = "" if rows else " without rows"
-        yield Job(Call("save" + suffix, partial(case.forest.save, path, training_rows=rows)), peers[0])
+        yield Job(Call("save" + suffix, partial(case.forest.save, path, training_rows=rows, smallest_leaf=1)), peers[0])
         yield Job(Call("load" + suffix, partial(forestry.load, path)), peers[1])

@@ -23,7 +23,7 @@ from forestry.models.rule_options import rule_settings, with_room_for
 from forestry.models.rules import RuleOptions, fit_rulefit
 from forestry.report.summary import Summary
 from forestry.runtime.tasks import on_cluster
-from forestry.saving import schema
+from forestry.saving import disclosure, schema
 from forestry.saving.archive import Document
 
 
@@ -175,5 +175,8 @@ class Forest(Model):
             self._model.refuse_if_selected("A test")
         return forest_proposal(self._model)
 
-    def _document(self, training_rows: bool) -> Document:
-        return schema.write_forest(self._model) if training_rows else schema.write_predictor(self._predictor)
+    def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
+        if training_rows:
+            return schema.write_forest(self._model)
+        disclosure.check_forest(self._model, smallest_leaf)
+        return schema.write_predictor(self._predictor)

@@ -1,5 +1,6 @@
 """`load`."""
 
+import io
 import os
 import zipfile
 import zlib
@@ -9,10 +10,12 @@ import polars as pl
 
 from forestry import options
 from forestry.api.forest import Forest
+from forestry.api.predictor import Savable
 from forestry.api.rowless import RowlessModel
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.errors import ForestryError
+from forestry.runtime.forks import is_forked
 from forestry.saving import schema
 from forestry.saving.archive import Document, read_archive
 
@@ -31,6 +34,13 @@ def load(path: str | os.PathLike, *, threads: int | None = None) -> Forest | Rul
         raise ForestryError(f"Cannot read {path}: {error.strerror or error}.") from None
     except (*_DAMAGE, pl.exceptions.PolarsError) as error:
         raise ForestryError(f"{path} is not a forestry model, or is damaged: {error}. Save the model again.") from None
+
+
+def unpickle(kind: type[Savable], content: bytes, threads: int) -> Savable:
+    """Pickles name this function, so it must keep its name and its module."""
+    if is_forked():  # an error here would hang a pool, so each call is left to refuse
+        return kind.__new__(kind)
+    return _restore(read_archive(io.BytesIO(content)), threads)
 
 
 def _restore(document: Document, threads: int) -> Forest | RuleFit | Selection | RowlessModel:

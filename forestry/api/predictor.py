@@ -1,5 +1,6 @@
 """What any model can do, even one that was saved without its training rows."""
 
+import io
 import os
 from abc import ABC, abstractmethod
 from typing import Any
@@ -9,28 +10,42 @@ import polars as pl
 from forestry import options
 from forestry.analyses.tables import as_table
 from forestry.data.frames import as_frame
+from forestry.engine.records import UNLIMITED
 from forestry.models.predictors import Predictor
 from forestry.responses.metrics import class_probabilities
-from forestry.runtime.forks import RefusedAfterFork
+from forestry.runtime.forks import RefusedAfterFork, refused_after_fork
 from forestry.runtime.kernels import Array
-from forestry.saving.archive import Document, write_archive
+from forestry.saving.archive import Document, write_archive, write_zip
 
 
 class Savable(RefusedAfterFork, ABC):
     holds_training_rows = True
+    _threads: int
 
     @abstractmethod
-    def _document(self, training_rows: bool) -> Document:
+    def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
         """What a file holds of the whole model, or of only what prediction needs."""
 
     @options.known_options
-    def save(self, path: str | os.PathLike, *, training_rows: bool = True) -> None:
+    def save(self, path: str | os.PathLike, *, training_rows: bool = True, smallest_leaf: int = 5) -> None:
         """Write one file for `forestry.load`.
 
         By default THE FILE HOLDS THE TRAINING ROWS, which importance and tests need. With training_rows=False
-        it holds none, and the loaded model only predicts.
+        it holds none, and the loaded model only predicts. That is refused if a leaf, or a side of a rule, rests on
+        fewer than `smallest_leaf` rows or clusters, since their response could be read back.
         """
-        write_archive(path, self._document(options.flag("training_rows", training_rows)))
+        training_rows = options.flag("training_rows", training_rows)
+        smallest_leaf = options.whole_number("smallest_leaf", smallest_leaf, 1, UNLIMITED)
+        write_archive(path, self._document(training_rows, smallest_leaf))
+
+    @refused_after_fork
+    def __reduce__(self) -> tuple:
+        """A pickle is the saved file, so that it holds no more of the user's frame than that does."""
+        from forestry.api.loading import unpickle  # which imports every subclass
+
+        file = io.BytesIO()
+        write_zip(file, self._document(self.holds_training_rows))
+        return unpickle, (type(self), file.getvalue(), self._threads)
 
 
 class Predicting(Savable):

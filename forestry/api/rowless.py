@@ -36,7 +36,7 @@ class RowlessModel(Predicting):
         is_lost = not name.startswith("_") and (hasattr(Forest, name) or hasattr(RuleFit, name))
         raise NeedsRowsError(name) if is_lost else AttributeError(name)
 
-    def _document(self, training_rows: bool) -> Document:
+    def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
         return schema.write_predictor(self._predictor, getattr(self, "rules", None))
 
     def _predict_training_rows(self) -> Array:

@@ -13,7 +13,7 @@ from forestry.errors import ForestryError
 from forestry.export.model_sql import DIALECTS, model_sql
 from forestry.models.rules import FittedRuleFit
 from forestry.report.summary import Summary
-from forestry.saving import schema
+from forestry.saving import disclosure, schema
 from forestry.saving.archive import Document
 
 
@@ -105,7 +105,9 @@ class RuleFit(Model):
         wanted = None if label is None else self.classes.index(label)
         return model_sql(self._training, self._model.fitted.model, self.family, wanted, dialect)
 
-    def _document(self, training_rows: bool) -> Document:
+    def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
         if training_rows:
             return schema.write_rulefit(self._model)
-        return schema.write_predictor(self._predictor, rule_tables.without_references(self.rules))
+        disclosure.check_rules(self._model.fitted.model, self._training, smallest_leaf)
+        table = disclosure.without_telling_means(self.rules, self._model, smallest_leaf)
+        return schema.write_predictor(self._predictor, rule_tables.without_references(table))

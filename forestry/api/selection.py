@@ -28,6 +28,7 @@ class Selection(Savable):
 
     def __init__(self, model: FittedSelection) -> None:
         self._model = model
+        self._threads = model.threads
         self._tables = SelectionTables(model)
         self.formula = model.training.formula
         self.method = model.options.method
@@ -90,12 +91,12 @@ class Selection(Savable):
         """The cross-validated performance of the whole procedure, and the evidence with each variable's frequency."""
         return selection_summary(self._tables)
 
-    def _document(self, training_rows: bool) -> Document:
+    def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
         if training_rows:
             return schema.write_selection(self._model)
-        if self._model.forest is None:
+        if self.forest is None:
             raise ForestryError("No variable was selected, so there is nothing to predict with.")
-        return schema.write_predictor(self._model.forest.predictor)
+        return self.forest._document(training_rows, smallest_leaf)
 
     def _scheme(self, method: Any, resamples: Any, by: Any) -> Scheme:
         method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)

@@ -15,7 +15,7 @@ class Scaling:
 
     centre: Array  # (outputs,): the prediction without any tree
     stretch: float = 1.0
-    limits: tuple[float, float] = (-np.inf, np.inf)  # of the outputs in training, which no prediction passes
+    limits: tuple[float, float] = (-np.inf, np.inf)  # which no prediction passes: see `limits_of`
     gains: Array | None = None  # with covariates, leaves are residuals; this much of the link removes a residual of 1
 
     def predictions(self, response: Response, means: Array, offsets: Array | None = None) -> Array:
@@ -31,3 +31,17 @@ class Scaling:
         """What the trees add to the covariates' link."""
         assert self.gains is not None
         return self.stretch * self.gains * means
+
+
+def limits_of(response: Response, units: Array) -> tuple[float, float]:
+    """The values' range. A file holds it, so an end that is one unit's alone moves halfway to the next value."""
+    if response.labels:
+        return 0.0, 1.0
+    return -_upper_limit(-response.values, units), _upper_limit(response.values, units)
+
+
+def _upper_limit(values: Array, units: Array) -> float:
+    top = values.max()
+    is_top = values == top
+    is_shared = is_top.all() or np.ptp(units[is_top]) > 0
+    return float(top if is_shared else top / 2 + values[~is_top].max() / 2)

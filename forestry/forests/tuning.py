@@ -15,7 +15,7 @@ from forestry.engine.records import LEFT, Trees
 from forestry.engine.routing import add_leaves
 from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble, Recipe
-from forestry.forests.scaling import Scaling
+from forestry.forests.scaling import Scaling, limits_of
 from forestry.responses.losses import family_of
 from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.tasks import blocks, even_size, run_tasks
@@ -122,7 +122,8 @@ def _chosen_scaling(forest: Ensemble) -> Scaling:
     response = recipe.response
     outputs = response.as_outputs(recipe.weights)
     fit = recipe.study.covariate_model
-    plain = Scaling(response.uninformed(recipe.weights, 1)[0], 1.0, (outputs.min(), outputs.max()), fit and fit.gains)
+    limits = limits_of(response, recipe.study.design.units)
+    plain = Scaling(response.uninformed(recipe.weights, 1)[0], 1.0, limits, fit and fit.gains)
     if recipe.stretch is not None:
         return replace(plain, stretch=recipe.stretch)
     rows = np.flatnonzero(_scored_rows(recipe, len(_STRETCHES), forest.seed) & (forest.out_of_bag_counts > 0))

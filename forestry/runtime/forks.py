@@ -17,6 +17,10 @@ _polars_started = False
 _polars_is_orphaned = False
 
 
+def is_forked() -> bool:
+    return _polars_is_orphaned
+
+
 def refused_after_fork(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
     """For every public function."""
 

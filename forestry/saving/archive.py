@@ -7,7 +7,7 @@ import os
 import zipfile
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -25,16 +25,21 @@ _INDEX = "model.json"
 
 def write_archive(path: str | os.PathLike, document: Document) -> None:
     """A failure leaves whatever was at `path` whole."""
+    with replacing(path) as file:
+        write_zip(file, document)
+
+
+def write_zip(file: IO[bytes], document: Document) -> None:
     members: dict[str, bytes] = {}
     index = json.dumps({"forestry_format": FORMAT, "model": document}, default=partial(_set_aside, members))
     members[_INDEX] = index.encode()
-    with replacing(path) as file, zipfile.ZipFile(file, "w") as archive:
+    with zipfile.ZipFile(file, "w") as archive:
         for name, content in members.items():
             archive.writestr(name, content)
         archive.comment = _digest(members)
 
 
-def read_archive(path: Path) -> Document:
+def read_archive(path: Path | IO[bytes]) -> Document:
     """In today's format, whichever the file has."""
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}

@@ -12,7 +12,7 @@ from forestry.data.dtypes import plain_spelling
 from forestry.data.encoding.categories import WITHHELD, Categories, digest
 from forestry.data.encoding.numbers import Numbers
 from forestry.data.formulas.formula import Variables
-from forestry.models.predictors import Predictor
+from forestry.models.predictors import Predictor, TreePredictor
 from forestry.responses.response import Response
 from forestry.study.training import Training
 
@@ -40,6 +40,8 @@ def without_other_rows(training: Training) -> Training:
 def bare_predictor(predictor: Predictor) -> Predictor:
     """One that predicts the same, from only the variables, labels and thresholds that its splits or rules name."""
     predictor = predictor.compact
+    if isinstance(predictor, TreePredictor) and (predictor.scaling.stretch <= 1 or predictor.covariates is not None):
+        predictor = replace(predictor, scaling=replace(predictor.scaling, limits=(-np.inf, np.inf)))  # never reached
     encoding = predictor.encoding
     encoding = replace(
         encoding,

@@ -34,7 +34,7 @@ class Observations:
     design: Design
     weights_column: str | None
     clusters_column: str | None
-    other_columns: pl.DataFrame  # those that may name sites, for `validate`; never saved
+    other_columns: pl.DataFrame  # those that may name sites, for `validate`; never saved or pickled
     notes: tuple[str, ...]
 
     @cached_property

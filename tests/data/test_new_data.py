@@ -34,7 +34,7 @@ def model(request, tmp_path_factory):
     if "rowless" not in request.param:
         return fitted
     path = tmp_path_factory.mktemp("models") / "model"
-    fitted.save(path, training_rows=False)
+    fitted.save(path, training_rows=False, smallest_leaf=1)
     return forestry.load(path)
 
 

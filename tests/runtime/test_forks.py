@@ -1,5 +1,6 @@
 import inspect
 import multiprocessing
+import pickle
 import sys
 from functools import partial
 
@@ -31,7 +32,8 @@ def public_calls(heart, forest, path):
                 calls[label] = partial(getattr, model, name)
     for estimator in (estimators.ForestClassifier(), estimators.RuleFitRegressor(), estimators.ForestSelector()):
         calls[f"{estimator}.fit"] = estimator.fit
-    return calls
+    pickled = pickle.dumps(forest)
+    return calls | {"pickle": partial(pickle.dumps, forest), "unpickled": lambda: pickle.loads(pickled).predict()}
 
 
 def report_outcomes(calls, pipe):

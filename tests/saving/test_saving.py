@@ -61,7 +61,7 @@ def test_a_loaded_or_unpickled_model_gives_identical_results(tmp_path, name):
 @pytest.mark.parametrize("name", MODELS)
 def test_a_file_without_rows_only_predicts(tmp_path, name):
     model = MODELS[name](clinic())
-    model.save(tmp_path / "model", training_rows=False)
+    model.save(tmp_path / "model", training_rows=False, smallest_leaf=1)
     loaded = forestry.load(tmp_path / "model")
     assert loaded.predict(clinic()).equals(getattr(model, "forest", model).predict(clinic()))
     assert model.holds_training_rows and not loaded.holds_training_rows
@@ -135,7 +135,7 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, heart_forest, monkeyp
 if __name__ == "__main__":  # writes the fixtures of a new format
     for name, make in [*MODELS.items(), ("rowless", MODELS["forest"])]:
         model, path = make(clinic()), FIXTURES / f"{archive.FORMAT}-{name}.forestry"
-        model.save(path, training_rows=name != "rowless")
+        model.save(path, training_rows=name != "rowless", smallest_leaf=1)
         expected = {"new": getattr(model, "forest", model).predict(clinic())}
         expected |= {} if name in ("rowless", "selection") else {"held_out": model.predict()}
         pl.DataFrame(expected).write_parquet(path.with_suffix(".parquet"))

@@ -20,7 +20,7 @@ DTYPES = {"text": pl.String, "Categorical": pl.Categorical, "Enum": pl.Enum(NAME
 def saved(tmp_path):
     def save(model, training_rows):
         """The loaded model, and everything in its file."""
-        model.save(tmp_path / "model", training_rows=training_rows)
+        model.save(tmp_path / "model", training_rows=training_rows, smallest_leaf=1)
         with zipfile.ZipFile(tmp_path / "model") as file:
             members = {name: file.read(name) for name in file.namelist()}
         parts = [archive.expanded(part).read() if name.endswith(".zst") else part for name, part in members.items()]

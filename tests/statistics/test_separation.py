@@ -51,5 +51,5 @@ def test_the_summary_and_a_file_without_rows_say_so_too(frame, tmp_path):
     model = forced_rules(frame, "y", CASE | HIGH, ["a > 1", "b"])
     assert model.rules.filter(pl.col("odds_ratio").is_null())["label"].to_list() == ["a > 1"]
     assert "no estimate" in str(model.summary())
-    model.save(tmp_path / "model", training_rows=False)
+    model.save(tmp_path / "model", training_rows=False, smallest_leaf=1)
     assert "no estimate" in forestry.to_markdown(forestry.load(tmp_path / "model").rules)

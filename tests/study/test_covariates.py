@@ -81,7 +81,7 @@ def test_a_saved_model_keeps_its_covariates_and_explanations_add_up(rng, tmp_pat
     frame = confounded(rng, response, 200).with_columns(age=pl.when(pl.int_range(200) >= 10).then("age"))
     model = fit(LEFT_SIDES[response] + ADJUSTED, frame)
     for training_rows in (False, True):
-        model.save(tmp_path / "model", training_rows=training_rows)
+        model.save(tmp_path / "model", training_rows=training_rows, smallest_leaf=1)
         loaded = forestry.load(tmp_path / "model")
         assert loaded.predict(frame).equals(model.predict(frame))
     assert loaded.significance().equals(model.significance())
