@@ -6,6 +6,8 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+SLIP = 0.8  # the likeness of a mistyped word; another package's word for something else is often 0.6 alike
+
 
 class ForestryError(ValueError):
     """A refusal. The message names the column or option, the problem and the fix."""
@@ -23,10 +25,10 @@ def warn(message: str) -> None:
     warnings.warn(message, ForestryWarning, stacklevel=level)
 
 
-def suggestion(name: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str], likeness: float = 0.6) -> str:
     """A sentence that offers the nearest known name, or nothing if none is near."""
     by_folded = {option.strip().casefold(): option for option in known}
-    nearest = difflib.get_close_matches(name.strip().casefold(), by_folded, n=1)
+    nearest = difflib.get_close_matches(name.strip().casefold(), by_folded, n=1, cutoff=likeness)
     return f" Did you mean {by_folded[nearest[0]]!r}?" if nearest else ""
 
 

@@ -13,7 +13,7 @@ from sklearn.utils.validation import check_array, check_consistent_length, check
 
 from forestry.analyses.tables import free_name
 from forestry.api.fitting import fit, rulefit, select
-from forestry.data.frames import as_frame
+from forestry.data.frames import as_frame, training_frame
 from forestry.errors import ForestryError
 from forestry.runtime.forks import RefusedAfterFork
 from forestry.runtime.kernels import Array
@@ -35,7 +35,9 @@ class _Estimator(RefusedAfterFork, BaseEstimator):
         if hasattr(X, "columns"):
             if len(X.columns) == 0:
                 raise ForestryError("X has no column. If a selector comes before this step, it selected nothing.")
-            frame = as_frame(validate_data(self, X, reset=reset, skip_check_array=True)).clone()
+            frame = (training_frame if reset else as_frame)(
+                validate_data(self, X, reset=reset, skip_check_array=True)
+            ).clone()
         else:
             array = validate_data(self, X, reset=reset, ensure_all_finite=False, ensure_min_samples=2 if reset else 1)
             frame = pl.from_numpy(array, [f"x{j}" for j in range(array.shape[1])], orient="row")

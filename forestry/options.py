@@ -8,7 +8,7 @@ from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
 
-from forestry.errors import ForestryError, suggestion
+from forestry.errors import SLIP, ForestryError, suggestion
 from forestry.runtime.forks import refused_after_fork
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import usable_cores
@@ -16,7 +16,50 @@ from forestry.runtime.resources import usable_cores
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
 
-_OTHER_SPELLINGS = {"ntree": "trees", "num_trees": "trees", "n_estimators": "trees", "nodesize": "min_leaf"}
+# What R and scikit-learn call forestry's options and their values.
+_OTHER_SPELLINGS = {
+    "trees": "ntree ntrees num_trees n_estimators n_trees",
+    "candidates": "ntrees n_estimators",
+    "mtry": "max_features",
+    "min_leaf": "nodesize min_node_size min_bucket minbucket min_samples_leaf",
+    "max_depth": "maxdepth",
+    "max_conditions": "maxdepth max_depth",
+    "max_terms": "max_rules",
+    "learning_rate": "learnrate",
+    "force": "confirmatory",
+    "terms": "type",
+    "measure": "type",
+    "split": "criterion splitrule",
+    "sample_share": "max_samples sample_fraction sampfrac sampsize subsample",
+    "replace": "bootstrap",
+    "balance": "class_weight class_weights classwt",
+    "weights": "sample_weight case_weights",
+    "clusters": "groups id",
+    "seed": "random_state",
+    "threads": "n_jobs num_threads nthread cores",
+    "data": "newdata new_data x",
+    "level": "conf_level",
+    "scaled": "scale",
+    "impurity": "gini mdi gain meandecreasegini incnodepurity",
+    "corrected_impurity": "impurity_corrected air",
+    "permutation": "mda accuracy meandecreaseaccuracy %incmse permute",
+    "shapley": "shap",
+    "variance": "squared_error mse",
+    "entropy": "log_loss",
+    "bh": "fdr fdr_bh",
+    "binomial": "logistic",
+}
+_ADVICE = {
+    "type": "There is a method for each: predict, predict_proba, predict_quantiles and predict_survival.",
+    "probability": "Call predict_proba() on the model.",
+    "importance": "Call importance() on the model.",
+    "conditional": "Call importance('conditional') or significance('conditional').",
+    "oob_score": "performance() is out of bag.",
+    "oob": "Without data, predict() is out of bag.",
+    "na_action": "No row is dropped for a missing predictor.",
+    "subset": "Filter the data first.",
+    **dict.fromkeys("xy", "Write fit('y ~ .', data), or use forestry.estimators for fit(X, y)."),
+}
 
 
 def known_options(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
@@ -34,8 +77,16 @@ def known_options(function: Callable[Parameters, Result]) -> Callable[Parameters
 def check_call(function: str, given: Collection[str], known: Collection[str]) -> None:
     for name in given:
         if name not in known:
-            hint = suggestion(_OTHER_SPELLINGS.get(name, name), known)
+            hint = _hint(name, known)
             raise ForestryError(f"{function}() has no option {name!r}.{hint} It takes {', '.join(known)}.")
+
+
+def _hint(word: str, known: Collection[str]) -> str:
+    folded = word.lower().replace(".", "_")
+    for own, others in _OTHER_SPELLINGS.items():
+        if own in known and folded in others.split():
+            return f" Did you mean {own!r}?"
+    return f" {_ADVICE[folded]}" if folded in _ADVICE else suggestion(word, known, SLIP)
 
 
 def is_number(value: Any) -> bool:
@@ -86,7 +137,7 @@ def flag(name: str, value: Any) -> bool:
 def one_of(name: str, value: Any, choices: Collection[str]) -> str:
     if not (isinstance(value, str) and value.lower() in choices):
         known = ", ".join(map(repr, choices))
-        raise ForestryError(f"{name} must be one of {known}, not {value!r}.{suggestion(str(value), choices)}")
+        raise ForestryError(f"{name} must be one of {known}, not {value!r}.{_hint(str(value), choices)}")
     return value.lower()
 
 

@@ -1,8 +1,11 @@
 """A rule model's terms as a reader sees them: their SQL, but with two-valued variables and references named."""
 
+from fractions import Fraction
+
 import numpy as np
 import polars as pl
 
+from forestry.data.dtypes import ticks_per_day
 from forestry.data.formulas import sql
 from forestry.export.term_sql import TermWriter
 from forestry.models.rules import FittedRuleFit
@@ -12,6 +15,34 @@ from forestry.study.training import Training
 
 _MOST_NAMED = 3  # levels of a reference
 _FEWEST_ROWS = 5  # of a level that is named, since a table is published
+_UNITS_IN_A_DAY = {
+    "day": 1,
+    "hour": 24,
+    "minute": 1_440,
+    "second": 86_400,
+    "millisecond": 86_400_000,
+    "microsecond": 86_400_000_000,
+}
+
+
+class _LabelWriter(TermWriter):
+    """Without the guards against NaN and empty text, and with times as people write them, not in ticks."""
+
+    def variable(self, variable: int) -> str:
+        variables = self.training.variables
+        name = variables.names[variable]
+        transform = variables.transforms.get(name)
+        reads_times = transform and any(dtype.is_temporal() for dtype in transform.columns.values())
+        return name if reads_times else variables.sql(name)
+
+    def labelled(self, value: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list[str]]:
+        if dtype == pl.Duration:
+            return value, [_written_level(label, dtype) for label in labels]
+        return super().labelled(value, dtype, labels)
+
+    def comparable(self, value: str, column: pl.Series, threshold: pl.Series) -> tuple[str, str]:
+        exact = super().comparable(value, column, threshold)
+        return exact if exact[0] == value else (value, _written(threshold))
 
 
 def term_labels(model: FittedRuleFit) -> pl.Series:
@@ -43,9 +74,7 @@ def _condition_label(training: Training, condition: Condition) -> str:
     pair = _two_values(training, condition)
     name = training.names[condition.variable]
     if pair is None:
-        writer = TermWriter(training)
-        without_guards = training.variables.sql(name)  # against NaN and empty text
-        return writer.term(Rule((condition,))).replace(writer.variable(condition.variable), without_guards)
+        return _LabelWriter(training).term(Rule((condition,)))
     return f"{name} = {pair[0]}" + (f" OR {name} IS NULL" if condition.or_missing else "")
 
 
@@ -63,7 +92,21 @@ def _two_values(training: Training, condition: Condition) -> tuple[str, str] | N
     return (low, high) if isinstance(condition, Range) and condition.above == -np.inf else (high, low)
 
 
+def _written_level(label: str, dtype: pl.DataType) -> str:
+    return _written(pl.Series([int(label)]).cast(dtype)) if dtype == pl.Duration else sql.text(label)
+
+
+def _written_duration(days: Fraction) -> str:
+    """In the largest unit that needs no more than two decimals."""
+    amounts = {unit: days * per_day for unit, per_day in _UNITS_IN_A_DAY.items()}
+    fitting = (unit for unit, amount in amounts.items() if (100 * amount).denominator == 1 and not 0 < abs(amount) < 1)
+    unit = next(fitting, "microsecond")
+    return f"{float(amounts[unit]):.15g} {unit}{'s' * (amounts[unit] != 1)}"
+
+
 def _written(value: pl.Series) -> str:
+    if value.dtype == pl.Duration:
+        return _written_duration(Fraction(value.to_physical().item(), int(ticks_per_day(value.dtype))))
     return value.cast(pl.String).item().removesuffix(".0") if value.dtype.is_numeric() else str(value.item())
 
 
@@ -81,14 +124,14 @@ def _reference(model: FittedRuleFit, rule: Rule, beside: list[Term]) -> str:
     patterns = [tuple(row) for row in np.array([term.conditions[0].holds(codes) for term in (rule, *others)]).T]
     places = [place for place, pattern in enumerate(patterns) if not pattern[0] and (True, *pattern[1:]) in patterns]
     labels = training.encoding.categories.labels(variable)
-    names = [_level_name(labels, codes[place], sizes[place]) for place in places]
+    names = [_level_name(labels, training.encoding.dtypes[variable], codes[place], sizes[place]) for place in places]
     if len(places) > _MOST_NAMED or None in names:
         return "the levels in no rule" if others else "all other levels"
     return ", ".join(map(str, names))
 
 
-def _level_name(labels: pl.Series, code: float, size: int) -> str | None:
+def _level_name(labels: pl.Series, dtype: pl.DataType, code: float, size: int) -> str | None:
     """None for the levels that are too rare to be named."""
     if np.isnan(code) or code == 0:
         return "missing"
-    return sql.text(labels[int(code) - 1]) if code <= len(labels) and size >= _FEWEST_ROWS else None
+    return _written_level(labels[int(code) - 1], dtype) if code <= len(labels) and size >= _FEWEST_ROWS else None

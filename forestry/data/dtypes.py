@@ -75,5 +75,9 @@ def plain_spelling(labels: pl.Series) -> pl.Series:
     return labels.str.replace(r"^(-?\d+)\.0+$", "$1").replace({"True": "true", "False": "false"})
 
 
+def in_days(column: pl.Series) -> pl.Series:
+    return pl.Series(column.name, column.to_physical().to_numpy() / ticks_per_day(column.dtype), nan_to_null=True)
+
+
 def ticks_per_day(dtype: pl.DataType) -> float:
     return 1.0 if dtype == pl.Date else 86_400 * {"ms": 1e3, "us": 1e6, "ns": 1e9}[getattr(dtype, "time_unit", "ns")]

@@ -1,6 +1,7 @@
 """Taking in the user's table, and saying what is wrong when a column is not there."""
 
 import re
+from collections.abc import Collection, Iterable
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,12 @@ from forestry.data.dtypes import as_labels
 from forestry.errors import ForestryError, listing, suggestion
 
 _WIDE = 200  # columns
+_UNREADABLE = pl.exceptions.PolarsError, TypeError, ValueError, NotImplementedError, OverflowError
+_PLAIN_ARROW = re.compile(r"u?int\d+|float|double|bool|(large_)?string|string_view")
 
 
 def as_frame(data: Any) -> pl.DataFrame:
+    """A column that cannot be read holds its refusal, which `require_columns` raises. So only those in use matter."""
     if isinstance(data, pl.DataFrame):
         return data
     if not (isinstance(data, dict | pl.LazyFrame) or hasattr(data, "__arrow_c_stream__")):
@@ -22,81 +26,111 @@ def as_frame(data: Any) -> pl.DataFrame:
         if isinstance(data, pl.LazyFrame):
             return data.collect()
         if isinstance(data, dict):
-            return pl.DataFrame({name: _as_column(values) for name, values in data.items()}, strict=False)
+            return _of_columns(data.items())
         return _from_pandas(data) if hasattr(data, "select_dtypes") else _from_arrow(data)
-    except (pl.exceptions.PolarsError, TypeError, ValueError, NotImplementedError) as error:
+    except _UNREADABLE as error:
         raise ForestryError(f"data cannot be made a polars frame: {error}") from None
 
 
-def _as_column(values: Any) -> Any:
-    """One value of a dict. Those of pandas and Arrow are read as they would be in a frame of their own kind."""
-    library = type(values).__module__.partition(".")[0]
-    if library == "pandas":
-        import pandas
+def training_frame(data: Any, declared: Collection[str] = ()) -> pl.DataFrame:
+    """`as_frame`, refusing the numbers that one labelled code has made categories, unless `declared` to be such."""
+    frame = as_frame(data)
+    columns = data.select_dtypes("category") if hasattr(data, "select_dtypes") else data
+    for name, values in columns.items() if hasattr(columns, "items") else ():
+        categories = getattr(getattr(values, "dtype", None), "categories", ())
+        labels = [category for category in categories if isinstance(category, str)]
+        if labels and len(categories) - len(labels) > 1 and str(name) not in declared:
+            problem = (
+                f"holds numbers and the label {listing(labels)}, so each number would be a category. Read the file "
+                "with convert_categoricals=False, and replace any code that means missing with NaN. If they are "
+                f"categories, write factor({name})"
+            )
+            frame = frame.with_columns(_refused(str(name), frame.height, problem))
+    return frame
 
-        return _from_pandas(pandas.DataFrame({"values": values})).to_series()
-    if library == "pyarrow":
-        import pyarrow
 
-        return _from_arrow(pyarrow.table({"values": values})).to_series()
-    return values
+def _refused(name: str, rows: int, problem: str) -> pl.Series:
+    return pl.Series(name, [ForestryError(f"Column {name!r} {problem}.")] * rows, pl.Object)
+
+
+def _of_columns(columns: Iterable[tuple[str, Any]]) -> pl.DataFrame:
+    converted: dict[str, Any] = {}
+    for name, values in columns:
+        is_repeated = name in converted
+        problem = "is there twice. Rename one"
+        converted[name] = _refused(name, len(values), problem) if is_repeated else _as_column(name, values)
+    return pl.DataFrame(converted, strict=False)
+
+
+def _as_column(name: str, values: Any) -> Any:
+    convert = {"pandas": _pandas_column, "pyarrow": _arrow_column}.get(type(values).__module__.partition(".")[0])
+    try:
+        return convert(values) if convert else values
+    except _UNREADABLE as error:
+        reason = str(error).splitlines()[0].partition(". ")[0]
+        mend = "Convert it to UTC" if "time zone" in reason else "Make it all floats (pd.to_numeric) or all text"
+        return _refused(name, len(values), f"cannot be read ({reason:.120}). {mend}, or leave it out")
 
 
 def _from_pandas(data: Any) -> pl.DataFrame:
-    """Categoricals become Enums: left alone, those of numbers would become amounts, and all would lose their order."""
-    import pandas
-
-    data = data.copy(deep=False)
-    sparse = [name for name, dtype in data.dtypes.items() if isinstance(dtype, pandas.SparseDtype)]
-    if sparse:
-        dense = pandas.DataFrame({name: data[name].array.to_dense() for name in sparse}, data.index)
-        data = pandas.concat([data.drop(columns=sparse), dense], axis=1)[data.columns]
-    enums = {}
-    for name in data.select_dtypes("category"):
-        labels = _category_labels(data[name].cat.categories)
-        data[name] = data[name].cat.rename_categories(labels)
-        enums[str(name)] = pl.Enum(labels)
-    frame = _from_wide_pandas(data) if data.shape[1] > _WIDE else pl.from_pandas(data)
-    return frame.cast(enums) if enums else frame  # type: ignore[arg-type]
-
-
-def _from_wide_pandas(data: Any) -> pl.DataFrame:
-    """Numbers of one type are converted together, since pandas is slow to hand over a column."""
+    """In a wide frame, numbers of one type are converted together, since pandas is slow to hand over a column."""
     names = np.array([str(name) for name in data.columns], object)
     types = np.array([each.str if isinstance(each, np.dtype) and each.kind in "iuf" else "" for each in data.dtypes])
-    frame = pl.from_pandas(data.iloc[:, types == ""])
+    types[data.columns.duplicated(keep=False) | (len(names) <= _WIDE)] = ""
+    frame = _of_columns((str(name), values) for name, values in data.iloc[:, types == ""].items())
     for kind in sorted(set(types) - {""}):
         numbers = data.iloc[:, types == kind].to_numpy()
         part = pl.DataFrame(numbers, names[types == kind].tolist(), orient="row", nan_to_null=True)
         frame = frame.hstack(part) if frame.width else part
-    return frame[:, names.tolist()]
+    return frame[:, list(dict.fromkeys(names))]
 
 
-def _category_labels(categories: Any) -> list[str]:
-    """For a pandas index. One missing value makes floats of whole numbers, so 1.0 is the level 1."""
-    if categories.dtype.kind == "f":
-        return as_labels(pl.Series(categories.to_numpy())).to_list()
-    return [str(category) for category in categories]
+def _pandas_column(values: Any) -> pl.Series:
+    import pandas
+    import pyarrow
+
+    values = pandas.Series(values)
+    if isinstance(values.dtype, pandas.CategoricalDtype):
+        return _from_categorical(values.array)
+    dense = values.sparse.to_dense() if isinstance(values.dtype, pandas.SparseDtype) else values
+    return _arrow_column(pyarrow.array(dense, from_pandas=True))
+
+
+def _from_categorical(values: Any) -> pl.Series:
+    """An Enum, unless the order is only the alphabet's, which is what pandas gives text unasked."""
+    categories = values.categories
+    # One missing value makes floats of whole numbers, so 1.0 is the level 1.
+    is_float = categories.dtype.kind == "f"
+    labels = as_labels(pl.Series(categories.to_numpy())).to_list() if is_float else list(map(str, categories))
+    is_alphabetical = list(categories) in (sorted(labels), sorted(labels, key=str.casefold))
+    dtype = pl.Categorical() if is_alphabetical and not values.ordered else pl.Enum(labels)
+    return pl.Series([None, *labels], dtype=dtype).gather(values.codes.astype(np.int64) + 1)
 
 
 def _from_arrow(data: Any) -> pl.DataFrame:
-    """Dictionaries are categories. They keep their order if they claim one, or came from pandas."""
     import pyarrow
 
     table = pyarrow.table(data)
-    is_from_pandas = table.schema.pandas_metadata is not None
-    categories = []
-    for place, field in enumerate(table.schema):
-        if pyarrow.types.is_dictionary(field.type) and not any(b"_PL_" in key for key in field.metadata or {}):
-            column = _as_column(table.column(place).to_pandas()).alias(field.name)
-            categories.append(column if field.type.ordered or is_from_pandas else column.cast(pl.Categorical))
-    for column in categories:  # polars cannot read every kind of dictionary
-        table = table.set_column(table.schema.get_field_index(column.name), column.name, pyarrow.nulls(len(column)))
-    frame = pl.DataFrame(table)
-    return frame.with_columns(categories) if categories else frame
+    if all(_PLAIN_ARROW.fullmatch(str(kind)) for kind in set(table.schema.types)):
+        return pl.DataFrame(table)
+    return _of_columns((name, table.select([place])) for place, name in enumerate(table.column_names))
 
 
-def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+def _arrow_column(values: Any) -> pl.Series:
+    """Of an array or a table of one column. A dictionary keeps its order if it claims one, or came from pandas."""
+    import pyarrow
+
+    table = values if isinstance(values, pyarrow.Table) else pyarrow.table({"values": values})
+    field = table.field(0)
+    if "decimal256" in str(field.type):  # polars would panic
+        raise TypeError("it is a decimal256")
+    if not pyarrow.types.is_dictionary(field.type) or any(b"_PL_" in key for key in field.metadata or {}):
+        return pl.DataFrame(table).to_series()
+    column = _pandas_column(table.column(0).to_pandas())  # polars cannot read every kind of dictionary
+    return column if field.type.ordered or table.schema.pandas_metadata else column.cast(pl.Categorical)
+
+
+def find_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
     """Just these columns, taken literally: to `select`, "*" and "^a$" are patterns."""
     try:
         return frame[:, names]
@@ -104,6 +138,25 @@ def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
         present = set(frame.columns)
         absent = [name for name in names if name not in present]
         raise ForestryError(f"The data has no column {listing(absent)}.{_likely_cause(frame, absent[0])}") from None
+
+
+def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
+    """`find_columns`, for those whose values are needed."""
+    columns = find_columns(frame, names)
+    if columns.height and not {pl.Object, pl.Binary}.isdisjoint(map(type, columns.dtypes)):
+        for column in columns:
+            _require_readable(column)
+    return columns
+
+
+def _require_readable(column: pl.Series) -> None:
+    if column.dtype == pl.Object and isinstance(column[0], ForestryError):
+        raise ForestryError(str(column[0]))
+    if column.dtype == pl.Binary:
+        raise ForestryError(
+            f"Column {column.name!r} is Binary: bytes, not text. Decode it, as pd.read_sas(..., encoding='latin-1') "
+            "or a cast to pl.String does, or leave it out."
+        )
 
 
 def _likely_cause(frame: pl.DataFrame, name: str) -> str:

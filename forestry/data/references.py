@@ -1,7 +1,7 @@
 """What labels say of themselves: which is the one to compare with, and which name an event or its absence."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 _REFERENCES = {
     *("-", "absent", "alive", "benign", "censor", "censored", "censoring", "control", "controls", "ctrl", "false"),
@@ -16,16 +16,22 @@ _NO_EVENT = re.compile(r"0|false|none|no[ _-]event|alive|living|surviv(ed|or)|ce
 
 def reference_first(labels: Sequence[str]) -> list[str]:
     """Labels that have no order of their own: references, negations, the rest and then events, each by the alphabet."""
-    words = {label: _folded(label) for label in labels}
-    negations = {form.format(word) for word in words.values() for form in _NEGATIONS}
-    negations |= {word.removesuffix("+") + "-" for word in words.values()}  # HER2- beside HER2+
+    by_alphabet = sorted(labels, key=lambda label: (_folded(label), label))
+    return sorted(by_alphabet, key=reference_rank(labels))
 
-    def rank(label: str) -> tuple[bool, bool, bool, str, str]:
-        word = words[label]
+
+def reference_rank(labels: Sequence[str]) -> Callable[[str], tuple[bool, ...]]:
+    """A sort key for these labels, which ties those that say nothing."""
+    words = [_folded(label) for label in labels]
+    negations = {form.format(word) for word in words for form in _NEGATIONS}
+    negations |= {word.removesuffix("+") + "-" for word in words}  # HER2- beside HER2+
+
+    def rank(label: str) -> tuple[bool, ...]:
+        word = _folded(label)
         is_negation = word in negations or _NEGATED.fullmatch(word)
-        return word not in _REFERENCES, not is_negation, names_event(label), word, label
+        return word not in _REFERENCES, not is_negation, names_event(label)
 
-    return sorted(labels, key=rank)
+    return rank
 
 
 def names_event(label: str) -> bool:

@@ -61,6 +61,12 @@ class TermWriter:
         may_be_nan = column.dtype.is_float() and (self.for_any_data or column.is_nan().any())
         return sql.nan_to_null(text) if may_be_nan else text
 
+    def labelled(self, value: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list[str]]:
+        return sql.labelled(value, dtype, labels)
+
+    def comparable(self, value: str, column: pl.Series, threshold: pl.Series) -> tuple[str, str]:
+        return sql.comparable(value, column, threshold)
+
     def _linear(self, term: Linear) -> str:
         value = f"CAST({self.variable(term.variable)} AS DOUBLE)"
         fill, lower, upper = map(sql.double, (term.fill, term.lower, term.upper))
@@ -96,7 +102,7 @@ class TermWriter:
         dtype = self.training.encoding.dtypes[condition.variable]
         if self.for_any_data and dtype in _TEXT:
             labels = _with_other_spellings(labels, every_label)
-        value, literals = sql.labelled(value, dtype, labels.to_list())
+        value, literals = self.labelled(value, dtype, labels.to_list())
         return f"{value} {'NOT IN' if condition.by_exclusion else 'IN'} ({', '.join(literals)})"
 
     def _range(self, value: str, condition: Range) -> str:
@@ -118,7 +124,7 @@ class TermWriter:
             if math.isfinite(bound) and ranking is None:
                 comparisons.append(f"{value} {operator} {sql.number(bound)}")
             elif math.isfinite(bound) and ranking is not None:
-                left, right = sql.comparable(value, column, ranking.slice(int(bound), 1))
+                left, right = self.comparable(value, column, ranking.slice(int(bound), 1))
                 comparisons.append(f"{left} {operator} {right}")
         return " AND ".join(comparisons)
 

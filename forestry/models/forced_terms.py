@@ -5,6 +5,8 @@ import re
 import numpy as np
 import polars as pl
 
+from forestry.data.dtypes import in_days
+from forestry.data.references import reference_first, reference_rank
 from forestry.errors import ForestryError, suggestion
 from forestry.models.predictors import TermColumns
 from forestry.runtime.kernels import Array
@@ -24,19 +26,34 @@ def forced_terms(training: Training, force: list[str], max_terms: int) -> tuple[
 
 
 def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]:
-    """A number is forced as a slope over its whole range, and a category as a rule for each level but its commonest."""
+    """A number is forced as a slope over its whole range, and a category as a rule for each level but its reference."""
     variable, encoding = training.indexes[name], training.encoding
     values, levels = encoding.column(training.values, variable), int(encoding.levels[variable])
     if levels < 2:
         raise ForestryError(f"force has {name!r}, which has no two values to compare.")
     if encoding.nominal[variable]:
-        codes = encoding.categories.codes(variable)
-        others = codes[np.sort(np.argsort(-np.bincount(values)[codes], kind="stable")[1:])].tolist()
+        codes = encoding.categories.codes(variable).tolist()
+        reference = _reference(training, variable, values) if codes else None
+        others = [code for code in codes if code != reference]
         return [Rule((Levels(variable, frozenset([code]), levels, False),)) for code in others]
     if encoding.measured[variable] and (linear := linear_terms(variable, values)):
         return [max(linear, key=lambda term: term.upper - term.lower)]  # winsorised, its tails would confound
     cuts = np.unique(values[~np.isnan(values)])[:-1].tolist()
     return [Rule((Range(variable, cut, np.inf, False),)) for cut in cuts[: max_terms + 1]]
+
+
+def _reference(training: Training, variable: int, values: Array) -> int:
+    """The code of an Enum's first level; of a label such as placebo; or else of the first of two, or the commonest."""
+    categories, dtype = training.encoding.categories, training.encoding.dtypes[variable]
+    labels = categories.labels(variable)
+    codes = {labels[code - 1]: code for code in categories.codes(variable).tolist()}
+    if isinstance(dtype, pl.Enum):
+        return next(codes[label] for label in dtype.categories if label in codes)
+    if len(codes) == 2 and dtype in (pl.String, pl.Categorical):  # as its tests are
+        return codes[reference_first(list(codes))[0]]
+    sizes = np.bincount(values)
+    commonest_first = sorted(codes, key=lambda label: -sizes[codes[label]])
+    return codes[min(commonest_first, key=reference_rank(commonest_first))]
 
 
 def _rule(training: Training, text: str) -> Rule:
@@ -49,6 +66,8 @@ def _rule(training: Training, text: str) -> Rule:
         expression = pl.sql_expr(text)
         names = sorted(set(expression.meta.root_names()), key=training.indexes.__getitem__)
         frame = training.values[names].fill_nan(None)
+        if not re.search(r"(?i)\b(CAST|INTERVAL|TIME)\b", text):  # SQL would compare a bare number with ticks
+            frame = frame.with_columns(in_days(column) for column in frame if column.dtype in (pl.Duration, pl.Time))
 
         def holds(rows: pl.DataFrame) -> Array:
             return rows.select(expression.fill_null(False)).to_series().to_numpy()

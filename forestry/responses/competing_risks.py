@@ -8,13 +8,13 @@ import polars as pl
 
 from forestry.data.dtypes import as_labels
 from forestry.data.formulas.formula import Variables
+from forestry.data.references import names_censoring, names_event
 from forestry.errors import ForestryError, listing, warn
 from forestry.responses.response import Response
-from forestry.responses.survival import Survival, TimeToEvent
+from forestry.responses.survival import Survival, TimeToEvent, refuse_censoring_flag
 from forestry.runtime.kernels import Array
 
 MAX_CAUSES = 20
-_CENSORING_LABELS = {"0", "false", "alive", "censor", "censored", "censoring", "event-free", "no event", "none"}
 
 
 @dataclass(frozen=True)
@@ -75,6 +75,7 @@ class CompetingRisks(TimeToEvent):
 
 
 def learn_competing_risks(variable: Variables, text: str, frame: pl.DataFrame) -> CompetingRisks:
+    refuse_censoring_flag(variable, frame)
     statuses = _statuses(variable.read(frame).to_series(-1))
     return CompetingRisks(variable, np.empty(0), np.empty(0), None, text, statuses).learn(frame)
 
@@ -97,11 +98,13 @@ def _statuses(column: pl.Series) -> pl.Series:
 
 
 def _check_censoring(name: str, labels: list[str], is_chosen: bool) -> None:
-    censoring = [label for label in labels if label.casefold() in _CENSORING_LABELS]
+    censoring = [label for label in labels if names_censoring(label)]
     advice = "Cast the column to a pl.Enum whose first level is censoring, even if no row has it."
     if censoring and labels[0] not in censoring:
         raise ForestryError(
             f"The first level of {name!r} marks censoring, but is {labels[0]!r}, not {censoring[0]!r}. {advice}"
         )
+    if names_event(labels[0]) and not is_chosen:
+        raise ForestryError(f"The first level of {name!r} marks censoring, but is {labels[0]!r}. {advice}")
     if not (censoring or is_chosen):
         warn(f"{labels[0]!r} is the first level of {name!r}, so it is taken for censored. Is it an event? {advice}")

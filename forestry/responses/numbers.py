@@ -11,7 +11,7 @@ from forestry.data.formulas.formula import Variables
 from forestry.engine.records import VARIANCE, Target, number_target
 from forestry.errors import ForestryError
 from forestry.responses import calibration, metrics
-from forestry.responses.columns import LARGEST_VALUE, as_numbers, read_column
+from forestry.responses.columns import LARGEST_VALUE, as_numbers, read_column, warn_of_strays
 from forestry.responses.response import Estimate, Response, TreeSize
 from forestry.runtime.kernels import Array
 
@@ -68,6 +68,7 @@ def learn_numbers(variable: Variables, frame: pl.DataFrame) -> Numbers:
     known = response.values[~np.isnan(response.values)]
     if not np.ptp(known) > max(1 / LARGEST_VALUE, 1e-12 * np.abs(known).max()):
         raise ForestryError(f"The response {response.name!r} varies too little for floats. Centre it and rescale it.")
+    warn_of_strays(variable, frame)
     return response
 
 

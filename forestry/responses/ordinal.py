@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 import polars as pl
 
+from forestry.data.encoding.bins import MAX_BINS
 from forestry.data.formulas.formula import Variables
 from forestry.engine.perturbation import Changes
 from forestry.engine.records import VARIANCE, Target, Trees, number_target
@@ -105,7 +106,12 @@ def learn_ordinal(variable: Variables, frame: pl.DataFrame, classes: pl.Series, 
     if len(classes) > 2 and classes.dtype in (pl.String, pl.Categorical):
         raise ForestryError(
             f"The response {classes.name} is text, whose order is unknown: it has {listing(classes.to_list())}. "
-            "Cast the column to a pl.Enum that lists the classes from lowest to highest."
+            "Cast the column to a pl.Enum, or an ordered pandas categorical, with the classes from lowest to highest."
+        )
+    if len(classes) >= MAX_BINS:
+        raise ForestryError(
+            f"The response {classes.name} has {len(classes):,} classes; the limit is {MAX_BINS - 1}. "
+            "Merge classes or, if it is an amount, leave ordered() out."
         )
     response = learn_classes(variable, frame, classes, positive)
     return response if len(classes) == 2 else Ordinal(variable, response.values, response.classes)

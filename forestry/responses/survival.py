@@ -1,6 +1,7 @@
 """A time to an event, perhaps censored: Surv(time, status), or Surv(entry, exit, status). Its values are the times."""
 
 import math
+import re
 from abc import abstractmethod
 from dataclasses import dataclass, replace
 from decimal import ROUND_DOWN, Context
@@ -10,12 +11,15 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import polars as pl
 
+from forestry.data.dtypes import NUMBER, in_days, kind_of
+from forestry.data.formulas import sql
 from forestry.data.formulas.formula import Variables
+from forestry.data.references import reference_first
 from forestry.engine.records import LOGRANK, Target, Trees
 from forestry.engine.routing import Visits
 from forestry.errors import ForestryError, listing, warn
 from forestry.responses import metrics
-from forestry.responses.columns import as_numbers
+from forestry.responses.columns import as_numbers, warn_of_strays
 from forestry.responses.concordance import Ordering
 from forestry.responses.figures import Scored
 from forestry.responses.response import Estimate, Response, TreeSize
@@ -24,7 +28,8 @@ from forestry.responses.tree_concordance import concordance_falls
 from forestry.responses.tree_errors import Scorer
 from forestry.runtime.kernels import Array
 
-_NANOSECONDS_A_DAY = 86_400e9
+_ROUNDING_ERROR = 1.5e-8  # relative; the tolerance of R's aeqSurv
+_CENSORING_FLAG = re.compile(r"(?<!un)(cnsr|censor)", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -51,12 +56,12 @@ class TimeToEvent(Response):
 
     def read(self, frame: pl.DataFrame) -> Self:
         *entry, time, status = self.variable.read(frame).get_columns()
-        times = _read_times(time)
+        times, *entry_times = _tied(np.array([_read_times(column) for column in (time, *entry)]))
         if (times < 0).any():
             raise ForestryError(f"The time {time.name!r} is negative in {(times < 0).sum():,} rows. Check its dates.")
         events = self._read_events(status)
         is_known = ~np.isnan(events)
-        entries = _read_times(entry[0]) if entry else None
+        entries = entry_times[0] if entry else None
         if entries is not None:
             _check_entries(entries, times, self.text)
             is_known &= entries < times
@@ -65,6 +70,7 @@ class TimeToEvent(Response):
     def learn(self, frame: pl.DataFrame) -> Self:
         """`read`, for training."""
         response = self.read(frame)
+        warn_of_strays(self.variable.of([len(self.variable.names) - 2]), frame)
         if not ((response.events > 0) & (response.values < np.nanmax(response.values, initial=0))).any():
             raise ForestryError(f"{self.text} has no event before the last time, so there is nothing to predict.")
         return response
@@ -189,6 +195,7 @@ class Survival(TimeToEvent):
 
 
 def learn_survival(variable: Variables, text: str, frame: pl.DataFrame) -> Survival:
+    refuse_censoring_flag(variable, frame)
     status = variable.read(frame).to_series(-1)
     statuses = _statuses(status)
     event_status = 2 if (statuses == 2).any() else 1
@@ -197,8 +204,30 @@ def learn_survival(variable: Variables, text: str, frame: pl.DataFrame) -> Survi
     return Survival(variable, np.empty(0), np.empty(0), None, text, event_status).learn(frame)
 
 
+def refuse_censoring_flag(variable: Variables, frame: pl.DataFrame) -> None:
+    """In CDISC's CNSR the event is 0, but many a column named censor has 1 for it."""
+    status = variable.of([len(variable.names) - 1])
+    name, *others = status.columns
+    is_bare = not others and status.sql(status.names[0]) == sql.identifier(name)
+    if is_bare and _CENSORING_FLAG.search(name) and kind_of(type(status.read(frame).dtypes[0])) == NUMBER:
+        raise ForestryError(
+            f"The status {name!r} is named as if it marked censoring, but Surv needs the event. Say which value that "
+            f"is: Surv(time, {name} == 0), as in CDISC data, or Surv(time, {name} == 1). Or else rename the column."
+        )
+
+
+def _tied(times: Array) -> Array:
+    """Times that differ only by rounding error become the least of them. The tolerance scales with their unit."""
+    distinct = np.unique(times[~np.isnan(times)])
+    if len(distinct) < 2:
+        return times
+    sizes = np.maximum(np.abs(distinct), np.median(np.abs(distinct)))  # near 0, the error is that of larger terms
+    firsts = distinct[np.diff(distinct, prepend=-np.inf) > _ROUNDING_ERROR * sizes]
+    return np.where(np.isnan(times), np.nan, firsts[np.searchsorted(firsts, times, "right") - 1])
+
+
 def _read_times(column: pl.Series) -> Array:
-    return as_numbers(column.dt.total_nanoseconds() / _NANOSECONDS_A_DAY if column.dtype == pl.Duration else column)
+    return as_numbers(in_days(column) if column.dtype == pl.Duration else column)
 
 
 def _check_entries(entries: Array, exits: Array, text: str) -> None:
@@ -226,7 +255,8 @@ def _distinct(status: pl.Series) -> list[Any]:
 
 def _status_refusal(status: pl.Series) -> ForestryError:
     values = _distinct(status)
-    one_event = f"which value is the event, as in Surv(time, {status.name} == {(values or [1])[-1]!r})"
+    event = reference_first(values)[-1] if values and isinstance(values[0], str) else (values or [1])[-1]
+    one_event = f"which value is the event, as in Surv(time, {status.name} == {event!r})"
     advice = f"Say {one_event}."
     if len(values) > 2:
         advice = (

@@ -8,8 +8,8 @@ import numpy as np
 import polars as pl
 
 from forestry.data.encoding.categories import learn_categories
-from forestry.data.formulas.formula import Variables, resolve
-from forestry.data.frames import as_frame
+from forestry.data.formulas.formula import Variables, declared_columns, resolve
+from forestry.data.frames import training_frame
 from forestry.data.text import check_labels
 from forestry.errors import ForestryError, listing, warn
 from forestry.responses.kinds import learn_response
@@ -60,7 +60,7 @@ class Observations:
 def observe(
     text: str, data: Any, *, task: str | None = None, positive: Any = None, weights: Any = None, clusters: Any = None
 ) -> Observations:
-    frame = as_frame(data)
+    frame = training_frame(data, [*declared_columns(text), *[clusters] * isinstance(clusters, str)])
     formula = resolve(text, frame, [option for option in (weights, clusters) if isinstance(option, str)])
     variables = formula.predictors.joined(formula.covariates)
     response = learn_response(formula, frame, task, positive)

@@ -8,6 +8,7 @@ import numpy as np
 
 from forestry.data.encoding.numbers import as_floats
 from forestry.data.encoding.predictors import Encoding, learn_encoding
+from forestry.data.encoding.surprises import is_empty
 from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, ForestryWarning, listing
 from forestry.runtime.kernels import Array
@@ -46,7 +47,13 @@ def encode(observed: Observations, threads: int) -> Training:
     suspects = labels if has_copies else row_labels.counters(training.values, labels)
     unused, notes = row_labels.set_aside(training, suspects, training.varying)
     varying = np.setdiff1d(training.varying, unused, assume_unique=True).astype(np.uint32)
-    return replace(training, varying=varying, notes=(*training.notes, *notes))
+    return replace(training, varying=varying, notes=(*training.notes, *notes, *_notes_on_empty(training)))
+
+
+def _notes_on_empty(training: Training) -> list[str]:
+    suspects = np.setdiff1d(np.flatnonzero(training.predictors.incomplete), training.varying).tolist()
+    empty = [training.names[j] for j in suspects if is_empty(training.values.to_series(j))]
+    return [f"Never used, being missing in every fitted row: {listing(empty)}."] if empty else []
 
 
 def replay(observed: Observations, encoding: Encoding, covariate_terms: tuple[Term, ...], threads: int) -> Training:

@@ -204,7 +204,7 @@ def test_twenty_thousand_terms_written_out():
         ("y ~ log()", "term is missing"),
         ("y ~ log(a)(b)", "operator is missing"),
         ("y ~ a ~ b", "one ~"),
-        ("y ~ I(a && b)", "Cannot read"),
+        ("y ~ I(a && b)", "& or . once"),
         ("y ~ I(a %o% b)", "%o% has no meaning"),
         ("y ~ I(a %/% 0.1)", "whole number"),
         ("y ~ I(a %% b)", "whole number"),

@@ -149,7 +149,7 @@ def test_row_numbers_never_pass_unremarked(heart):
         (["AA", "Aa", "Aa ", "aa"], "differ only"),
         (["1:20", "1:40", "2:15", "3:05"], "dates as text"),
         ([[1], [2], [3], [4]], "cannot be a predictor"),
-        ([b"a", b"b", b"a", b"b"], "cannot be a predictor"),
+        ([b"a", b"b", b"a", b"b"], "bytes, not text"),
         ([1, 1, 1, 1], "No predictor can be used"),
     ],
 )
@@ -199,7 +199,7 @@ def test_any_frame_gives_a_summary_once_its_text_is_declared(frame, classes):
     )
     unusable = [name for name, dtype in frame.schema.items() if isinstance(dtype, pl.List | pl.Binary | pl.Extension)]
     if unusable:
-        with pytest.raises(ForestryError, match=f"'{unusable[0]}' is .* cannot be a predictor"):
+        with pytest.raises(ForestryError, match=f"'{unusable[0]}' is .*(cannot be a predictor|bytes, not text)"):
             forestry.fit("y ~ .", frame)
     forest = forestry.fit("y ~ .", frame.drop(unusable), trees=30)
     assert forest.predict(frame).null_count() == 0

@@ -7,7 +7,7 @@ import pytest
 from polars.testing import assert_frame_equal
 
 from forestry import ForestryError
-from forestry.data.frames import as_frame
+from forestry.data.frames import as_frame, require_columns
 
 
 @pytest.mark.parametrize("others", [{}, {"text": list("abcde"), "flag": [True] * 5, 7: pd.array([1, None, 3, 4, 5])}])
@@ -22,4 +22,4 @@ def test_it_equals_the_conversion_by_column(rng, others):
 def test_a_repeated_name_is_refused(rng):
     data = pd.DataFrame(rng.normal(size=(5, 300)), columns=["x0", *(f"x{j}" for j in range(299))])
     with pytest.raises(ForestryError, match="x0"):
-        as_frame(data)
+        require_columns(as_frame(data), ["x0"])

@@ -10,16 +10,16 @@ _MOST_COLUMNS = 5
 
 def warn_if_empty(values: pl.DataFrame) -> None:
     """One missing cell is ordinary, even where it is all that there is."""
-    if values.height * values.width > 1 and all(_is_empty(values.to_series(j)) for j in range(values.width)):
+    if values.height * values.width > 1 and all(is_empty(values.to_series(j)) for j in range(values.width)):
         warn(
             f"Every predictor that the model uses ({listing(values.columns)}) is missing in all {values.height:,} "
             "rows, so the predictions rest on nothing. Check how the data was read or joined."
         )
 
 
-def _is_empty(column: pl.Series) -> bool:
+def is_empty(column: pl.Series) -> bool:
     present = column.drop_nulls().drop_nans() if column.dtype.is_float() else column.drop_nulls()
-    return bool((present == "").all()) if column.dtype == pl.String else present.is_empty()
+    return bool((present == "").all()) if column.dtype in (pl.String, pl.Categorical) else present.is_empty()
 
 
 def warn_if_far_outside(names: list[str], rows: Array) -> None:

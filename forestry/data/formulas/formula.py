@@ -9,9 +9,10 @@ from functools import reduce
 import polars as pl
 
 from forestry.data.formulas import sql
+from forestry.data.formulas.other_spellings import RANDOM_EFFECTS
 from forestry.data.formulas.syntax import DOT, Call, Constant, Expression, columns_in, is_call, parse
 from forestry.data.formulas.transforms import DECLARATIONS, Transform, Types, compile_transform, interaction
-from forestry.data.frames import require_columns
+from forestry.data.frames import find_columns, require_columns
 from forestry.errors import ForestryError, listing
 
 MAX_INTERACTIONS = 20_000
@@ -73,7 +74,8 @@ def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> For
     columns = frame.columns
     _refuse_ambiguous_names(text, columns)
     named = list(dict.fromkeys(columns_in(left) + columns_in(right)))
-    types: Types = dict(zip(named, require_columns(frame, named).dtypes, strict=True)) if named else {}
+    types: Types = dict(zip(named, find_columns(frame, named).dtypes, strict=True)) if named else {}
+    require_columns(frame, list(dict.fromkeys(columns_in(left) + _columns_added(right))))
     if isinstance(left, Constant) or (isinstance(left, Call) and not left.text):
         raise ForestryError("The left of ~ must be one column, or a function such as log(y) or I(a / b).")
     survival = left if isinstance(left, Call) and left.function == "Surv" else None
@@ -101,6 +103,26 @@ def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> For
     return Formula(
         text, response, _variables(terms, types), covariates, survival.text if survival else "", tuple(notes)
     )
+
+
+def declared_columns(text: str) -> list[str]:
+    """Those that stand alone in factor() or ordered()."""
+
+    def within(expression: Expression) -> list[str]:
+        if not isinstance(expression, Call):
+            return []
+        if expression.function in DECLARATIONS:
+            return [argument for argument in expression.arguments if isinstance(argument, str)]
+        return [name for argument in expression.arguments for name in within(argument)]
+
+    return [name for side in parse(text) for name in within(side)]
+
+
+def _columns_added(right: Expression) -> list[str]:
+    """Those that are named other than to be taken away."""
+    if isinstance(right, Call) and right.function in ("+", "|"):
+        return [name for argument in right.arguments for name in _columns_added(argument)]
+    return [] if is_call(right, "-") else columns_in(right)
 
 
 def _survival_terms(call: Call) -> Terms:
@@ -169,6 +191,8 @@ def _refuse_ambiguous_names(text: str, columns: Collection[str]) -> None:
 
 
 def _expand(expression: Expression, dot: list[str]) -> Terms:
+    if is_call(expression, "|"):
+        raise ForestryError(f"| cannot stand in brackets among the terms. {RANDOM_EFFECTS} For 'or', write I(a | b).")
     if isinstance(expression, Constant):
         if expression.value in (0, 1):  # an intercept means nothing to trees
             return {}

@@ -4,6 +4,8 @@ import re
 
 import polars as pl
 
+from forestry.data.dtypes import ticks_per_day
+
 _LONGEST_RUN = 16
 _OWN_WORDS = {"AND", "AS", "DOUBLE", "FALSE", "IN", "IS", "NOT", "NULL", "OR", "REAL", "TRUE", "VARCHAR"}
 _WORD = re.compile(r"""'[^']*'|"[^"]*"|\b([A-Za-z_]\w*)\b(?!\()""")  # its group is a bare word that is no function
@@ -60,6 +62,12 @@ def joined(operator: str, operands: list[str]) -> str:
 def nan_to_null(sql: str) -> str:
     """polars ranks NaN above every number; for forestry it is missing."""
     return f"NULLIF({sql}, CAST('NaN' AS REAL))"
+
+
+def as_double(sql: str, dtype: pl.DataType) -> str:
+    """Dates and times are in days, so that those of any unit can meet."""
+    cast = f"CAST({sql} AS DOUBLE)"
+    return f"({cast} / {double(ticks_per_day(dtype))})" if dtype.is_temporal() else cast
 
 
 def labelled(sql: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list[str]]:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeAlias
 
+from forestry.data.formulas.other_spellings import refuse_other_spellings
 from forestry.data.formulas.tokens import MAX_NESTING, Word, calls_as_typed, too_deep, unquoted, unreadable, words
 from forestry.errors import ForestryError
 
@@ -50,6 +51,11 @@ _RESERVED = {".": DOT, "TRUE": Call("TRUE", ()), "FALSE": Call("FALSE", ())}
 
 def parse(formula: str) -> tuple[Expression, Expression]:
     """The two sides of `response ~ predictors`."""
+    if hasattr(formula, "shape"):
+        raise ForestryError(
+            "The formula comes first, as text, and then one table with the response in it: fit('y ~ .', data). "
+            "For fit(X, y), use ForestClassifier or ForestRegressor from forestry.estimators."
+        )
     tree = _parse(formula) if isinstance(formula, str) and "~" in formula else None
     if not (isinstance(tree, Call) and tree.function == "~"):
         raise ForestryError(f"The formula must be text like 'disease ~ age + sex' or 'y ~ .', not {formula!r:.80}.")
@@ -74,6 +80,7 @@ def _parse(formula: str) -> Expression:
     from formulaic.parser.algos import tokens_to_ast
     from formulaic.parser.types import Token
 
+    refuse_other_spellings(formula)
     operands: list[Expression] = []  # formulaic sees only their places in this list
     tokens = []
     for kind, item in _in_sequence(formula):

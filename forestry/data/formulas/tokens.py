@@ -35,6 +35,8 @@ class Word(NamedTuple):
 def words(formula: str) -> Iterator[Word]:
     for match in _WORD.finditer(formula.rstrip()):
         kind = str(match.lastgroup)
+        if match[kind] == "$" and kind == "stray":
+            raise unreadable(formula, "Name a column alone, as x and not as d$x.")
         if kind == "stray":
             raise unreadable(formula, f"{match[kind]} has no meaning there, or is never closed.")
         yield Word(kind, match[kind], match.start(kind))

@@ -3,16 +3,19 @@
 Each becomes SQL, which polars turns into an expression. So a rule can print the very text that was evaluated.
 """
 
+import datetime
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from fractions import Fraction
+from typing import Any, Literal
 
 import polars as pl
 
 from forestry.data.dtypes import conformed, ticks_per_day
 from forestry.data.formulas import sql
 from forestry.data.formulas.syntax import Call, Constant, Expression, columns_in, is_call
-from forestry.errors import ForestryError, listing, suggestion
+from forestry.errors import SLIP, ForestryError, listing, suggestion
 
 FUNCTIONS = {
     "log": "LN({})",
@@ -37,6 +40,11 @@ DECLARATIONS: dict[str, Literal["factor", "ordered"]] = {
 }
 _STEPS = ("floor", "ceiling")
 _COMPARISONS = {"==": "=", "!=": "<>", "<": "<", "<=": "<=", ">": ">", ">=": ">="}
+_WRITTEN_TIMES: dict[type, str] = {
+    pl.Date: "a date as '2020-02-01'",
+    pl.Datetime: "a time as '2020-02-01' or '2020-02-01 08:30', without a zone",
+    pl.Time: "a time as '08:30'",
+}
 
 Types = Mapping[str, pl.DataType]
 
@@ -104,15 +112,37 @@ def _unknown_function(call: Call) -> ForestryError:
     known = ["I", "is.na", *FUNCTIONS, *DECLARATIONS]
     return ForestryError(
         f"The formula calls {call.function!r}, which is not one of {', '.join(known)}."
-        f"{suggestion(call.function, known)} Compute anything else as a column."
+        f"{suggestion(call.function, known, SLIP)} Compute anything else as a column."
     )
 
 
 def _arithmetic(call: Call, types: Types) -> str:
+    if per_day := _finest_ticks(call, types):
+        return f"({_in_ticks(call, types, per_day)} / {sql.double(per_day)})"
     operands = [_as_double(argument, types) for argument in call.arguments]
     if call.function == "^":
         return f"POW({operands[0]}, {operands[1]})"
     return f"(-{operands[0]})" if call.function == "-" else sql.joined(call.function, operands)
+
+
+def _finest_ticks(expression: Expression, types: Types) -> float:
+    """The most ticks in a day, among the dates and times that a sum is made of; 0 if there are none."""
+    if isinstance(expression, str) and types[expression].is_temporal():
+        return ticks_per_day(types[expression])
+    if isinstance(expression, Call) and expression.function in ("+", "-", "I"):
+        return max(_finest_ticks(argument, types) for argument in expression.arguments)
+    return 0
+
+
+def _in_ticks(expression: Expression, types: Types, per_day: float) -> str:
+    """Ticks add up exactly. In fractions of days, a week from noon to noon may be a little more than 7."""
+    own = _finest_ticks(expression, types)
+    if own and isinstance(expression, Call):
+        parts = [_in_ticks(argument, types, per_day) for argument in expression.arguments]
+        return f"(-{parts[0]})" if expression.function == "-" else sql.joined("+", parts)
+    value = f"CAST({_to_sql(expression, types)} AS DOUBLE)" if own else _as_double(expression, types)
+    factor = per_day / (own or 1)
+    return value if factor == 1 else f"({value} * {sql.double(factor)})"
 
 
 def _whole_division(call: Call, types: Types) -> str:
@@ -128,6 +158,10 @@ def _whole_division(call: Call, types: Types) -> str:
         raise ForestryError("In a formula, %% cannot be applied to the result of another. Compute it as a column.")
     value = _as_double(dividend, types)
     quotient = f"FLOOR({value} / {sql.double(size)})"
+    # polars multiplies by the reciprocal, and 49 * (1 / 49) is short of 1. The middle of a quarter is clear of that.
+    if abs(Fraction(1 / size) * Fraction(size) - 1) > 2**-54:
+        quarters = f"FLOOR({value} * {sql.double(math.copysign(4, size))})"
+        quotient = f"FLOOR(({quarters} + 0.5e0) / {sql.double(4 * abs(size))})"
     return quotient if call.function == "%/%" else f"({value} - {quotient} * {sql.double(size)})"
 
 
@@ -157,9 +191,41 @@ def _comparison(call: Call, types: Types) -> str:
             f"The formula compares text with a number, in {listing(columns_in(call))}. "
             "Put labels in quotes, and leave numbers without."
         )
+    if kinds == {"time", "text"}:
+        return _comparison_with_written_time(call, types)
+    if kinds != {"time"} and (per_day := max(_finest_ticks(side, types) for side in call.arguments)):
+        sides = [sql.nan_to_null(_in_ticks(side, types, per_day)) for side in call.arguments]
+        return sql.joined(_COMPARISONS[call.function], sides)
     as_operand = _as_number if kinds == {"number", "truth"} else _without_nan
     sides = [_exact_at_powers(side, as_operand(side, types)) for side in (left, right)]
     return sql.joined(_COMPARISONS[call.function], sides)
+
+
+def _comparison_with_written_time(call: Call, types: Types) -> str:
+    step = 1 if _kind(call.arguments[0], types) == "time" else -1
+    time, written = call.arguments[::step]
+    (name,) = columns_in(time)
+    dtype = types[name]
+    try:
+        threshold = _read_time(str(_constant(written)), dtype)
+    except (KeyError, ValueError, pl.exceptions.PolarsError):
+        example = _WRITTEN_TIMES.get(type(dtype), "a number of days")
+        raise ForestryError(
+            f"{name!r} is a {type(dtype).__name__}, so the formula cannot compare it with {_to_sql(written, types)}. "
+            f"Write {example}."
+        ) from None
+    sides = sql.comparable(sql.identifier(name), threshold.clear(), threshold)
+    return sql.joined(_COMPARISONS[call.function], list(sides[::step]))
+
+
+def _read_time(text: str, dtype: pl.DataType) -> pl.Series:
+    """Only ISO 8601, since 01/02/2020 is ambiguous. It is read on the column's own clock."""
+    kinds: dict[type, Any] = {pl.Date: datetime.date, pl.Datetime: datetime.datetime, pl.Time: datetime.time}
+    value = kinds[type(dtype)].fromisoformat(text)
+    if getattr(value, "tzinfo", None):
+        raise ValueError(text)
+    zone = getattr(dtype, "time_zone", None)
+    return (pl.Series([value]).dt.replace_time_zone(zone) if zone else pl.Series([value])).cast(dtype)
 
 
 def _exact_at_powers(expression: Expression, value: str) -> str:
@@ -257,10 +323,7 @@ def _as_double(expression: Expression, types: Types) -> str:
         dtype = types[expression]
         if not (dtype.is_numeric() or dtype.is_temporal() or dtype == pl.Boolean):
             raise ForestryError(f"The formula does arithmetic on {expression!r}, which is {dtype}, not a number.")
-        if dtype == pl.Float64:
-            return plain
-        if dtype.is_temporal():  # in days, so that dates and times of any unit can meet
-            return f"(CAST({plain} AS DOUBLE) / {sql.double(ticks_per_day(dtype))})"
+        return plain if dtype == pl.Float64 else sql.as_double(plain, dtype)
     return plain if _is_double(expression) else f"CAST({plain} AS DOUBLE)"
 
 
@@ -287,4 +350,6 @@ def interaction(factors: list[Transform], categorical: bool) -> Transform:
         values = [sql.nan_to_null(factor.sql) if factor.dtype.is_float() else factor.sql for factor in factors]
         parts = [f"REPLACE(CAST({value} AS VARCHAR), ':', '::')" for value in values]
         return Transform(name, "(" + " || ' : ' || ".join(parts) + ")", columns, "factor")
-    return Transform(name, "(" + " * ".join(f"CAST({factor.sql} AS DOUBLE)" for factor in factors) + ")", columns)
+    return Transform(
+        name, "(" + " * ".join(sql.as_double(factor.sql, factor.dtype) for factor in factors) + ")", columns
+    )
