@@ -34,7 +34,7 @@ def containers(tmp_path_factory):
         {
             "x": np.where(rng.random(ROWS) < 0.1, np.nan, x),
             "y": (2 * x + rng.normal(size=ROWS)).round(3),
-            "t": rng.exponential(10, ROWS).round(2) + 1,
+            "t": (1 + rng.exponential(10, ROWS)).round(2),
             "w": rng.integers(1, 4, ROWS),
             "ward": rng.integers(0, 30, ROWS),
             "arm": rng.integers(1, 3, ROWS),
