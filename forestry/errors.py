@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-SLIP = 0.8  # the likeness of a mistyped word; another package's word for something else is often 0.6 alike
+SLIP = 0.7  # the likeness of a mistyped word; another package's word for something else is often 0.6 alike
 
 
 class ForestryError(ValueError):
