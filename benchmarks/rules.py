@@ -23,7 +23,7 @@ from threadpoolctl import threadpool_limits
 
 import forestry
 from forestry.statistics.rules.description import has_partner
-from forestry.study.terms import term_values
+from forestry.terms.linear_predictor import term_values
 
 PUBLISHED = {name: RESPONSES[name] for name in ("airquality", "breast_cancer", "arabidopsis", "caravan", "heart")}
 PUBLISHED["reading_skills"] = "score"
@@ -71,7 +71,7 @@ def stability(models: list[forestry.RuleFit], frame: pl.DataFrame) -> float:
 
 
 def pre_figures(name: str, frame: pl.DataFrame, cache: Path) -> list[float]:
-    """Loss, terms, stability and seconds; NaN if pre fails or takes too long."""
+    """Family, terms, stability and seconds; NaN if pre fails or takes too long."""
     known = json.loads(cache.read_text()) if cache.exists() else {}
     if name not in known:
         try:
@@ -114,13 +114,13 @@ def compare(name: str, frame: pl.DataFrame, cache: Path) -> dict:
     return {
         "Set": name,
         "Rows": frame.height,
-        "Loss / pre's": loss / pre_loss,
+        "Family / pre's": loss / pre_loss,
         "Terms": np.mean(sizes),
         "pre's terms": pre_terms,
         "Stability": stability(models, frame),
         "pre's stability": pre_stability,
-        "Loss / FIGS's": loss / figs_loss,
-        "Loss / imodels RuleFit's": loss / rulefit_loss,
+        "Family / FIGS's": loss / figs_loss,
+        "Family / imodels RuleFit's": loss / rulefit_loss,
         "Speed / pre's": pre_seconds / seconds,
         "Speed / imodels RuleFit's": rulefit_seconds / seconds,
     }
@@ -128,7 +128,7 @@ def compare(name: str, frame: pl.DataFrame, cache: Path) -> dict:
 
 def overall(name: str, table: pl.DataFrame) -> dict:
     """Over the sets that pre fits: geometric means of ratios, and otherwise means."""
-    fitted = table.fill_nan(None).drop_nulls("Loss / pre's").drop("Set", "Rows")
+    fitted = table.fill_nan(None).drop_nulls("Family / pre's").drop("Set", "Rows")
     means = fitted.select(pl.col(key).log().mean().exp() if "/" in key else pl.mean(key) for key in fitted.columns)
     return {"Set": f"**{name}**", "Rows": "", **means.row(0, named=True)}
 

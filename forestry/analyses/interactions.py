@@ -1,7 +1,6 @@
 """Which variables interact."""
 
 import itertools
-from dataclasses import replace
 from typing import NamedTuple
 
 import polars as pl
@@ -10,9 +9,8 @@ from forestry.analyses.tables import ranked_table
 from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
-from forestry.models.predictors import TermColumns
 from forestry.models.rules import FittedRuleFit
-from forestry.responses.losses import Loss, family_of
+from forestry.regression.families import Family
 from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.interactions.additive import Additive, learn_additive
 from forestry.statistics.interactions.h_statistics import Dependence, forest_dependence, h_statistics, rule_dependence
@@ -26,12 +24,12 @@ class Proposal(NamedTuple):
     variables: set[int]
     pairs: set[Pair]
     dependence: Dependence
-    family: type[Loss]  # on whose link the variables are additive under the null
+    family: Family  # on whose link the variables are additive under the null
 
 
 def forest_proposal(model: FittedForest) -> Proposal:
     pairs = set(pairs_in_trees(model.ensemble.trees))
-    family = family_of(model.training.response.with_one_link())
+    family = model.training.response.tested_family(model.training.design)
     return Proposal(set().union(*pairs), pairs, forest_dependence(model.ensemble), family)
 
 
@@ -42,8 +40,9 @@ def rule_proposal(model: FittedRuleFit) -> Proposal:
     variables = set(dependence.variables).intersection(range(len(model.training.names)))
     pairs = {pair for term in rules.terms for pair in itertools.combinations(term.variables, 2)}
     response = model.training.response
-    tested = response.with_one_link()
-    family = problem.family.for_scores() if tested is response else family_of(tested)
+    family = response.tested_family(model.training.design)
+    if response.task == "regression":  # a rule model has a choice of links
+        family = problem.loss()
     return Proposal(variables, set(filter(variables.issuperset, pairs)), dependence, family)
 
 
@@ -73,13 +72,11 @@ def by_pair(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
     return pl.DataFrame(columns, {name: pl.String if name in texts else pl.Float64 for name in columns})
 
 
-def _additive_model(model: FittedModel, family: type[Loss]) -> Additive:
+def _additive_model(model: FittedModel, family: Family) -> Additive:
     training = model.training
     if training.design.sets is not None and family.ratio is not None:
         raise ForestryError(
             "Interactions within matched sets can be tested only for a numeric response. Give the sets as clusters= "
             "instead, and put what they were matched on after the |."
         )
-    study = replace(training.study, response=training.response.with_one_link())
-    values = TermColumns(training.encoding, training.values)
-    return learn_additive(study, values, training.varying, family, model.threads)
+    return learn_additive(training.study, training.varying, family, model.threads)

@@ -10,8 +10,10 @@ from forestry.data.formulas import sql
 from forestry.export.term_sql import TermWriter
 from forestry.models.rules import FittedRuleFit
 from forestry.report.rule_sections import slope_label
-from forestry.study.terms import Condition, Linear, Range, Rule, Term
 from forestry.study.training import Training
+from forestry.terms.linear_predictor import Term
+from forestry.terms.rules import Condition, Range, Rule
+from forestry.terms.slopes import Linear
 
 _MOST_NAMED = 3  # levels of a reference
 _FEWEST_ROWS = 5  # of a level that is named, since a table is published

@@ -10,9 +10,10 @@ from forestry.analyses.shapley_values import COVARIATES, INTERCEPT
 from forestry.analyses.tables import as_table, ranked_table
 from forestry.export.term_sql import LIMITS, named_terms
 from forestry.models.rules import FittedRuleFit
+from forestry.report.rule_sections import with_ratios
 from forestry.statistics.rules import description
 from forestry.statistics.rules.inference import lost_to_separation, term_tests
-from forestry.study.terms import term_reader, term_values
+from forestry.terms.linear_predictor import term_reader, term_values
 
 
 def terms_table(model: FittedRuleFit) -> pl.DataFrame:
@@ -20,7 +21,7 @@ def terms_table(model: FittedRuleFit) -> pl.DataFrame:
     columns = description.describe_terms(replace(model.fitted, model=model.shown), model.problem)
     table = named_terms(model.training, model.shown).hstack(pl.DataFrame(columns, nan_to_null=True))
     if model.ratio:
-        table = table.with_columns(pl.col("coefficient").exp().alias(model.ratio.replace(" ", "_")))
+        table = with_ratios(table, {"coefficient": model.ratio.replace(" ", "_")})
     response = model.training.response
     if response.labels:
         against = pl.lit(response.labels[0]) if response.outputs == 1 else "not " + pl.col("class")
@@ -96,13 +97,10 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
 
 
 def significance(model: FittedRuleFit, level: float) -> pl.DataFrame:
-    tests = pl.DataFrame(
-        term_tests(model.problem, model.fitted.model, level, model.seed, model.threads), nan_to_null=True
-    )
-    tests = tests.filter(model.problem.is_own(model.fitted.model))
+    tests = pl.DataFrame(term_tests(model.problem, model.fitted.model, level, model.threads), nan_to_null=True)
     table = named_terms(model.training, model.shown).with_columns(tests).select(pl.exclude(LIMITS), *LIMITS)
     if model.ratio:
         names = {"coefficient": model.ratio.replace(" ", "_"), "conf_low": "ratio_low", "conf_high": "ratio_high"}
-        table = table.with_columns(pl.col(logarithm).exp().alias(ratio) for logarithm, ratio in names.items())
+        table = with_ratios(table, names)
     table = table.with_columns(term_labels(model), level=level)
     return table.sort("p_value", nulls_last=True, maintain_order=True)

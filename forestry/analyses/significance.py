@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from forestry import options
+from forestry.analyses.directions import with_level_names
 from forestry.analyses.importance import ImportanceTables
 from forestry.analyses.tables import ranked_table
 from forestry.analyses.variables import group_indexes
@@ -14,11 +15,10 @@ from forestry.errors import ForestryError, listing, warn
 from forestry.models.forest import FittedForest
 from forestry.report.sections import GivenOthers, TestFacts
 from forestry.statistics.adjustment import ADJUSTMENTS
-from forestry.statistics.conditioning.dictionary import main_term_count
-from forestry.statistics.conditioning.near_copies import near_copies
 from forestry.statistics.importance.measures import MEASURES
+from forestry.statistics.near_copies import near_copies
 from forestry.statistics.significance.altmann import max_t
-from forestry.statistics.significance.conditional import MAX_TERMS, given_others, refuse_too_many
+from forestry.statistics.significance.conditional import MAX_TERMS, given_others, main_term_count, refuse_too_many
 from forestry.statistics.significance.methods import TESTS
 from forestry.statistics.significance.request import Request
 
@@ -84,7 +84,9 @@ class SignificanceTables:
         conditional, its_facts = self.test(
             "conditional", None, adjust if adjust in ADJUSTMENTS else "holm", None, "empirical"
         )
-        columns = conditional.select("term", p_conditional="p_value", p_conditional_adjusted="p_adjusted")
+        columns = conditional.select(
+            "term", p_conditional="p_value", p_conditional_adjusted="p_adjusted", direction_conditional="direction"
+        )
         given = GivenOthers(adjustment=its_facts.adjustment, masked=self._masked(conditional))
         return table.join(columns, "term", maintain_order="left"), facts._replace(given_others=given)
 
@@ -100,7 +102,10 @@ class SignificanceTables:
             return f"{len(study):,} rows are too few for {terms:,} slopes and levels"
         if terms > MAX_TERMS:
             return f"there are over {MAX_TERMS} slopes and levels"
-        if variables * max(terms, _SEARCH_TERMS) * len(study) * study.response.tested().outputs > _SUMMARY_WORK:
+        if (
+            variables * max(terms, _SEARCH_TERMS) * len(study) * study.response.tested_family(study.design).outputs
+            > _SUMMARY_WORK
+        ):
             return 'it would be slow on so much data. Ask for it by significance("conditional")'
         return None
 
@@ -111,7 +116,7 @@ class SignificanceTables:
         sets = near_copies(training.study, np.intersect1d(idle, training.varying).astype(int))
         if not sets:
             return ()
-        adjusted = ADJUSTMENTS["holm"](given_others(self._forest.recipe, self._forest.seed, sets).p_values)
+        adjusted = ADJUSTMENTS["holm"](given_others(self._forest.recipe, sets).p_values)
         masked = [members for members, p in zip(sets, adjusted, strict=True) if p <= _LEVEL]
         return tuple(tuple(training.names[j] for j in members) for members in masked)
 
@@ -187,4 +192,5 @@ class SignificanceTables:
         if self._training.design.is_adjusted:
             null += ", given the covariates"
         facts = TestFacts(method, measure, null, "maxT" if adjust == "maxt" else ADJUSTMENTS[adjust].title)
-        return ranked_table(names, columns | verdict.columns), facts
+        own = with_level_names(self._training, verdict.columns) if "correlation" in verdict.columns else verdict.columns
+        return ranked_table(names, {**columns, **own}), facts

@@ -9,8 +9,8 @@ from forestry import options
 from forestry.analyses.tables import as_table, plain_numbers
 from forestry.data.frames import as_frame
 from forestry.models.fitted import FittedModel
+from forestry.regression.risk_sets import count_at_risk
 from forestry.responses.incidence import observed_incidence
-from forestry.responses.risk_sets import count_at_risk
 from forestry.runtime.kernels import Array
 from forestry.statistics.curves import risks_by_output, thirds
 

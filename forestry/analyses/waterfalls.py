@@ -10,7 +10,7 @@ from forestry.analyses.shapley_values import COVARIATES, Explained
 from forestry.models.rules import FittedRuleFit
 from forestry.report import digits
 from forestry.runtime.kernels import Array
-from forestry.study.terms import term_values
+from forestry.terms.linear_predictor import term_values
 
 
 class Waterfall(NamedTuple):

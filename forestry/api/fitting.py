@@ -15,7 +15,7 @@ from forestry.models.forest_options import ForestOptions, check_options
 from forestry.models.rule_options import rule_settings, with_room_for
 from forestry.models.rules import RuleOptions, fit_rulefit
 from forestry.models.selection import SelectionOptions, fit_selection
-from forestry.responses.losses import FAMILIES
+from forestry.regression.names import FAMILIES
 from forestry.runtime.forks import refused_after_fork
 from forestry.runtime.tasks import on_cluster
 from forestry.statistics.adjustment import ADJUSTMENTS

@@ -26,6 +26,9 @@ class Predictors(NamedTuple):
     nominal: Array  # (variables,) bool
     incomplete: Array  # (variables,) bool: has missing values
 
+    def take(self, rows: Array) -> "Predictors":
+        return self._replace(codes=self.codes.take(rows, axis=1))
+
 
 class Target(NamedTuple):
     """A response as the grower reads it: a number, a class, or a time to an event."""

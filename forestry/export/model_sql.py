@@ -7,8 +7,9 @@ import polars as pl
 
 from forestry.data.formulas import sql
 from forestry.export.term_sql import TermWriter
-from forestry.study.terms import Rule, RuleModel
 from forestry.study.training import Training
+from forestry.terms.linear_predictor import RuleModel
+from forestry.terms.rules import Rule
 
 DIALECTS = ("polars", "duckdb", "postgres", "sqlite")
 _SAFE_EXPONENT = 600  # PostgreSQL refuses to overflow or underflow, which EXP does from about 709

@@ -8,8 +8,10 @@ import polars as pl
 
 from forestry.data.dtypes import plain_spelling
 from forestry.data.formulas import sql
-from forestry.study.terms import Condition, Levels, Linear, Range, RuleModel, Term
 from forestry.study.training import Training
+from forestry.terms.linear_predictor import RuleModel, Term
+from forestry.terms.rules import Condition, Levels, Range
+from forestry.terms.slopes import Linear
 
 LIMITS = ["variable", "lower", "upper", "fill"]  # such a term is its variable, filled in and held within limits
 _TEXT = (pl.String, pl.Categorical, pl.Enum)
@@ -114,7 +116,7 @@ class TermWriter:
         if above == -np.inf and up_to == np.inf:
             return f"{value} IS NOT NULL"
         if column.dtype == pl.Boolean:
-            return value if above == 0 else f"NOT {value}"
+            return value if above > -np.inf else f"NOT {value}"
         if self._is_ordered_enum(variable):
             labels = enumerate(encoding.categories.labels(variable), start=1)
             return f"{value} IN ({', '.join(sql.text(label) for code, label in labels if above < code <= up_to)})"

@@ -4,7 +4,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from forestry.responses.losses import family_of
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 
@@ -21,7 +20,7 @@ class Scaling:
     def predictions(self, response: Response, means: Array, offsets: Array | None = None) -> Array:
         """`means` has the outputs on its last axis, and so have the `offsets`: the covariates' part of the link."""
         if offsets is not None:
-            return family_of(response).prediction((offsets + self.link_steps(means)).T).T
+            return response.family_type.prediction((offsets + self.link_steps(means)).T).T
         if self.stretch == 1:
             return means
         stretched = self.centre + self.stretch * (means - self.centre)

@@ -16,7 +16,6 @@ from forestry.engine.routing import add_leaves
 from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.forests.scaling import Scaling, limits_of
-from forestry.responses.losses import family_of
 from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.tasks import blocks, even_size, run_tasks
 
@@ -134,13 +133,13 @@ def _chosen_scaling(forest: Ensemble) -> Scaling:
     weights = recipe.weights[rows]
     units = max(1, recipe.study.design.take(rows).effective_units(recipe.study.design.weights[rows]))
     truth = recipe.study.response.take(rows)
-    loss = None if fit is None else family_of(truth)(truth, weights)
+    family = None if fit is None else truth.family(weights)
 
     @cache
     def cost(stretch: float) -> float:
         scaling = replace(plain, stretch=stretch)
-        if fit is not None and loss is not None:
-            return float(weights @ loss.of_rows((fit.held_out_links[rows] + scaling.link_steps(means)).T))
+        if fit is not None and family is not None:
+            return float(weights @ family.losses((fit.held_out_links[rows] + scaling.link_steps(means)).T))
         errors = ((scaling.predictions(response, means) - outputs) ** 2).sum(axis=1)
         return weights @ errors * (1 + _STRETCH_PRIOR * np.log(stretch) ** 2 / units)
 

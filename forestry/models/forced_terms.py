@@ -8,11 +8,13 @@ import polars as pl
 from forestry.data.dtypes import in_days
 from forestry.data.references import reference_first, reference_rank
 from forestry.errors import ForestryError, suggestion
-from forestry.models.predictors import TermColumns
 from forestry.runtime.kernels import Array
-from forestry.study.rounding import roundest
-from forestry.study.terms import Condition, Levels, Range, Rule, Term, linear_terms
 from forestry.study.training import Training
+from forestry.study.values import TermColumns
+from forestry.terms.linear_predictor import Term
+from forestry.terms.rounding import roundest
+from forestry.terms.rules import Condition, Levels, Range, Rule
+from forestry.terms.slopes import linear_terms
 
 
 def forced_terms(training: Training, force: list[str], max_terms: int) -> tuple[Term, ...]:

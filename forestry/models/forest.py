@@ -17,9 +17,8 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.dependence import mean_dependence
 from forestry.statistics.performance import Assessment, out_of_bag
 from forestry.statistics.survival_curves import ForestCurves, cox_incidence
-from forestry.study.study import Study
-from forestry.study.terms import RuleModel
 from forestry.study.training import Training
+from forestry.terms.linear_predictor import RuleModel
 
 
 @dataclass(frozen=True)
@@ -118,12 +117,13 @@ class FittedForest(FittedModel):
             return at_time._replace(forest=self._curves.ranking_trees(time))
         if self.training.response.outputs == 1:  # the hazard ranks the rows as their incidence does
             return at_time
-        return at_time._replace(forest=None, rows=None, folds=covariate_model.folds)
+        return at_time._replace(forest=None, rows=None, folds=covariate_model.fits.folds)
 
     def refit_by_cause(self) -> "dict[str, FittedForest]":
         """With competing risks: for each cause, a forest with the same options, for which the others censor."""
+        training = replace(self.training, covariate_fits=None)
         return {
-            label: fit_forest(replace(self.training, response=cause), self.options, self.seed, self.threads)
+            label: fit_forest(replace(training, response=cause), self.options, self.seed, self.threads)
             for label, cause in self.training.response.by_cause().items()
         }
 
@@ -139,11 +139,5 @@ def fit_forest(
     training: Training, options: ForestOptions, seed: int, threads: int, is_selected: bool = False
 ) -> FittedForest:
     ensemble = fit_ensemble(options.recipe(training.study, training.varying, threads), seed)
-    return FittedForest(training, seed, threads, options, ensemble, _covariate_terms(training.study), is_selected)
-
-
-def _covariate_terms(study: Study) -> RuleModel | None:
-    fit = study.covariate_model
-    if fit is None or study.design.covariates is None:
-        return None
-    return study.design.covariates.as_model(fit.coefficients)
+    fit = training.study.covariate_model
+    return FittedForest(training, seed, threads, options, ensemble, fit and fit.fits.model, is_selected)

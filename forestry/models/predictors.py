@@ -14,10 +14,12 @@ from forestry.engine.splits import last_left_codes, named_by_any
 from forestry.errors import ForestryWarning
 from forestry.forests.ensemble import mean_leaves
 from forestry.forests.scaling import Scaling
-from forestry.responses.losses import FAMILIES
+from forestry.regression.names import FAMILIES
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
-from forestry.study.terms import Condition, Levels, Range, Rule, RuleModel, term_reader
+from forestry.study.values import TermColumns
+from forestry.terms.linear_predictor import RuleModel, term_reader
+from forestry.terms.rules import Condition, Levels, Range, Rule
 
 _DENSE_SPLITS = 100  # for each variable; with so many, there is little to make compact
 
@@ -157,17 +159,3 @@ class RulePredictor(Predictor):
     def _conditions(self, variable: int) -> list[Condition]:
         rules = [term for term in self.model.terms if isinstance(term, Rule)]
         return [condition for rule in rules for condition in rule.conditions if condition.variable == variable]
-
-
-class TermColumns:
-    """Each variable's values as terms compare them, read when first needed."""
-
-    def __init__(self, encoding: Encoding, values: pl.DataFrame) -> None:
-        self._encoding = encoding
-        self._values = values
-        self._read: dict[int, Array] = {}
-
-    def __call__(self, variable: int) -> Array:
-        if variable not in self._read:
-            self._read[variable] = self._encoding.column(self._values, variable)
-        return self._read[variable]

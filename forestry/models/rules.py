@@ -9,15 +9,16 @@ import polars as pl
 from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
-from forestry.models.predictors import RulePredictor, TermColumns
-from forestry.responses.losses import FAMILIES
+from forestry.models.predictors import RulePredictor
+from forestry.regression.names import FAMILIES
 from forestry.runtime.kernels import Array
 from forestry.statistics.performance import Assessment
 from forestry.statistics.rules.fitting import FittedRules, fit_rules
 from forestry.statistics.rules.problem import Problem, Settings
 from forestry.statistics.survival_curves import cox_incidence
-from forestry.study.terms import RuleModel, Term, term_reader
 from forestry.study.training import Training
+from forestry.study.values import TermColumns
+from forestry.terms.linear_predictor import RuleModel, Term, term_reader
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class RuleOptions:
     def problem(self, training: Training) -> Problem:
         return Problem(
             training.study,
-            TermColumns(training.encoding, training.values),
+            training.study.values,
             training.varying,
             training.encoding.measured,
             FAMILIES[self.family],
@@ -116,12 +117,10 @@ def covariates_alone(training: Training) -> FittedRuleFit:
     """The model that an adjusted one must improve on."""
     study = training.study
     fit = study.covariate_model
-    covariates = study.design.covariates
-    assert fit is not None and covariates is not None
+    assert fit is not None
     family = study.response.families[0]
     held_out = FAMILIES[family].prediction(fit.held_out_links.T).T
-    fold_models = [covariates.as_model(coefficients) for coefficients in fit.fold_coefficients]
-    fitted = FittedRules(covariates.as_model(fit.coefficients), held_out, fit.folds, fold_models, path={})
+    fitted = FittedRules(fit.fits.model, held_out, fit.fits.folds, fit.fits.fold_models, path={})
     return FittedRuleFit(
         training, seed=0, threads=1, options=RuleOptions(family, Settings()), fitted=fitted, efron=False
     )

@@ -4,7 +4,8 @@ import html
 import re
 import textwrap
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from itertools import compress
 
 from tabulate import tabulate
 
@@ -56,12 +57,24 @@ def as_text(sections: list[Section]) -> str:
 
 
 def _text_table(section: Section) -> list[str]:
-    """The names wrap in the room that the other columns leave."""
-    nameless = section.table([["", *row[1:]] for row in section.rows], "plain")
-    taken = max(map(len, nameless.split("\n"))) - len(section.headers[0]) - _HEADER_PADDING
-    room = max(_NARROWEST_NAMES, WIDTH - len(_INDENT) - taken)
+    """The names wrap in the room that the other columns leave. Where that is too little, the bars give way first."""
+    if _room_for_names(section) < min(_NARROWEST_NAMES, max(len(row[0]) for row in section.rows)):
+        section = _without_bars(section)
+    room = max(_NARROWEST_NAMES, _room_for_names(section))
     rows = [["\n".join(_wrap(row[0], room)), *row[1:]] for row in section.rows]
     return [_INDENT + line.rstrip() for line in section.table(rows, "plain").split("\n")]
+
+
+def _room_for_names(section: Section) -> int:
+    nameless = section.table([["", *row[1:]] for row in section.rows], "plain")
+    taken = max(map(len, nameless.split("\n"))) - len(section.headers[0]) - _HEADER_PADDING
+    return WIDTH - len(_INDENT) - taken
+
+
+def _without_bars(section: Section) -> Section:
+    kept = [not any(bar_length(row[j], header) for row in section.rows) for j, header in enumerate(section.headers)]
+    rows = [list(compress(row, kept)) for row in section.rows]
+    return replace(section, headers=list(compress(section.headers, kept)), rows=rows)
 
 
 def _wrap(text: str, width: int, hang: str = _INDENT) -> list[str]:

@@ -9,11 +9,11 @@ from forestry.report import digits
 from forestry.report.render import Section
 
 _LEADING_TERMS = 25
-_RATIOS = "odds_ratio", "rate_ratio", "hazard_ratio"
+RATIOS = "odds_ratio", "rate_ratio", "hazard_ratio"
 _SHARED_COLUMNS = {"term", "kind", "coefficient", "variable", "lower", "upper", "fill", "label"}
 _RULE_COLUMNS = _SHARED_COLUMNS | {"support", "importance", "stability", "inside", "outside"}
 _TEST_COLUMNS = _SHARED_COLUMNS | {"std_error", "conf_low", "conf_high", "p_value", "p_adjusted", "level"}
-_OPTIONAL_COLUMNS = {"class", "favours", *_RATIOS, "ratio_low", "ratio_high"}
+_OPTIONAL_COLUMNS = {"class", "favours", *RATIOS, "ratio_low", "ratio_high"}
 _UNSTABLE = "?"
 _NO_ESTIMATE = "no estimate"
 
@@ -35,6 +35,12 @@ def slope_label(variable: str, lower: float, upper: float) -> str:
 def unit(term: dict) -> float:
     """What a term's coefficient is multiplied by, to match its label."""
     return 1.0 if term["kind"] == "rule" else _step(term["lower"], term["upper"])
+
+
+def with_ratios(table: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
+    """With the exponentials of some columns under new `names`: for each term, the ratio that its label speaks of."""
+    units = pl.Series([unit(term) for term in table.iter_rows(named=True)], dtype=pl.Float64)
+    return table.with_columns((pl.col(logarithm) * units).exp().alias(name) for logarithm, name in names.items())
 
 
 def _step(lower: float, upper: float) -> float:
@@ -82,13 +88,13 @@ def frame_section(table: pl.DataFrame) -> Section | None:
 
 def plain_headers(columns: list[str]) -> list[str]:
     """Beside a term's effect, `lower` and `upper` would be read as its interval."""
-    is_of_terms = "term" in columns and not {"kind", "coefficient", *_RATIOS}.isdisjoint(columns)
+    is_of_terms = "term" in columns and not {"kind", "coefficient", *RATIOS}.isdisjoint(columns)
     renamed = {"lower": "slope from", "upper": "slope to"} if is_of_terms else {}
     return [renamed.get(column, column) for column in columns]
 
 
 def _effect_name(table: pl.DataFrame) -> str:
-    return next((name.replace("_", " ") for name in _RATIOS if name in table.columns), "effect")
+    return next((name.replace("_", " ") for name in RATIOS if name in table.columns), "effect")
 
 
 def _effect(value: float | None, term: dict, name: str) -> str:

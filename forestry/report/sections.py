@@ -109,36 +109,41 @@ def rule_importance(table: pl.DataFrame) -> Section:
 
 def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
     top, hidden = table.head(_TOP_ROWS), table.slice(_TOP_ROWS)
-    rows = _importance_rows(top)
-    headers = ["term", "importance", ""]
-    if "direction" in top.columns:
-        headers.append("effect")
-        rows = [[*row, direction] for row, direction in zip(rows, top["direction"], strict=True)]
-    for row, (p, adjusted, smallest) in zip(rows, top["p_value", "p_adjusted", "smallest_p"].iter_rows(), strict=True):
-        at_limit = p <= smallest < 1
-        row += [
-            digits.p_value(p, at_limit),
-            digits.p_value(adjusted, at_limit and adjusted < 1),
-            digits.stars(adjusted),
-        ]
+    at_limit = (top["p_value"] <= top["smallest_p"]) & (top["smallest_p"] < 1)
+    columns = _effects(top, "direction")
+    is_conditional = "p_conditional_adjusted" in table.columns
+    if not is_conditional:  # or else the page has no room for it
+        columns.append(("p", list(map(digits.p_value, top["p_value"], at_limit))))
+    columns += _starred("adjusted p", top["p_adjusted"], at_limit)
     found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p <= 0.05"
-    test_headers = ["p", "adjusted p", ""]
-    if "p_conditional_adjusted" in table.columns:
-        test_headers = ["adjusted p", "", "given the others", ""]
-        for row, adjusted in zip(rows, top["p_conditional_adjusted"], strict=True):
-            del row[len(headers)]  # the page has no room for the unadjusted p
-            row += [digits.p_value(adjusted, False), digits.stars(adjusted)]
+    if is_conditional:
+        columns += _effects(top, "direction_conditional")
+        columns += _starred("given the others", top["p_conditional_adjusted"], pl.Series([False] * len(top)))
         found += f" ({(hidden['p_conditional_adjusted'] <= 0.05).sum():,} given the others)"
+    headers = [header for header, _ in columns]
+    rows = [[*row, *cells] for row, *cells in zip(_importance_rows(top), *(cells for _, cells in columns), strict=True)]
+
     notes = [f"{digits.count(len(hidden), 'more variable')} not shown, {found}."] if len(hidden) else []
     legend = f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001."
-    at_limit = top.filter(pl.col("p_value") <= pl.col("smallest_p"), pl.col("smallest_p") < 1)
-    if len(at_limit):
-        legend += f" <= marks the smallest p that this test gives, {digits.p_bound(at_limit['smallest_p'][0])}."
+    if at_limit.any():
+        legend += (
+            f" <= marks the smallest p that this test gives, {digits.p_bound(top.filter(at_limit)['smallest_p'][0])}."
+        )
     if "effect" in headers:
-        legend += " Effect: + rises with the variable, - falls, U bends."
+        legend += " Each effect is by the test to its right: + rises, - falls, U falls then rises, ^ rises then falls."
     notes += [legend, *_given_others_notes(test)]
     title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
-    return Section(title, [*headers, *test_headers], rows, notes)
+    return Section(title, ["term", "importance", "", *headers], rows, notes)
+
+
+def _effects(table: pl.DataFrame, column: str) -> list[tuple[str, list[str]]]:
+    """A header with its cells, unless no variable has a direction."""
+    return [("effect", table[column].to_list())] if column in table.columns and any(table[column]) else []
+
+
+def _starred(header: str, adjusted: pl.Series, at_limit: pl.Series) -> list[tuple[str, list[str]]]:
+    shown = list(map(digits.p_value, adjusted, at_limit & (adjusted < 1)))
+    return [(header, shown), ("", list(map(digits.stars, adjusted)))]
 
 
 def _given_others_notes(test: TestFacts) -> list[str]:

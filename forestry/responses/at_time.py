@@ -8,12 +8,12 @@ import numpy as np
 import polars as pl
 
 from forestry.engine.records import Target
+from forestry.regression.risk_sets import RiskSets
 from forestry.responses import calibration, metrics
 from forestry.responses.classes import TwoClasses
 from forestry.responses.figures import Figure, Metric, Scale, Scored, mean_figure, undefined
 from forestry.responses.incidence import event_free, guarded_at_risk, hazard_steps, ratio
 from forestry.responses.response import Response
-from forestry.responses.risk_sets import RiskSets
 from forestry.runtime.kernels import Array
 
 _ROUNDING = 1e-9
@@ -27,7 +27,7 @@ class Horizon:
 
     def __init__(self, target: Target, time: float) -> None:
         self._target = target
-        self._risk_sets = risk_sets = RiskSets(target)
+        self._risk_sets = risk_sets = RiskSets(target.values, target.entries)
         self._is_passed = risk_sets.times <= time
         self._steps = hazard_steps(target, risk_sets).sum(axis=0)
         self._at_risk = guarded_at_risk(target, risk_sets)

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from forestry.engine.records import Target
-from forestry.responses.risk_sets import RiskSets, cause_indicators
+from forestry.regression.risk_sets import RiskSets, cause_indicators
 from forestry.runtime.kernels import Array
 
 
@@ -34,7 +34,7 @@ def event_free(steps: Array) -> Array:
 
 def observed_incidence(target: Target, times: Array) -> Array:
     """(causes, times)."""
-    risk_sets = RiskSets(target)
+    risk_sets = RiskSets(target.values, target.entries)
     steps = hazard_steps(target, risk_sets)
     rises = event_free(steps.sum(axis=0))[:-1] * steps
     return running_sums(rises)[:, np.searchsorted(risk_sets.times, times, side="right")]

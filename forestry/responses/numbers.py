@@ -10,6 +10,7 @@ import polars as pl
 from forestry.data.formulas.formula import Variables
 from forestry.engine.records import VARIANCE, Target, number_target
 from forestry.errors import ForestryError
+from forestry.regression.rank_scores import normal_scores
 from forestry.responses import calibration, metrics
 from forestry.responses.columns import LARGEST_VALUE, as_numbers, read_column, warn_of_strays
 from forestry.responses.response import Estimate, Response, TreeSize
@@ -70,11 +71,3 @@ def learn_numbers(variable: Variables, frame: pl.DataFrame) -> Numbers:
         raise ForestryError(f"The response {response.name!r} varies too little for floats. Centre it and rescale it.")
     warn_of_strays(variable, frame)
     return response
-
-
-def normal_scores(values: Array) -> Array:
-    """The normal quantile of each value's mid-rank."""
-    from scipy.special import ndtri
-
-    _, runs, sizes = np.unique(values, return_inverse=True, return_counts=True)
-    return ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())[runs]

@@ -14,10 +14,13 @@ from forestry.engine.perturbation import Changes
 from forestry.engine.records import VARIANCE, Target, Trees, number_target
 from forestry.engine.routing import Visits
 from forestry.errors import ForestryError, listing
+from forestry.regression.families import Family
+from forestry.regression.ordinal import CumulativeLogit
+from forestry.regression.rank_scores import normal_scores
+from forestry.regression.sampling_design import SamplingDesign
 from forestry.responses import impurity, metrics, tree_errors
 from forestry.responses.classes import Classes, learn_classes
 from forestry.responses.figures import Figure, Scale, Scored, mean_figure
-from forestry.responses.numbers import Numbers, normal_scores
 from forestry.responses.response import Estimate
 from forestry.runtime.kernels import Array
 
@@ -46,14 +49,8 @@ class Ordinal(Classes):
         """Normal scores predicted real data better than mid-ranks did, and as well as equal steps."""
         return normal_scores(self.values)[:, None]
 
-    def tested(self) -> Numbers:
-        return Numbers(self.variable, normal_scores(self.values))
-
-    def with_one_link(self) -> Classes:
-        """Above the most even cut, or not. Ranks meet a floor and a ceiling, which would look like interactions."""
-        shares_below = np.cumsum(np.bincount(self.values.astype(int)))[:-1] / len(self)
-        cut = int(np.abs(shares_below - 0.5).argmin())
-        return Classes(self.variable, (self.values > cut).astype(float), self.classes[cut : cut + 2])
+    def tested_family(self, design: SamplingDesign) -> Family:
+        return CumulativeLogit(self.outcome(design.weights))
 
     def split_residuals(self, residuals: Array) -> Array:
         return residuals @ np.arange(len(self.classes), dtype=float)[:, None]

@@ -13,6 +13,9 @@ from forestry.data.formulas.formula import Variables
 from forestry.engine.records import Target, Trees
 from forestry.engine.routing import Visits
 from forestry.errors import ForestryError
+from forestry.regression.families import Family, Outcome
+from forestry.regression.names import FAMILIES
+from forestry.regression.sampling_design import SamplingDesign
 from forestry.responses import impurity, tree_errors
 from forestry.responses.concordance import Ordering
 from forestry.responses.figures import Figure, Metric
@@ -44,7 +47,7 @@ class Response(ABC):
     compared_metrics: ClassVar[tuple[str, ...]]  # those for which more, or less, is simply better
     error_metric: ClassVar[str]  # which is plotted against the number of trees
     cart_splits: ClassVar[dict[str, int]]  # the engine's criteria, by the name that users give
-    families: ClassVar[tuple[str, ...]]  # of `losses.FAMILIES`; the first is the default
+    families: ClassVar[tuple[str, ...]]  # of `FAMILIES`; the first is the default
     output_word: ClassVar[str] = "class"  # what each of several outputs is about
     outcome_words: ClassVar[str]  # what is averaged inside and outside a rule
     is_stretched: ClassVar[bool] = True  # are leaves means of the outputs, so that squared error can calibrate them?
@@ -109,13 +112,21 @@ class Response(ABC):
         """Differences between (rows, outputs), in the form whose squares measure them."""
         return differences
 
-    def tested(self) -> "Response":
-        """The response as the score test takes it, through the first of its families."""
-        return self
+    def outcome(self, weights: Array, strata: Array | None = None) -> Outcome:
+        """The response as a regression reads it."""
+        return Outcome(self.as_outputs(weights).T, weights)
 
-    def with_one_link(self) -> "Response":
-        """The response on whose link variables are additive unless they interact."""
-        return self
+    @property
+    def family_type(self) -> type[Family]:
+        """That of the link which a forest's trees add to. A rule model takes its own from `families`."""
+        return FAMILIES[self.families[0]].for_scores()
+
+    def family(self, weights: Array) -> Family:
+        return self.family_type(self.outcome(weights))
+
+    def tested_family(self, design: SamplingDesign) -> Family:
+        """That of a test's null model."""
+        return self.family_type(self.outcome(design.weights, design.sets))
 
     def node_residuals(self, less_node_means: Array, weights: Array, rows: Array, nodes: Array) -> Array:
         """For these rows, each in one of some nodes: residuals whose mean is 0 wherever the response is alike."""

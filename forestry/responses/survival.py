@@ -18,12 +18,13 @@ from forestry.data.references import reference_first
 from forestry.engine.records import LOGRANK, Target, Trees
 from forestry.engine.routing import Visits
 from forestry.errors import ForestryError, listing, warn
+from forestry.regression.families import Outcome
+from forestry.regression.risk_sets import RiskSets, cause_indicators
 from forestry.responses import metrics
 from forestry.responses.columns import as_numbers, warn_of_strays
 from forestry.responses.concordance import Ordering
 from forestry.responses.figures import Scored
 from forestry.responses.response import Estimate, Response, TreeSize
-from forestry.responses.risk_sets import RiskSets, cause_indicators
 from forestry.responses.tree_concordance import concordance_falls
 from forestry.responses.tree_errors import Scorer
 from forestry.runtime.kernels import Array
@@ -106,11 +107,14 @@ class TimeToEvent(Response):
 
     def node_residuals(self, less_node_means: Array, weights: Array, rows: Array, nodes: Array) -> Array:
         """Log-rank scores from each node's own risk sets, or longer follow-up would pass for a difference in hazard."""
-        times = np.unique(self.values)
-        starts = nodes * (len(times) + 1.0)  # each node has a stretch of time to itself
-        entered = 0 if self.entries is None else np.searchsorted(times, self.entries, "right")[rows]
-        exits = starts + 1 + np.searchsorted(times, self.values)[rows]
-        return replace(self.take(rows), values=exits, entries=starts + entered).as_outputs(weights[rows])
+        taken = self.take(rows)
+        risk_sets = RiskSets(taken.values, taken.entries, strata=nodes)
+        causes = taken.outcome(weights[rows]).y
+        return np.column_stack([events - risk_sets.expected_events(events, weights[rows]) for events in causes])
+
+    def outcome(self, weights: Array, strata: Array | None = None) -> Outcome:
+        causes = (self.events == np.arange(1, self.outputs + 1)[:, None]).astype(float)
+        return Outcome(causes, weights, None, self.values, self.entries, strata)
 
     def orderings(self, weights: Array) -> list[Ordering]:
         """At equal times, an event comes before a censored row. An event of another cause censors.
@@ -125,7 +129,7 @@ class TimeToEvent(Response):
     def target(self, weights: Array) -> Target:
         entries = np.empty(0) if self.entries is None else self.entries
         target = Target(self.values, weights, self.events, 0, entries, np.empty((len(self), self.outputs)))
-        risk_sets = RiskSets(target)
+        risk_sets = RiskSets(target.values, target.entries)
         for output, events in enumerate(cause_indicators(target)):
             target.expected[:, output] = risk_sets.expected_events(events, weights)
         return target

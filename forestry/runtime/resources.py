@@ -1,9 +1,10 @@
 """What this process may use, which in a container or a batch job is less than the machine has."""
 
 import functools
+import importlib
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import psutil
 from threadpoolctl import ThreadpoolController
@@ -39,7 +40,16 @@ def one_blas_thread() -> Iterator[None]:
                 _blas_limit.close()
 
 
-_thread_pools = functools.cache(ThreadpoolController)  # finding them takes milliseconds
+def one_openmp_thread(library: str) -> AbstractContextManager:
+    """For a library's compiled loops, for the same reasons. This limit is the calling thread's own."""
+    return _thread_pools(library).limit(limits=1, user_api="openmp")
+
+
+@functools.cache
+def _thread_pools(library: str = "numpy") -> ThreadpoolController:
+    """Those that are there once the library is loaded. Finding them takes milliseconds."""
+    importlib.import_module(library)
+    return ThreadpoolController()
 
 
 @functools.cache

@@ -1,1 +1,1 @@
-"""Models as files: `schema` says what is kept, `archive` how, and `format_1` reads the files of 0.1.0."""
+"""Models as files: `schema` says what is kept, `archive` how, and `format_1` and so on read older files."""

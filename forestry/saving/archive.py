@@ -14,12 +14,12 @@ import polars as pl
 
 from forestry.errors import ForestryError
 from forestry.runtime.files import replacing
-from forestry.saving import format_1, format_2
+from forestry.saving import format_1, format_2, format_3
 
 Document = dict[str, Any]  # JSON's values, NumPy arrays and polars frames
 
-FORMAT = 3
-_UPGRADES = {1: format_1.upgrade, 2: format_2.upgrade}  # each from its format to the next
+FORMAT = 4
+_UPGRADES = {1: format_1.upgrade, 2: format_2.upgrade, 3: format_3.upgrade}  # each from its format to the next
 _INDEX = "model.json"
 
 

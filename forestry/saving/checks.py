@@ -13,7 +13,7 @@ from forestry.models import forest_options
 from forestry.models.forest_options import ForestOptions
 from forestry.runtime.kernels import Array
 from forestry.study.observations import Observations
-from forestry.study.terms import RuleModel
+from forestry.terms.linear_predictor import RuleModel
 
 
 def require(condition: Any, subject: str) -> None:

@@ -17,7 +17,7 @@ from forestry.responses.competing_risks import CompetingRisks
 from forestry.responses.ordinal import Ordinal
 from forestry.responses.response import Response
 from forestry.responses.survival import Survival
-from forestry.saving import checks, rule_schema
+from forestry.saving import checks
 from forestry.saving.archive import Document
 from forestry.saving.stripping import without_other_rows
 from forestry.study.design import Design
@@ -38,7 +38,6 @@ _RESPONSES: dict[str, tuple[type[Response], dict[str, str]]] = {
 
 def write_training(training: Training) -> Document:
     training = without_other_rows(training)
-    covariates = training.design.covariates
     return {
         "formula": training.formula,
         "encoding": write_encoding(training.encoding),
@@ -50,7 +49,6 @@ def write_training(training: Training) -> Document:
         "clusters_column": training.clusters_column,
         "clusters": training.design.clusters,
         "covariate_count": training.covariate_count,
-        "covariate_terms": [] if covariates is None else [rule_schema.write_term(term) for term in covariates.terms],
         "sets": training.design.sets,
         "notes": training.notes,
         "varying": training.varying,
@@ -73,7 +71,7 @@ def read_training(saved: Document, threads: int) -> Training:
         notes=tuple(saved["notes"]),
     )
     checks.check_observations(observed)
-    training = replay(observed, encoding, tuple(map(rule_schema.read_term, saved["covariate_terms"])), threads)
+    training = replay(observed, encoding, threads)
     if saved["varying"] is None:
         return training
     return replace(training, varying=training.varying[np.isin(training.varying, saved["varying"])])

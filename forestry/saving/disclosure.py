@@ -8,11 +8,12 @@ from forestry.errors import ForestryError, listing
 from forestry.forests.ensemble import Ensemble
 from forestry.forests.scaling import limits_of
 from forestry.models.forest import FittedForest
-from forestry.models.predictors import TermColumns
 from forestry.models.rules import FittedRuleFit
 from forestry.study.design import Design
-from forestry.study.terms import Rule, RuleModel, term_values
 from forestry.study.training import Training
+from forestry.study.values import TermColumns
+from forestry.terms.linear_predictor import RuleModel, term_values
+from forestry.terms.rules import Rule
 
 _INSIST = "To save it as it is, pass smallest_leaf=1."
 

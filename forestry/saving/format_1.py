@@ -83,7 +83,6 @@ def _training(old: _Fields) -> _Fields:
         "response": _response(observed["response"], observed["y"], observed["events"]),
         "clusters_column": None,
         "covariate_count": 0,
-        "covariate_terms": [],
         "sets": None,
         "weights": np.ones(len(observed["y"])) if observed["weights"] is None else observed["weights"],
     }

@@ -3,7 +3,9 @@
 from forestry.saving.archive import Document
 from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Settings
-from forestry.study.terms import Condition, Levels, Linear, Range, Rule, RuleModel, Term
+from forestry.terms.linear_predictor import RuleModel, Term
+from forestry.terms.rules import Condition, Levels, Range, Rule
+from forestry.terms.slopes import Linear
 
 
 def write_settings(settings: Settings) -> Document:

@@ -16,12 +16,13 @@ from forestry.models.forest_options import ForestOptions
 from forestry.models.predictors import Predictor, RulePredictor, TreePredictor
 from forestry.models.rules import FittedRuleFit, RuleOptions
 from forestry.models.selection import FittedSelection, SelectionOptions
-from forestry.saving import checks, data_schema, rule_schema
+from forestry.saving import checks, data_schema, format_3, rule_schema
 from forestry.saving.archive import Document
 from forestry.saving.stripping import bare_predictor
 from forestry.statistics.selection.choice import Choice, Criteria
-from forestry.study.terms import RuleModel
+from forestry.study.covariate_model import CovariateFits
 from forestry.study.training import Training
+from forestry.terms.linear_predictor import RuleModel
 
 # An option is saved under its public name, which is also the name of its field.
 _FOREST_OPTIONS = (
@@ -137,6 +138,7 @@ def read_predictor(saved: Document) -> Predictor:
 def _write_grown(forest: FittedForest) -> Document:
     recipe = forest.ensemble.recipe
     growth = recipe.growth
+    fit = recipe.study.covariate_model
     return {
         "seed": forest.seed,
         "options": _write_options(forest.options),
@@ -150,6 +152,7 @@ def _write_grown(forest: FittedForest) -> Document:
         "trees": _write_trees(forest.ensemble.trees),
         "scaling": _write_scaling(forest.scaling),
         "covariates": _write_covariates(forest.covariates),
+        "covariate_folds": fit and _write_folds(fit.fits),
         "is_selected": forest.is_selected,
     }
 
@@ -163,10 +166,12 @@ def _read_grown(saved: Document, training: Training, threads: int) -> FittedFore
     min_leaf = options.whole_number("min_leaf", settled["min_leaf"], 1, UNLIMITED)
     min_split = options.whole_number("min_split", settled["min_split"], 2 * min_leaf, UNLIMITED)
     share = options.share("sample_share", settled["share"], whole_allowed=True)
+    covariates = _read_covariates(saved["covariates"], training.values.width, training.response.outputs)
+    if covariates is not None:
+        training = replace(training, covariate_fits=_read_folds(saved["covariate_folds"], covariates, training))
     recipe = given.recipe(training.study, training.varying, threads)
     growth = recipe.growth._replace(mtry=mtry, min_leaf=min_leaf, min_split=min_split)
     recipe = replace(recipe, growth=growth, share=share, trees=len(trees.seeds), chooses_size=False)
-    covariates = _read_covariates(saved["covariates"], training.values.width, training.response.outputs)
     ensemble = Ensemble(recipe, trees, saved["seed"], _read_scaling(saved["scaling"]))
     return FittedForest(training, saved["seed"], threads, given, ensemble, covariates, saved["is_selected"])
 
@@ -191,6 +196,16 @@ def _read_covariates(saved: Document | None, variables: int, outputs: int) -> Ru
     model = rule_schema.read_model(saved)
     checks.check_rules(model, variables, outputs)
     return model
+
+
+def _write_folds(fits: CovariateFits) -> Document:
+    return {"models": [rule_schema.write_model(model) for model in fits.fold_models], "folds": fits.folds}
+
+
+def _read_folds(saved: Document | None, model: RuleModel, training: Training) -> CovariateFits:
+    if saved is None:
+        return format_3.covariate_fits(model, training.study)
+    return CovariateFits(model, [rule_schema.read_model(each) for each in saved["models"]], saved["folds"])
 
 
 def _write_scaling(scaling: Scaling) -> Document:

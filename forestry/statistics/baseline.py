@@ -5,8 +5,8 @@ import math
 import numpy as np
 
 from forestry.engine.records import Target
+from forestry.regression.risk_sets import EventSteps, RiskSets
 from forestry.responses.incidence import event_free, hazard_steps, ratio, running_sums
-from forestry.responses.risk_sets import EventSteps, RiskSets
 from forestry.runtime.kernels import Array
 
 _PERIODS = 32  # of about equally many events
@@ -21,7 +21,7 @@ class Baseline:
     """
 
     def __init__(self, target: Target) -> None:
-        risk_sets = RiskSets(target)
+        risk_sets = RiskSets(target.values, target.entries)
         steps = hazard_steps(target, risk_sets)
         any_cause = np.minimum(steps.sum(axis=0), _ALMOST_ALL)
         self._target = target

@@ -8,7 +8,6 @@ import numpy as np
 from forestry.forests.ensemble import Ensemble
 from forestry.responses.concordance import Ordering, count_pairs
 from forestry.responses.figures import Figure, Metric, PairCounter, Scored
-from forestry.responses.losses import family_of
 from forestry.responses.metrics import called_classes
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
@@ -79,9 +78,9 @@ def out_of_bag(forest: Ensemble) -> Assessment:
     if fit is None or forest.scaling is None:
         return plain
     steps = forest.scaling.link_steps(forest.out_of_bag_means)
-    bases = family_of(study.response).ranking((fit.held_out_links + steps).T).T - steps
+    bases = study.response.family_type.ranking((fit.held_out_links + steps).T).T - steps
     in_links = forest.with_leaves(forest.scaling.link_steps(forest.trees.leaves))
-    return plain._replace(forest=in_links, bases=bases, folds=fit.folds)
+    return plain._replace(forest=in_links, bases=bases, folds=fit.fits.folds)
 
 
 def _count_within_folds(folds: Array, predictions: Array, ordering: Ordering, output: int) -> Array:

@@ -13,11 +13,12 @@ from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, ForestryWarning, listing
 from forestry.runtime.kernels import Array
 from forestry.study import copies, row_labels
-from forestry.study.adjusting import adjusted_design, with_terms
+from forestry.study.adjusting import adjusted_design, with_covariates
+from forestry.study.covariate_model import CovariateFits
 from forestry.study.observations import Observations
 from forestry.study.roles import FEWEST_CLUSTERS
 from forestry.study.study import Study
-from forestry.study.terms import Term
+from forestry.study.values import TermColumns
 
 _EXACT_COLUMNS = 16  # rows that are equal in so many measurements, and in the bins of all others, are equal
 
@@ -27,10 +28,14 @@ class Training(Observations):
     encoding: Encoding
     predictors: Predictors
     varying: Array  # the variables on offer: neither constant nor mere labels of the rows
+    covariate_fits: CovariateFits | None = None  # those of a loaded forest
 
     @cached_property
     def study(self) -> Study:
-        return Study(self.predictors, self.response, self.design)
+        values = TermColumns(self.encoding, self.values)
+        measured = self.encoding.measured[: len(self.names)]
+        products = self.variables.of(list(range(len(self.names)))).products if self.variables.transforms else {}
+        return Study(self.predictors, self.response, self.design, values, measured, products, self.covariate_fits)
 
 
 def encode(observed: Observations, threads: int) -> Training:
@@ -56,10 +61,10 @@ def _notes_on_empty(training: Training) -> list[str]:
     return [f"Never used, being missing in every fitted row: {listing(empty)}."] if empty else []
 
 
-def replay(observed: Observations, encoding: Encoding, covariate_terms: tuple[Term, ...], threads: int) -> Training:
+def replay(observed: Observations, encoding: Encoding, threads: int) -> Training:
     codes = encoding.as_grown.encode(observed.values, threads)
     if observed.covariate_count:
-        observed = replace(observed, design=with_terms(observed.design, covariate_terms, observed, encoding, codes))
+        observed = replace(observed, design=with_covariates(observed.design, observed, encoding, codes))
     return _with_codes(observed, encoding, codes)
 
 

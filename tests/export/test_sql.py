@@ -17,8 +17,9 @@ import forestry
 from forestry import ForestryError
 from forestry.export.model_sql import model_sql
 from forestry.study.observations import observe
-from forestry.study.terms import Range, Rule, RuleModel
 from forestry.study.training import encode
+from forestry.terms.linear_predictor import RuleModel
+from forestry.terms.rules import Range, Rule
 
 X = pl.col("x")
 POSTGRES_TYPES = {

@@ -12,7 +12,7 @@ def test_the_summary_has_its_three_parts(heart_forest):
     summary = heart_forest.summary()
     text = str(summary)
     assert summary.performance.equals(heart_forest.performance())
-    assert summary.importance.drop("p_conditional", "p_conditional_adjusted").equals(heart_forest.significance())
+    assert summary.importance.drop("^.*_conditional.*$").equals(heart_forest.significance())
     assert 0 < len(summary.rules) <= 10
     for part in ("absent (164) vs present (139)", "303 rows, 13 predictors", "Null:", "odds of disease = present"):
         assert part in text

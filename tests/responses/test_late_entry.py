@@ -12,9 +12,9 @@ from helpers import fingerprint, value
 import forestry
 from forestry import ForestryError, ForestryWarning
 from forestry.engine.risk_sets import fill_expected_events
+from forestry.regression.cox import BreslowCox
 from forestry.responses.concordance import count_pairs
 from forestry.responses.figures import Scored
-from forestry.responses.losses import BreslowCox
 from forestry.responses.metrics import mean_concordance
 from forestry.study.observations import observe
 
@@ -36,7 +36,7 @@ def test_each_rows_pairs_are_those_at_risk_together():
 
 
 def test_cox_residuals_equal_those_of_survival():
-    loss = BreslowCox(RESPONSE, WEIGHTS)
+    loss = BreslowCox(RESPONSE.outcome(WEIGHTS))
     link = DATA["x", "flag"].to_numpy() @ R["late"]["coefficients"]
     assert loss.residuals(loss.mean(link[None]))[0] == pytest.approx(R["late"]["martingale"], abs=1e-6)
 
@@ -87,13 +87,14 @@ def test_entries_that_are_not_before_their_exits():
 
 
 def test_cox_scores_and_information_equal_those_of_survival():
-    loss = BreslowCox(RESPONSE, WEIGHTS)
+    loss = BreslowCox(RESPONSE.outcome(WEIGHTS))
     columns, outputs = DATA["x", "flag"].to_numpy().T, np.zeros(2, int)
     link = (R["late"]["coefficients"] @ columns)[None]
     assert pytest.approx(np.array(R["late"]["scores"]), abs=1e-6) == loss.scores(columns, link, outputs).T
     expected_events = loss.weights * loss.mean(link)[0]
     information = np.cov(columns, aweights=expected_events, ddof=0) * expected_events.sum()
-    information -= loss.baseline_information(columns, link, outputs)
+    loadings = loss.baseline_loadings(columns, link, 0)
+    information -= loadings @ loadings.T
     assert information * WEIGHTS.mean() == pytest.approx(np.array(R["late"]["information"]))
 
 

@@ -8,8 +8,8 @@ import polars as pl
 import pytest
 
 import forestry
+from forestry.regression.cox import BreslowCox, Cox
 from forestry.responses.incidence import observed_incidence
-from forestry.responses.losses import BreslowCox, Cox, family_of
 from forestry.saving import archive
 from forestry.statistics.survival_curves import cox_incidence
 from forestry.study.observations import observe
@@ -61,16 +61,17 @@ def test_each_cause_has_the_estimates_of_coxph():
 
 def test_the_likelihood_and_its_derivatives_are_those_of_coxph():
     expected = R["fits"]["both"]
-    loss = Cox(observe("Surv(entry, time, status) ~ x", DATA).response, WEIGHTS)
+    loss = Cox(observe("Surv(entry, time, status) ~ x", DATA).response.outcome(WEIGHTS))
     link = (expected["coefficients"] @ COLUMNS)[None]
     outputs = np.zeros(2, int)
-    gain = (loss.of_rows(0 * link) - loss.of_rows(link)) @ WEIGHTS
+    gain = (loss.losses(0 * link) - loss.losses(link)) @ WEIGHTS
     assert gain == pytest.approx(np.diff(expected["log_likelihoods"])[0])
     assert loss.residuals(loss.mean(link))[0] == pytest.approx(expected["martingale"], abs=1e-6)
     assert pytest.approx(np.array(expected["scores"]), abs=1e-6) == loss.scores(COLUMNS, link, outputs).T
     events = WEIGHTS * loss.mean(link)[0]
     information = np.cov(COLUMNS, aweights=events, ddof=0) * events.sum()
-    information -= loss.baseline_information(COLUMNS, link, outputs) * WEIGHTS.mean()
+    loadings = loss.baseline_loadings(COLUMNS, link, 0)
+    information -= loadings @ loadings.T * WEIGHTS.mean()
     assert information == pytest.approx(np.array(expected["information"]))
 
 
@@ -86,7 +87,9 @@ def test_without_ties_the_two_forms_are_one(rng):
     frame = DATA.with_columns(pl.col("time") + rng.random(len(DATA)))
     response = observe("Surv(entry, time, factor(cause)) ~ x", frame).response
     link = rng.normal(size=(2, len(DATA)))
-    assert Cox(response, WEIGHTS).of_rows(link) == pytest.approx(BreslowCox(response, WEIGHTS).of_rows(link))
+    assert Cox(response.outcome(WEIGHTS)).losses(link) == pytest.approx(
+        BreslowCox(response.outcome(WEIGHTS)).losses(link)
+    )
     arguments = response.target(WEIGHTS), link.T, link.T, VISITS
     assert cox_incidence(*arguments, efron=True) == pytest.approx(cox_incidence(*arguments), abs=1e-10)
 
@@ -102,7 +105,7 @@ def test_four_visits_leave_a_ratio_of_four_and_its_curves_nearly_whole(rng):
 
 
 def test_forests_and_score_tests_keep_the_log_rank_form():
-    assert family_of(observe("Surv(time, status) ~ x", DATA).response) is BreslowCox
+    assert observe("Surv(time, status) ~ x", DATA).response.family_type is BreslowCox
 
 
 def test_a_saved_model_keeps_the_ties_that_it_was_fitted_with(tmp_path, monkeypatch):

@@ -76,7 +76,9 @@ def test_a_rule_about_a_few_rows_is_refused(frame, tmp_path, rule, words):
 
 
 def test_so_is_a_covariates_level_of_a_few_rows(frame, tmp_path):
-    forest = forestry.fit("y ~ a | rare", frame.with_columns(rare=pl.col("patient") == 0), trees=20, min_leaf=5)
+    is_rare = pl.col("patient") == 0
+    frame = frame.with_columns(pl.col("y") + 100 * is_rare, rare=is_rare)
+    forest = forestry.fit("y ~ a | rare", frame, trees=20, min_leaf=5)
     with pytest.raises(ForestryError, match="'rare' holds only 3 rows"):
         forest.save(tmp_path / "model", training_rows=False)
 

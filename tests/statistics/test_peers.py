@@ -9,11 +9,11 @@ import pytest
 from helpers import concordance, response_of, value
 
 import forestry
-from forestry.responses.losses import BreslowCox, Multinomial
+from forestry.regression.cox import BreslowCox
+from forestry.regression.families import Multinomial
 from forestry.statistics.importance.permutation import permutation_importance
 from forestry.statistics.rules.candidates import Candidates, Slopes
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.newton import Precision
 
 R = json.loads((Path(__file__).parents[1] / "r" / "peers.json").read_text())
 DATA, NAMES = pl.DataFrame(R["data"], strict=False), ["a", "b", "flag", "noise", "proxy"]
@@ -91,17 +91,17 @@ def lasso_path(loss):
     x = DATA[NAMES].to_numpy().T
     slopes = Slopes([], np.array(x - x.mean(axis=1, keepdims=True), np.float32, order="C"), np.ones(5))
     candidates = Candidates([], np.zeros((26, 0), np.uint8), slopes, EVEN > 0, x.mean(axis=1), np.ones(5), np.ones(5))
-    lasso = Lasso(candidates, loss, Precision(1e-16, 1e7), checks=20)
+    lasso = Lasso(candidates, loss, 1e-16, checks=20)
     strongest = lasso.pulls(lasso.first_fit, lasso.columns(lasso.first_fit.terms)).max()
     return [(fit, fit.link(lasso.columns(fit.terms))) for _, fit in lasso.path(R["glmnet"]["lambda"] / strongest)]
 
 
 def test_the_cox_path_equals_glmnet():
-    for (fit, _), expected in zip(lasso_path(BreslowCox(SURVIVAL, EVEN)), R["glmnet"]["cox"], strict=True):
+    for (fit, _), expected in zip(lasso_path(BreslowCox(SURVIVAL.outcome(EVEN))), R["glmnet"]["cox"], strict=True):
         assert np.bincount(fit.terms[1:], fit.coefficients[1:], 5) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_multinomial_path_equals_glmnet():
-    loss = Multinomial(response_of(DATA["many"], classes=3), EVEN)
+    loss = Multinomial(response_of(DATA["many"], classes=3).outcome(EVEN))
     for (_, link), expected in zip(lasso_path(loss), R["glmnet"]["multinomial"], strict=True):
         assert loss.mean(link) == pytest.approx(loss.mean(np.array(expected)), abs=1e-4)

@@ -32,7 +32,7 @@ def test_a_forced_term_is_tested_as_by_logistic_regression_whatever_the_seed(rng
 def test_a_chosen_term_pays_for_the_variables_searched(rng):
     frame = trial(rng, 400, 1.2)
     chosen = forestry.rulefit("y ~ .", frame, max_terms=1).significance()
-    forced = forestry.rulefit("y ~ .", frame, max_terms=1, force="treated").significance()
+    forced = forestry.rulefit("y ~ treated", frame, max_terms=1, force="treated").significance()
     assert chosen["term", "coefficient"].row(0) == ("treated", pytest.approx(forced["coefficient"].item()))
     assert chosen["p_value"].item() == pytest.approx(6 * forced["p_value"].item(), rel=1e-3, abs=0)
     assert chosen["conf_low"].item() < forced["conf_low"].item()

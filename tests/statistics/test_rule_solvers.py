@@ -9,13 +9,14 @@ from glum import GeneralizedLinearRegressor
 from helpers import response_of
 
 import forestry
-from forestry.responses.losses import FAMILIES
+from forestry.regression.names import FAMILIES
 from forestry.statistics.rules.catalogue import Catalogue
 from forestry.statistics.rules.disjoint import disjoint
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.newton import Precision
 from forestry.statistics.rules.subsets import closest_subsets
-from forestry.study.terms import Levels, Range, Rule, RuleModel, linear_terms, term_reader, term_values
+from forestry.terms.linear_predictor import RuleModel, term_reader, term_values
+from forestry.terms.rules import Levels, Range, Rule
+from forestry.terms.slopes import linear_terms
 
 SHARES = np.geomspace(0.9, 0.05, 5)
 
@@ -31,10 +32,10 @@ def lasso_problem(rng, family):
     )
     score = (x[0] + 2 * (x[2] > 0) + rng.normal(size=203))[training]
     y = {"binomial": 1.0 * (score > 1), "poisson": 1.0 * rng.poisson(np.exp(score / 2))}.get(family, score)
-    loss = FAMILIES[family](response_of(y), rng.uniform(0.5, 2, 160))
-    loss.adapt(loss.start()[:, None])
+    loss = FAMILIES[family](response_of(y).outcome(rng.uniform(0.5, 2, 160)))
+    loss.adapt(loss.intercepts()[:, None])
     values = term_values(candidates.terms, problem.columns, 203)[:, training].T
-    return Lasso(candidates, loss, Precision(1e-16, 1e7), checks=20), (values - candidates.means) * candidates.scales
+    return Lasso(candidates, loss, 1e-16, checks=20), (values - candidates.means) * candidates.scales
 
 
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 import forestry
 from forestry import ForestryError
-from forestry.study.rounding import roundest
+from forestry.terms.rounding import roundest
 
 
 def link_from_table(model, frame, label=None):

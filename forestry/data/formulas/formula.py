@@ -5,7 +5,9 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import reduce
+from itertools import combinations
 
+import numpy as np
 import polars as pl
 
 from forestry.data.formulas import sql
@@ -14,6 +16,7 @@ from forestry.data.formulas.syntax import DOT, Call, Constant, Expression, colum
 from forestry.data.formulas.transforms import DECLARATIONS, Transform, Types, compile_transform, interaction
 from forestry.data.frames import find_columns, require_columns
 from forestry.errors import ForestryError, listing
+from forestry.runtime.kernels import Array
 
 MAX_INTERACTIONS = 20_000
 ROW_NUMBER_NAMES = ("", "Unnamed: 0", "...1", "__index_level_0__")  # as R, pandas, readr and Arrow leave them
@@ -50,6 +53,19 @@ class Variables:
 
     def joined(self, other: "Variables") -> "Variables":
         return Variables(self.names + other.names, self.transforms | other.transforms)
+
+    @property
+    def products(self) -> dict[int, Array]:
+        """For each variable such as `a:b:c`, those among the others that are `a`, `b:c` and so on, if any are."""
+        crossed = [j for j, name in enumerate(self.names) if name in self.transforms and ":" in name]
+        places = {frozenset(name.split(":")): j for j, name in enumerate(self.names)} if crossed else {}
+        found = {}
+        for product in crossed:
+            parts = self.names[product].split(":")
+            subsets = (frozenset(some) for size in range(1, len(parts)) for some in combinations(parts, size))
+            if factors := sorted({places[subset] for subset in subsets if subset in places} - {product}):
+                found[product] = np.array(factors)
+        return found
 
     def declared(self, name: str) -> str | None:
         return self.transforms[name].declared if name in self.transforms else None

@@ -10,7 +10,8 @@ from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.statistics.dependence import mean_dependence
-from forestry.study.terms import Columns, Rule, RuleModel
+from forestry.terms.linear_predictor import RuleModel
+from forestry.terms.rules import Columns, Rule
 
 _FOREST_ROWS = 150  # the cost grows with their square
 _ROUNDING = 1e-20  # of a mean square, as a share of the whole

@@ -1,18 +1,17 @@
 """Does a pair add to the additive model, and to the other pairs that do?"""
 
-from dataclasses import replace
 from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
+from forestry.regression.null_model import NullModel
+from forestry.regression.score_test import robust_p_values
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.interactions.additive import Additive
 from forestry.statistics.interactions.proposals import Pair, alternatives
 from forestry.statistics.interactions.shapes import Shapes
-from forestry.statistics.scores.null_model import NullModel
-from forestry.statistics.scores.score_test import score_test
 
 _TRENDS_SHARE = 0.7  # of a pair's level, for the product of its trends; the rest is for all its products together
 _FOUND_LEVEL = 0.1  # the adjusted p at which a pair joins the null model of the others
@@ -35,7 +34,7 @@ def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
     """The clearest first. A true pair leaks into those like it, so each is tested given the others that are found."""
     tester = _Tester(model)
     by_active = alternatives(model)
-    counts = {pair: by_active[len(set(pair).intersection(model.active))] for pair in pairs}
+    counts = {pair: by_active[len(set(pair).intersection(model.active.tolist()))] for pair in pairs}
     alone = {pair: tester.p_value(pair, ()) for pair in pairs}
     found = _find(tester, alone, counts)
     given_found = {pair: tester.p_value(pair, _without(found, pair)) for pair in pairs}
@@ -104,9 +103,10 @@ class _Tester:
             return 1.0
         null = self._null(frozenset(pair).union(*given) - model.held, given, incomplete)
         products = model.shapes.products(*pair)[:, rows]
-        p_value = _robust_p_value(null, products)
+        p_value = float(robust_p_values(null, products[None])[0])
         if all(map(model.shapes.has_trend, pair)) and len(products) > 1:
-            p_value = min(p_value / (1 - _TRENDS_SHARE), _robust_p_value(null, products[:1]) / _TRENDS_SHARE, 1)
+            of_trends = float(robust_p_values(null, products[None, :1])[0])
+            p_value = min(p_value / (1 - _TRENDS_SHARE), of_trends / _TRENDS_SHARE, 1)
         return p_value
 
     def _known_rows(self, variables: tuple[int, ...]) -> Array:
@@ -116,19 +116,4 @@ class _Tester:
     def _fit_null(self, variables: frozenset[int], given: tuple[Pair, ...], incomplete: tuple[int, ...]) -> NullModel:
         shapes = self._model.shapes
         extra = [*map(shapes.curve, sorted(variables)), *(shapes.surface(*pair) for pair in given)]
-        return self._model.fit(extra, self._known_rows(incomplete) if incomplete else None)
-
-
-def _robust_p_value(null: NullModel, columns: Array) -> float:
-    """Products are largest at the edges of the data, where a number's spread often is too.
-
-    So for a number, the test must also pass with the plain residuals and a sandwich variance.
-    """
-    p_value = score_test(null, columns[None]).p_values[0]
-    if null.loss.task != "regression":
-        return float(p_value)
-    (output,) = null.outputs
-    if null.loss.law == "normal":
-        output = replace(output, residuals=output.left_of(output.means[None])[0])
-    by_units = replace(null, outputs=[output], design=replace(null.design, clusters=null.design.units))
-    return float(max(p_value, score_test(by_units, columns[None]).p_values[0]))
+        return self._model.fit(extra, self._known_rows(incomplete))

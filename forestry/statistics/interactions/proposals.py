@@ -6,9 +6,9 @@ import numpy as np
 
 from forestry.engine.anatomy import split_ancestry
 from forestry.engine.records import VARIABLE, Trees
+from forestry.regression.rank_scores import ordered_scores
 from forestry.runtime.kernels import Array
 from forestry.statistics.interactions.additive import Additive
-from forestry.statistics.scores.columns import ordered_scores
 
 Pair = tuple[int, int]  # the lower variable first
 
@@ -38,7 +38,7 @@ def pairs_by_scan(model: Additive) -> list[Pair]:
     trends = ordered_scores(codes)["trend"].columns(codes).astype(np.float32)
     squares = trends**2
     evidence = np.zeros((len(variables), len(variables)), np.float32)
-    for output in model.fit().outputs[:_SCANNED_OUTPUTS]:
+    for output in model.null.outputs[:_SCANNED_OUTPUTS]:
         pulls = output.residuals * output.roots * np.sqrt(output.design.weights)
         pulls = (pulls / (pulls.std() or 1)).astype(np.float32)
         variances = (squares * pulls**2) @ squares.T

@@ -4,23 +4,20 @@ from functools import lru_cache
 
 import numpy as np
 
-from forestry.engine.records import Predictors
+from forestry.regression.offers import TermPool
+from forestry.regression.rank_scores import level_columns, ordered_scores
 from forestry.runtime.kernels import Array
-from forestry.statistics.scores.columns import level_columns, level_count, ordered_scores
-from forestry.study.covariates import curve_terms
-from forestry.study.terms import Columns, term_values
 
-PLAIN_CURVE = 5  # columns of a number without knots: two factors, two waves and a slope
-
+CURVE_COLUMNS = 4  # beyond a number's slope: its curvature, and the ramps of a small spline
 _MOST_FACTOR_LEVELS = 8  # more are pooled in products, whose number is the square of this
 
 
 class Shapes:
     """All columns are (columns, rows). The response has no part in them."""
 
-    def __init__(self, predictors: Predictors, values: Columns) -> None:
-        self._predictors = predictors
-        self._values = values
+    def __init__(self, pool: TermPool) -> None:
+        self._pool = pool
+        self._predictors = pool.basis.binned
         self.factors = lru_cache(64)(self._find_factors)
 
     def has_trend(self, variable: int) -> bool:
@@ -42,11 +39,6 @@ class Shapes:
         has_curvature = np.isfinite(scores["curvature"].gaps[0])
         return np.vstack([trend, scores["curvature"].columns(codes)]) if has_curvature else trend
 
-    def waves(self, variable: int) -> Array:
-        """The third and fourth powers: what the products of a pair become as its variables grow alike."""
-        factors = self.factors(variable)
-        return factors * factors[-1]
-
     def products(self, one: int, other: int) -> Array:
         """Of each factor with each, that of the first two first."""
         products = self.factors(one)[:, None] * self.factors(other)
@@ -57,19 +49,11 @@ class Shapes:
         parts = [self.products(one, other)]
         for bent, straight in ((one, other), (other, one)):
             if self.may_bend(bent) and self.has_trend(straight):
-                parts.append(self.waves(bent)[:1] * self.factors(straight)[0])
+                parts.append(self.factors(bent).prod(axis=0) * self.factors(straight)[:1])
         return np.vstack(parts)
 
-    def curve(self, variable: int, knots: int = 0) -> Array:
-        predictors = self._predictors
-        codes = predictors.codes[[variable]]
-        parts = [self.factors(variable)]
-        if self.may_bend(variable):
-            terms = curve_terms(variable, self._values(variable), knots)
-            slopes = term_values(list(terms), self._values, codes.shape[1])
-            parts += [self.waves(variable), slopes / np.abs(slopes).max()]  # so that their squares are floats
-        elif predictors.levels[variable] > _MOST_FACTOR_LEVELS:
-            parts.append(level_columns(codes, level_count(predictors)[variable])[0])
-        if predictors.incomplete[variable]:
-            parts.append(codes == 0)
-        return np.vstack(parts)
+    def curve(self, variable: int) -> Array:
+        """It holds the factors, or else their products would stand in for them."""
+        spline = self._pool.basis.spline_columns(variable, CURVE_COLUMNS - 1)
+        factors = self.factors(variable)[: 2 * self.may_bend(variable)]
+        return np.vstack([self._pool.main_columns(variable), spline, factors])

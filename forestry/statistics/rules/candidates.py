@@ -10,7 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.runtime.kernels import Array, kernel, step
-from forestry.study.terms import Columns, Linear, Rule, Term
+from forestry.terms.linear_predictor import Term
+from forestry.terms.rules import Columns, Rule
+from forestry.terms.slopes import Linear
 
 SLOPE_SPREAD = 1.1  # a typical rule has 0.4, but is also the pick of many cuts; chosen as those of tables.py were
 

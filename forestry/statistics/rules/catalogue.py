@@ -9,7 +9,8 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.rules.candidates import SLOPE_SPREAD, Candidates, Slopes, scaled_slopes
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem
-from forestry.study.terms import Condition, Levels, Linear, Rule, linear_terms
+from forestry.terms.rules import Condition, Levels, Rule
+from forestry.terms.slopes import Linear, linear_terms
 
 MANY_VARIABLES = 100  # with more, only those in some proposed rule get terms of their own
 _MOST_SLOPE_CELLS = 2**22  # variables x rows, if that allows more than MANY_VARIABLES

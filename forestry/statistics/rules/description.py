@@ -5,7 +5,8 @@ import numpy as np
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.fitting import FittedRules
 from forestry.statistics.rules.problem import Problem
-from forestry.study.terms import Columns, Rule, RuleModel, term_values
+from forestry.terms.linear_predictor import RuleModel, term_values
+from forestry.terms.rules import Columns, Rule
 
 _NEAR_COPY = 0.9  # absolute correlation
 
@@ -30,8 +31,8 @@ def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
         "support": np.where(is_rule, means, np.nan),
         "importance": np.abs(model.coefficients) * np.sqrt(((values - means[:, None]) ** 2 * weights).sum(axis=1)),
         "stability": stability,
-        "inside": inside,
-        "outside": outside,
+        "inside": np.where(np.isfinite(inside), inside, np.nan),  # no rate without any follow-up
+        "outside": np.where(np.isfinite(outside), outside, np.nan),
     }
 
 

@@ -11,7 +11,9 @@ from collections.abc import Collection
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.study.terms import Columns, Levels, Linear, Rule, RuleModel, Term
+from forestry.terms.linear_predictor import RuleModel, Term
+from forestry.terms.rules import Columns, Levels, Rule
+from forestry.terms.slopes import Linear
 
 _Effects = list[tuple[Term, float]]
 

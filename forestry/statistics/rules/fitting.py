@@ -13,7 +13,7 @@ from forestry.statistics.rules.folds import Folds, beats, standard_error
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.tables import Table, best_table, empty_table, shortened_tables
 from forestry.statistics.rules.tuning import Tuned, tune
-from forestry.study.terms import RuleModel
+from forestry.terms.linear_predictor import RuleModel
 
 _THREADED_ROWS = 2_500  # smaller fits are mostly Python, which threads only slow down
 _BEYOND_CHANCE = 2.0  # standard errors that the lasso must gain on held-out rows, unless one term is clear alone

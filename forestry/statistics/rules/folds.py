@@ -12,11 +12,11 @@ from forestry.runtime.tasks import run_tasks
 from forestry.statistics.rules.catalogue import Catalogue
 from forestry.statistics.rules.disjoint import disjoint
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.newton import Fit
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.proposals import propose_rules
 from forestry.statistics.rules.sharpening import sharpened_rules
-from forestry.study.terms import RuleModel, term_reader
+from forestry.statistics.rules.working_set import WorkingSet
+from forestry.terms.linear_predictor import RuleModel, term_reader
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -47,20 +47,20 @@ class Folds:
         streams = generator(seed, Purpose.RULES).spawn(len(trainings))
         self.lassos = self.each(lambda job: self._lasso(*job), list(zip(trainings, streams, strict=True)))
         loss = self.lassos[-1].loss
-        self._scorers = [loss.on(self._response.take(held), self.design.weights[held]) for held in self._held_out]
+        self._scorers = [loss.take(held) for held in self._held_out]
 
     def each(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return list(run_tasks(task, items, self._threads, "Fitting rules"))
 
-    def losses(self, lassos: list[Lasso], fits: Sequence[Fit]) -> Array:
+    def losses(self, lassos: list[Lasso], fits: Sequence[WorkingSet]) -> Array:
         """Each unit's held-out loss, scaled so that their mean is the weighted mean over rows."""
         losses = np.empty(len(self.of_rows))
         for lasso, fit, held, scorer in zip(lassos, fits, self._held_out, self._scorers, strict=False):
-            losses[held] = scorer.of_rows(fit.link(lasso.candidates.columns(fit.terms, held)))
+            losses[held] = scorer.losses(fit.link(lasso.candidates.columns(fit.terms, held)))
         weights = self.design.weights
         return self.design.unit_sums(losses * weights) * (self.design.unit_count / weights.sum())
 
-    def model(self, lasso: Lasso, fit: Fit) -> RuleModel:
+    def model(self, lasso: Lasso, fit: WorkingSet) -> RuleModel:
         """The fit as it is printed."""
         model = lasso.as_model(fit).rescaled(self._centre, self.scale)
         return disjoint(model, self.catalogue.columns, self.problem.unpenalised)
@@ -78,7 +78,7 @@ class Folds:
 
     def _lasso(self, training: Array, rng: np.random.Generator) -> Lasso:
         rows = self.catalogue.rows[training]
-        loss = self.problem.family(self._response.take(training), self.design.weights[training])
+        loss = self.problem.family(self._response.take(training).outcome(self.design.weights[training]))
         proposed = propose_rules(self.problem, self.catalogue.grid, rows, loss, rng)
         lasso = Lasso(self.catalogue.candidates(proposed, training), loss)
         if sharpened := sharpened_rules(lasso, self.problem.columns_of(rows)):

@@ -8,8 +8,8 @@ import numpy as np
 from forestry.engine.records import Predictors
 from forestry.engine.splits import LEVEL_BITS, MISSING_RIGHT, WORD, named_codes
 from forestry.runtime.kernels import Array
-from forestry.study.rounding import roundest
-from forestry.study.terms import Columns, Condition, Levels, Range
+from forestry.terms.rounding import roundest
+from forestry.terms.rules import Columns, Condition, Levels, Range
 
 
 class Grid:

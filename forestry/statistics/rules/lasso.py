@@ -7,47 +7,47 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.responses.losses import Loss
+from forestry.regression.families import Family
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.candidates import Candidates
-from forestry.statistics.rules.newton import ROUGH, Fit, Precision, intercepts_only, minimise
-from forestry.study.terms import RuleModel
+from forestry.statistics.rules.working_set import ROUGH, WorkingSet
+from forestry.terms.linear_predictor import RuleModel
 
 _NEWCOMERS = 20  # at least so many per check of all candidates
 
 
 class Step(NamedTuple):
     strength: float
-    fit: Fit
+    fit: WorkingSet
 
 
 @dataclass(frozen=True)
 class Lasso:
     candidates: Candidates
-    loss: Loss  # bound to the candidates' training rows
-    precision: Precision = ROUGH
+    loss: Family  # bound to the candidates' training rows
+    tolerance: float = ROUGH
     checks: int = 2  # of all candidates at each strength; a term that they miss enters at the next
 
     def columns(self, terms: Array) -> Array:
         return self.candidates.columns(terms, self.candidates.training)
 
-    def joined(self, fit: Fit, terms: Array, outputs: Array) -> Fit:
+    def joined(self, fit: WorkingSet, terms: Array, outputs: Array) -> WorkingSet:
         return fit.joined(terms, outputs, self.candidates.penalties[terms])
 
     @cached_property
-    def first_fit(self) -> Fit:
+    def first_fit(self) -> WorkingSet:
         """The intercepts, and the terms that have no penalty."""
         outputs = len(self.loss.y)
         free = np.flatnonzero(self.candidates.penalties == 0)
         owners = np.arange(self.loss.outputs_compete, outputs)  # of many classes, the first is the reference
-        fit = self.joined(intercepts_only(self.loss), np.repeat(free, len(owners)), np.tile(owners, len(free)))
-        return minimise(self.loss, fit, self.columns(fit.terms), 0)
+        fit = self.joined(WorkingSet.of_intercepts(self.loss), np.repeat(free, len(owners)), np.tile(owners, len(free)))
+        return fit.fitted(self.loss, self.columns(fit.terms), 0)
 
-    def mean(self, fit: Fit) -> Array:
+    def mean(self, fit: WorkingSet) -> Array:
         return self.loss.mean(fit.link(self.columns(fit.terms)))
 
-    def pulls(self, fit: Fit, columns: Array) -> Array:
+    def pulls(self, fit: WorkingSet, columns: Array) -> Array:
         """(outputs, terms): the strength below which each term outside `fit` would enter it."""
         residuals = self.loss.weights * self.loss.residuals(self.loss.mean(fit.link(columns)))
         pulls = np.abs(self.candidates.products(residuals)) * self._discounts
@@ -67,10 +67,10 @@ class Lasso:
             fit, pulls = self._advance(fit, pulls, strength)
             yield Step(strength, fit)
 
-    def _advance(self, fit: Fit, pulls: Array, strength: float) -> tuple[Fit, Array]:
+    def _advance(self, fit: WorkingSet, pulls: Array, strength: float) -> tuple[WorkingSet, Array]:
         for check in range(self.checks):
             stop_if_abandoned()
-            wanting = np.flatnonzero(pulls > strength * (1 + np.sqrt(self.precision.tolerance)))
+            wanting = np.flatnonzero(pulls > strength * (1 + np.sqrt(self.tolerance)))
             if check and len(wanting) == 0:
                 break
             room = max(_NEWCOMERS, fit.size // 2) + 2 * len(pulls)
@@ -78,12 +78,12 @@ class Lasso:
             outputs, terms = np.unravel_index(newcomers, pulls.shape)
             fit = self.joined(fit, terms, outputs)
             columns = self.columns(fit.terms)
-            fit = minimise(self.loss, fit, columns, strength, self.precision)
+            fit = fit.fitted(self.loss, columns, strength, self.tolerance)
             pulls = self.pulls(fit, columns)
             fit = fit.keeping(fit.is_active)
         return fit, pulls
 
-    def as_model(self, fit: Fit) -> RuleModel:
+    def as_model(self, fit: WorkingSet) -> RuleModel:
         """The same fit, on the terms' own scales."""
         candidates = self.candidates
         chosen = fit.keeping((fit.terms >= 0) & fit.is_active)

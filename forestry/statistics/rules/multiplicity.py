@@ -4,7 +4,9 @@ import math
 
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem
-from forestry.study.terms import Condition, Levels, Linear, Term
+from forestry.terms.linear_predictor import Term
+from forestry.terms.rules import Condition, Levels
+from forestry.terms.slopes import Linear
 
 _STRETCHES = 10  # between a variable's two limits and three knots
 _MOST = 1e100
@@ -12,7 +14,7 @@ _MOST = 1e100
 
 def alternatives(term: Term, problem: Problem, grid: Grid) -> float:
     """The terms of the same form, over all variables, cuts, levels and outputs; 1 for a forced term."""
-    if term in problem.unpenalised:
+    if term in problem.forced:
         return 1
     count = math.comb(len(problem.variables), len(term.variables)) * problem.study.response.outputs
     if isinstance(term, Linear):

@@ -1,16 +1,17 @@
 """What a rule model is fitted to, and how."""
 
 from dataclasses import dataclass
-from functools import cache, cached_property
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from forestry.forests.ensemble import Ensemble
-from forestry.responses.losses import Loss
+from forestry.regression.families import Family, Outcome
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
-from forestry.study.terms import Columns, RuleModel, Term
+from forestry.terms.linear_predictor import RuleModel, Term
+from forestry.terms.rules import Columns, RowsOf
 
 KINDS = ("both", "rules", "linear", "leaves")
 
@@ -31,7 +32,7 @@ class Problem:
     columns: Columns
     variables: Array  # those on offer
     measured: Array  # (variables,) bool: may have a linear term
-    family: type[Loss]
+    family: type[Family]
     settings: Settings
     forced: tuple[Term, ...] = ()
     forest: Ensemble | None = None  # proposes the rules, in place of boosting
@@ -43,7 +44,12 @@ class Problem:
     @cached_property
     def covariate_terms(self) -> tuple[Term, ...]:
         covariates = self.study.design.covariates
-        return () if covariates is None else covariates.fewer_terms
+        if covariates is None:
+            return ()
+        basis = covariates.basis
+        knots = self.study.covariate_knots
+        variables = basis.variables.tolist()
+        return tuple(term for j in variables for term in (*basis.main_terms(j), *basis.spline_terms(j, knots, False)))
 
     @property
     def unpenalised(self) -> tuple[Term, ...]:
@@ -65,8 +71,12 @@ class Problem:
     def forced_variables(self) -> set[int]:
         return {variable for term in self.forced for variable in term.variables}
 
-    def loss(self) -> Loss:
-        return self.family(self.study.response, self.weights)
+    @property
+    def outcome(self) -> Outcome:
+        return self.study.response.outcome(self.weights)
+
+    def loss(self) -> Family:
+        return self.family(self.outcome)
 
     def columns_of(self, rows: Array) -> Columns:
-        return cache(lambda variable: self.columns(variable)[rows])
+        return RowsOf(self.columns, rows)

@@ -11,14 +11,15 @@ from forestry.engine.records import Growth, Job, Trees, number_target
 from forestry.engine.routing import add_predictions
 from forestry.engine.sampling import plan_sampling
 from forestry.forests.ensemble import Ensemble
-from forestry.responses.linear import fit_linear
-from forestry.responses.losses import Loss
+from forestry.regression.families import Family
+from forestry.regression.matrices import ModelMatrix, with_intercept
+from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.study.covariates import with_intercept
-from forestry.study.terms import Rule, term_values
+from forestry.terms.linear_predictor import term_values
+from forestry.terms.rules import Rule
 
 # The trees of a round share one set of residuals, so together they must take less than a whole Newton step.
 _STEP_PER_ROUND = 0.6
@@ -27,7 +28,7 @@ _COVARIATE_RIDGE = 0.1  # keeps a level without cases finite
 _LARGEST_MIN_LEAF = 7  # as in ctree
 
 
-def propose_rules(problem: Problem, grid: Grid, rows: Array, loss: Loss, rng: np.random.Generator) -> list[Rule]:
+def propose_rules(problem: Problem, grid: Grid, rows: Array, loss: Family, rng: np.random.Generator) -> list[Rule]:
     """Distinct rules, learned from `rows` alone. `loss` is bound to those rows."""
     settings = problem.settings
     if problem.forest is None:
@@ -46,14 +47,14 @@ def _regrow(forest: Ensemble, rows: Array, candidates: int, settings: Settings) 
     return replace(forest.recipe.on_rows(rows), trees=count, growth=growth, threads=1).grow(forest.seed).trees
 
 
-def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) -> Iterator[Trees]:
+def _boost(problem: Problem, rows: Array, loss: Family, rng: np.random.Generator) -> Iterator[Trees]:
     settings = problem.settings
     predictors = problem.study.predictors
-    link = np.repeat(loss.start()[:, None], len(rows), axis=1)
+    link = loss.constant_link()
     share = settings.sample_share or _sample_share(loss, link)
     if problem.covariate_terms:
         columns = with_intercept(term_values(list(problem.covariate_terms), problem.columns_of(rows), len(rows)))
-        link = fit_linear(loss, columns, np.append(0, np.full(len(columns) - 1, _COVARIATE_RIDGE))) @ columns
+        link = fit_glm(loss, ModelMatrix(columns), ridge=np.append(0, np.full(len(columns) - 1, _COVARIATE_RIDGE))).link
     sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
     mtry = min(len(problem.variables), max(100, len(problem.variables) // 10))
     min_leaf = int(np.clip(share * len(rows) / 8, 1, _LARGEST_MIN_LEAF))
@@ -66,7 +67,7 @@ def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) 
             loss.adapt(link)
             mean = loss.mean(link)
             residuals = loss.residuals(mean)
-            curvatures = loss.curvature(mean)
+            curvatures = loss.working_weights(mean)
         curvature = np.maximum(curvatures[output], 1e-2 * curvatures[output].mean() + 1e-9)
         # With these weights and values, a leaf's mean is the Newton step.
         target.weights[rows] = loss.weights * curvature
@@ -80,10 +81,10 @@ def _boost(problem: Problem, rows: Array, loss: Loss, rng: np.random.Generator) 
         yield trees
 
 
-def _sample_share(loss: Loss, link: Array) -> float:
+def _sample_share(loss: Family, link: Array) -> float:
     """Friedman and Popescu's, but a rare class or event makes a row tell less, so that more rows are needed."""
     rows = link.shape[1]
-    information = np.clip(4 * loss.curvature(loss.mean(link)).mean(axis=1).min(), 1e-6, 1)
+    information = np.clip(4 * loss.working_weights(loss.mean(link)).mean(axis=1).min(), 1e-6, 1)
     return min(0.5, (100 + 6 * math.sqrt(rows) / information) / rows)
 
 

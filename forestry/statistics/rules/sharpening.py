@@ -4,8 +4,9 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.lasso import Lasso
-from forestry.study.rounding import roundest
-from forestry.study.terms import Columns, Range, Rule, Term
+from forestry.terms.linear_predictor import Term
+from forestry.terms.rounding import roundest
+from forestry.terms.rules import Columns, Range, Rule
 
 _MOST_TERMS = 8
 _HANDICAP_PER_EFFORT = 0.08  # or a rule on two variables would stand in for two on one

@@ -12,9 +12,9 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.lasso import Lasso, Step
-from forestry.statistics.rules.newton import Fit, dispersion, downhill, hessian, minimise, observed_dispersion
 from forestry.statistics.rules.subsets import closest_subsets
-from forestry.study.terms import Rule
+from forestry.statistics.rules.working_set import WorkingSet
+from forestry.terms.rules import Rule
 
 _RELAXATION = 0.2  # the share of the penalty that is left
 _CHI_SQUARE_PER_EFFORT = 2  # what a term must reproduce beyond a plainer one, as in Akaike's criterion
@@ -23,8 +23,8 @@ _CLOSE_ENOUGH = 0.5  # a chi-square that could not pay for a further term
 
 
 class Shortened(NamedTuple):
-    shrunken: Fit  # under the lasso's own penalty, which suits weak effects
-    relaxed: Fit  # under little of it, and without the terms that are then idle, which suits strong ones
+    shrunken: WorkingSet  # under the lasso's own penalty, which suits weak effects
+    relaxed: WorkingSet  # under little of it, and without the terms that are then idle, which suits strong ones
     distance: float  # the mean loss that it adds, were the lasso fit the truth
 
 
@@ -34,19 +34,21 @@ def shorten(lasso: Lasso, path: list[Step], sizes: list[int]) -> Iterator[Shorte
     strength = path[-1].strength
     pool = _pool(lasso, path)
     columns = lasso.columns(pool.terms)
-    mean = loss.mean(pool.link(columns))
+    matrix = pool.matrix(columns)
+    link = pool.link(columns)
+    mean = loss.mean(link)
     rows = columns.shape[1]
-    curvatures = hessian(loss, pool, columns, loss.weights, mean, loss.curvature(mean)) / rows
+    curvatures = matrix.hessian(loss, link, mean) / rows
     efforts = np.append(lasso.candidates.efforts, 0)[pool.terms]
-    chi_square = observed_dispersion(loss, mean) / rows
+    chi_square = loss.dispersion(mean) / rows
     costs = _CHI_SQUARE_PER_EFFORT * efforts * chi_square
     fixed = pool.penalties == 0
-    pulls = curvatures @ pool.coefficients + downhill(loss, pool, columns, mean)
+    pulls = curvatures @ pool.coefficients + matrix.scores(loss.weights * loss.residuals(mean)) / rows
     for closest, coefficients in closest_subsets(curvatures, pool.coefficients, fixed, costs, sizes):
         fit = pool._replace(coefficients=coefficients)
-        shrunken = minimise(loss, fit.keeping(closest), columns[closest], strength)
-        needed = _without_idle(curvatures, pulls, closest, fixed, _IDLE * dispersion(loss, mean) / rows)
-        relaxed = minimise(loss, shrunken.keeping(needed[closest]), columns[needed], _RELAXATION * strength)
+        shrunken = fit.keeping(closest).fitted(loss, columns[closest], strength)
+        needed = _without_idle(curvatures, pulls, closest, fixed, _IDLE * loss.assumed_dispersion(mean) / rows)
+        relaxed = shrunken.keeping(needed[closest]).fitted(loss, columns[needed], _RELAXATION * strength)
         difference = coefficients - pool.coefficients
         distance = difference @ curvatures @ difference
         yield Shortened(shrunken, relaxed, distance / 2)
@@ -74,7 +76,7 @@ def _without_idle(curvatures: Array, pulls: Array, kept: Array, fixed: Array, le
     return kept
 
 
-def _pool(lasso: Lasso, path: list[Step]) -> Fit:
+def _pool(lasso: Lasso, path: list[Step]) -> WorkingSet:
     """The last fit, joined by the terms that left the path before it, and by plainer relatives of its own."""
     last = path[-1].fit
     members = _members(last)
@@ -85,7 +87,7 @@ def _pool(lasso: Lasso, path: list[Step]) -> Fit:
     return lasso.joined(last, terms, outputs)
 
 
-def _members(fit: Fit) -> set[tuple[int, int]]:
+def _members(fit: WorkingSet) -> set[tuple[int, int]]:
     chosen = fit.terms >= 0
     return set(zip(fit.outputs[chosen].tolist(), fit.terms[chosen].tolist(), strict=True))
 

@@ -7,10 +7,10 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds
-from forestry.statistics.rules.newton import Fit
 from forestry.statistics.rules.shortening import shorten
 from forestry.statistics.rules.tuning import Tuned
-from forestry.study.terms import RuleModel
+from forestry.statistics.rules.working_set import WorkingSet
+from forestry.terms.linear_predictor import RuleModel
 
 _SIZES = 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 65, 80, 100, 130, 160, 200, 250, 300, 400
 
@@ -22,7 +22,7 @@ _MOST_CONCEDED = 0.04  # the share of the loss that a shorter table may cost in 
 
 
 class Table(NamedTuple):
-    fits: Sequence[Fit]
+    fits: Sequence[WorkingSet]
     model: RuleModel  # on all rows
     losses: Array  # held out, by unit
     risks: Array  # by unit; their mean is the loss expected on new rows
@@ -55,7 +55,7 @@ def shortened_tables(folds: Folds, tuned: Tuned) -> list[Table]:
     return tables
 
 
-def _table(folds: Folds, tuned: Tuned, fits: list[Fit]) -> Table:
+def _table(folds: Folds, tuned: Tuned, fits: list[WorkingSet]) -> Table:
     lasso = tuned.lassos[-1]
     model = folds.model(lasso, fits[-1])
     chosen = fits[-1].terms[fits[-1].is_active & (fits[-1].penalties > 0)]

@@ -8,7 +8,6 @@ import numpy as np
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds, beats
 from forestry.statistics.rules.lasso import Lasso, Step
-from forestry.statistics.rules.newton import dispersion
 
 _SHARES = 0.6 ** np.arange(1, 19)  # of the strength that lets no term in, down to 1e-4 as in glmnet
 _PATIENCE = 2  # steps along the path that gain nothing
@@ -31,7 +30,7 @@ class Tuned:
     @cached_property
     def noise(self) -> float:
         lasso = self.lassos[-1]
-        return dispersion(lasso.loss, lasso.mean(self.paths[-1][-1].fit))
+        return lasso.loss.assumed_dispersion(lasso.mean(self.paths[-1][-1].fit))
 
 
 def tune(folds: Folds) -> Tuned:

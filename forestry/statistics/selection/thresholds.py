@@ -28,7 +28,7 @@ def by_significance(recipe: Recipe, criteria: Criteria) -> Choice:
 
 def by_conditional_test(recipe: Recipe, criteria: Criteria) -> Choice:
     """No forest is grown, so the variables are ranked by the size of their z."""
-    verdict = given_others(recipe, criteria.seed)
+    verdict = given_others(recipe)
     adjusted = recipe.among_all(ADJUSTMENTS[criteria.adjust](verdict.p_values[recipe.growth.variables]), 1)
     evidence = {"z": np.abs(verdict.columns["statistic"]), "p_value": verdict.p_values, "p_adjusted": adjusted}
     return Choice(adjusted <= criteria.alpha, evidence)

@@ -2,12 +2,13 @@
 
 import numpy as np
 
+from forestry.regression.saddlepoints import SMALLEST_P
+from forestry.regression.score_test import normal_quantiles
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
-from forestry.statistics.scores.confounding import adjusted_null_model
-from forestry.statistics.scores.saddlepoints import SMALLEST_P
-from forestry.statistics.scores.score_test import normal_quantiles
-from forestry.statistics.significance.association import Associations, association_test, group_test
+from forestry.statistics.association import FALLS, Associations, association_test, group_test
+from forestry.statistics.null_models import GivenVariables, given_covariates
+from forestry.statistics.significance.products import product_test
 from forestry.statistics.significance.replication import replication_test
 from forestry.statistics.significance.request import Request, Verdict
 
@@ -18,11 +19,17 @@ _REPLICATION_SHARE = 0.05
 def auto_test(request: Request) -> Verdict:
     forest = request.forest
     recipe = forest.recipe
+    study = forest.study
+    variables = recipe.growth.variables
     with one_blas_thread():
-        null = adjusted_null_model(forest.study)
-        alone = association_test(null, recipe.predictors, recipe.growth.variables, recipe.threads)
+        null = given_covariates(study)
+        alone = association_test(null, recipe.predictors, variables, recipe.threads)
+        if products := [variable for variable in variables.tolist() if variable in study.products]:
+            given = GivenVariables(study, variables[:0])
+            for product in products:
+                alone.put(np.array([product]), product_test(given, product, study.products[product]))
         # Beside a real cause, trees use a mirror of a covariate in its place, and those splits replicate.
-        together = replication_test(forest, np.where(alone.follows_covariates, 0, request.importance))
+        together = replication_test(forest, np.where(alone.follows_null, 0, request.importance))
         is_alone = alone.p_values / (1 - _REPLICATION_SHARE) <= together / _REPLICATION_SHARE
         p_values = np.where(is_alone, alone.p_values / (1 - _REPLICATION_SHARE), together / _REPLICATION_SHARE)
         p_values = np.clip(p_values, SMALLEST_P, 1)
@@ -31,17 +38,15 @@ def auto_test(request: Request) -> Verdict:
                 [group_test(null, recipe.predictors, members) if len(members) else 1.0 for members in request.groups]
             )
             return group_verdict(jointly, [p_values[members] for members in request.groups])
-    return variable_verdict(p_values, alone, is_alone)
+    # Splits may show more than the variable's own association does, which then has a direction only if it is clear.
+    is_directed = is_alone | (alone.p_values <= _REPLICATION_SHARE)
+    return variable_verdict(alone._replace(p_values=p_values, directions=np.where(is_directed, alone.directions, "")))
 
 
-def variable_verdict(p_values: Array, alone: Associations, is_alone: Array) -> Verdict:
-    """A variable has a direction where its p is that of its own association."""
-    has_trend = is_alone & (alone.shapes == "trend") & (np.nan_to_num(alone.correlations) != 0)
-    directions = np.where(has_trend, np.where(alone.correlations > 0, "+", "-"), "")
-    directions[is_alone & (alone.shapes == "curvature")] = "U"
-    statistics = normal_quantiles(p_values) * np.where(directions == "-", -1, 1) + 0.0
-    columns = {"statistic": statistics, "direction": directions, "correlation": alone.correlations}
-    return Verdict(p_values, SMALLEST_P, columns)
+def variable_verdict(found: Associations) -> Verdict:
+    statistics = normal_quantiles(found.p_values) * np.where(found.directions == FALLS, -1, 1) + 0.0
+    columns = {"statistic": statistics, "direction": found.directions, "correlation": found.correlations}
+    return Verdict(found.p_values, SMALLEST_P, columns)
 
 
 def group_verdict(jointly: Array, groups: list[Array]) -> Verdict:

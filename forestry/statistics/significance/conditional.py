@@ -5,22 +5,26 @@ It is the generalised covariance measure of Shah and Peters (2020), with both re
 
 import numpy as np
 
-from forestry.engine.streams import Purpose, generator
 from forestry.errors import ForestryError
 from forestry.forests.ensemble import Recipe
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
 from forestry.runtime.tasks import run_tasks
-from forestry.statistics.conditioning.dictionary import Dictionary, main_term_count
-from forestry.statistics.conditioning.double_selection import fit_main_terms, null_given_others
-from forestry.statistics.significance.association import Associations, association_test, group_test
+from forestry.statistics.association import Associations, association_test, group_test, tested_columns
+from forestry.statistics.null_models import GivenVariables
 from forestry.statistics.significance.auto import group_verdict, variable_verdict
+from forestry.statistics.significance.products import product_test
 from forestry.statistics.significance.request import Request, Verdict
 from forestry.study.study import Study
 
 MAX_TESTS = 100
 MAX_TERMS = 500
 ROWS_PER_TERM = 3
+
+
+def main_term_count(study: Study, variables: Array) -> int:
+    """How many slopes and levels are always in the model."""
+    return int(study.basis.main_counts[np.union1d(variables, study.covariates)].sum())
 
 
 def refuse_too_many(study: Study, variables: Array, group_count: int | None = None) -> None:
@@ -41,28 +45,32 @@ def refuse_too_many(study: Study, variables: Array, group_count: int | None = No
 
 
 def conditional_test(request: Request) -> Verdict:
-    return given_others(request.forest.recipe, request.forest.seed, request.groups)
+    return given_others(request.forest.recipe, request.groups)
 
 
-def given_others(recipe: Recipe, seed: int, groups: list[Array] | None = None) -> Verdict:
+def given_others(recipe: Recipe, groups: list[Array] | None = None) -> Verdict:
     study = recipe.study
     variables = recipe.growth.variables
-    tested = list(variables[:, None]) if groups is None else groups
-    dictionary = Dictionary(study, variables)
 
     def test(members: Array) -> tuple[Associations, float]:
-        null = null_given_others(study, dictionary, members, on_all, generator(seed, Purpose.SIGNIFICANCE))
-        found = association_test(null, study.predictors, members, 1)
+        """A variable is not tested given a product that it is a factor of."""
+        if len(members) == 0:
+            return Associations.none(0), 1.0
+        containing = [product for product, factors in study.products.items() if np.isin(factors, members).any()]
+        others = np.setdiff1d(variables, [*members, *containing]).astype(int)
+        if len(members) == 1 and members[0] in study.products:
+            return product_test(given, members[0], others), 1.0
+        null = given.null_model(others, tested_columns(study.predictors, members))
+        found = association_test(null, study.predictors, members, 1).take(members)
         return found, group_test(null, study.predictors, members) if len(members) > 1 else 1.0
 
     with one_blas_thread():
-        on_all, _ = fit_main_terms(study, dictionary.mains)
+        given = GivenVariables(study, variables)
+        tested = list(variables[:, None]) if groups is None else groups
         results = list(run_tasks(test, tested, recipe.threads, "Testing given the others"))
     if groups is not None:
-        by_member = [found.p_values[members] for (found, _), members in zip(results, groups, strict=True)]
-        return group_verdict(np.array([jointly for _, jointly in results]), by_member)
-    whole = results[0][0]
-    for variable, (found, _) in zip(variables, results, strict=True):
-        for column, part in zip(whole, found, strict=True):
-            column[variable] = part[variable]
-    return variable_verdict(whole.p_values, whole, np.ones(len(whole.p_values), bool))
+        return group_verdict(np.array([jointly for _, jointly in results]), [found.p_values for found, _ in results])
+    whole = Associations.none(len(study.predictors.codes))
+    for members, (found, _) in zip(tested, results, strict=True):
+        whole.put(members, found)
+    return variable_verdict(whole)

@@ -6,8 +6,9 @@ from scipy import special
 
 import forestry
 from forestry import ForestryError
-from forestry.statistics.conditioning.forward import Residuals, Search
-from forestry.statistics.scores.null_model import fit_null_model
+from forestry.regression.null_model import fit_null_model
+from forestry.regression.offers import Offers
+from forestry.regression.search import LeastSquaresSearch, both_residuals
 
 CAUSES = {
     "square": lambda x: x[0] ** 2,
@@ -85,10 +86,10 @@ def test_it_gives_the_direction_given_the_others(rng):
     assert value(conditional("y ~ .", frame, {"none": ["same"]}), "none", "p_value") == 1
 
 
-def test_neither_threads_nor_a_monotone_transformation_change_it(rng):
+def test_neither_threads_nor_the_seed_change_it(rng):
     frame = with_proxy(rng)
     first = conditional("y ~ .", frame, threads=1).sort("term")
-    second = conditional("y ~ .", frame.with_columns(pl.col("a").exp()), threads=2).sort("term")
+    second = conditional("y ~ .", frame, threads=2, seed=1).sort("term")
     assert first["p_value"].equals(second["p_value"])
 
 
@@ -101,21 +102,20 @@ def test_a_lone_variable_is_tested_as_it_is_alone(rng):
 def test_the_search_matches_least_squares(rng):
     study = forestry.fit("y ~ .", with_proxy(rng), trees=2)._training.study
     columns, terms, tested = rng.normal(size=(3, 4, 300))
-    residuals = Residuals(fit_null_model(study.response, study.design, columns), columns, tested[:1])
-    search = Search(residuals, terms)
-    search.admit(0)
+    null = fit_null_model(study.response.tested_family(study.design), study.design, columns)
+    search = LeastSquaresSearch(both_residuals(null, tested[:1]), Offers(terms, np.arange(4), np.ones(4)))
+    assert search.admit(terms[0]) and not search.admit(terms[0])
     known = np.vstack([np.ones(300), columns, terms[0]]).T
 
     def left(values):
         return values - known @ np.linalg.lstsq(known, values)[0]
 
-    x = left(tested[0])
-    offers = {offer.term: offer.of_tested for offer in search.offers()}
-    assert offers[0] == 0 and not search.is_new(0)
-    for term in (1, 2, 3):
-        column = left(terms[term])
-        variance = max((column @ column) * (x @ x) / 294, column**2 @ x**2)
-        assert offers[term] == pytest.approx((column @ x) ** 2 / variance)
+    def chi_square(column, x):
+        return (column @ x) ** 2 / max((column @ column) * (x @ x) / 294, column**2 @ x**2)
+
+    sides = left(null.outputs[0].residuals), left(tested[0])
+    expected = [sum(chi_square(left(term), side) for side in sides) for term in terms[1:]]
+    assert search.evidence(np.arange(4)) == pytest.approx([0, *expected])
 
 
 def test_near_copies_are_found_together(rng):
@@ -172,7 +172,7 @@ def test_a_null_model_with_a_separated_class_does_not_depend_on_its_start(rng):
     columns = rng.normal(size=(4, 200))
     classes = np.where(columns[0] > 1, "rare", rng.choice(["a", "b", "c"], 200))
     study = forestry.fit("y ~ x", pl.DataFrame({"x": columns[0], "y": classes}), trees=2)._training.study
-    on_all = fit_null_model(study.response, study.design, columns)
-    cold = fit_null_model(study.response, study.design, columns[:3])
-    warm = fit_null_model(study.response, study.design, columns[:3], near=on_all)
+    on_all = fit_null_model(study.response.tested_family(study.design), study.design, columns)
+    cold = fit_null_model(study.response.tested_family(study.design), study.design, columns[:3])
+    warm = on_all.on(columns[:3])
     np.testing.assert_allclose(special.softmax(warm.link, axis=0), special.softmax(cold.link, axis=0), atol=1e-4)

@@ -7,16 +7,16 @@ import pytest
 from helpers import response_of
 from scipy import stats
 
-from forestry.responses.numbers import normal_scores
-from forestry.statistics.scores.null_model import fit_null_model
-from forestry.statistics.scores.saddlepoints import quadratic_tails, two_sided_tails
-from forestry.statistics.scores.score_test import score_test
+from forestry.regression.null_model import fit_null_model
+from forestry.regression.rank_scores import normal_scores
+from forestry.regression.saddlepoints import quadratic_tails, two_sided_tails
+from forestry.regression.score_test import score_test
 from forestry.study.design import Design
 
 
 def p_value(response, columns, gap=0.0, clusters=None):
     rows = len(response)
-    null = fit_null_model(response, Design(np.ones(rows), clusters), np.empty((0, rows)))
+    null = fit_null_model(response.family(np.ones(rows)), Design(np.ones(rows), clusters), np.empty((0, rows)))
     return score_test(null, np.atleast_2d(columns)[None].astype(float), np.array([gap])).p_values[0]
 
 

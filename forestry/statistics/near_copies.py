@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from forestry.regression.rank_scores import has_levels, level_columns, level_count, ordered_scores
 from forestry.runtime.kernels import Array
-from forestry.statistics.scores.columns import has_levels, level_columns, level_count, ordered_scores
 from forestry.study.study import Study
 
 _LEAST_CORRELATION = 0.8  # the customary mark of collinearity

@@ -9,13 +9,18 @@ from forestry.runtime.kernels import Array
 class RiskSets:
     """A row is at risk at the times after its entry, up to and including its exit."""
 
-    def __init__(self, target: Target) -> None:
-        self.times, self.exits = np.unique(target.values, return_inverse=True)  # `exits` are indexes of `times`
-        self.is_late = len(target.entries) > 0
+    def __init__(self, exits: Array, entries: Array | None = None, strata: Array | None = None) -> None:
+        self.times, self.exits = np.unique(exits, return_inverse=True)  # `exits` become indexes of `times`
+        self.is_late = entries is not None and len(entries) > 0
         # For each row, how many of the times have passed when it enters.
         self.missed = np.zeros_like(self.exits)
-        if self.is_late:
-            self.missed = np.searchsorted(self.times, target.entries, side="right")
+        if entries is not None and self.is_late:
+            self.missed = np.searchsorted(self.times, entries, side="right")
+        if strata is not None:  # each has a stretch of time to itself, in which the others' rows are not at risk
+            starts = strata.astype(np.int64) * len(self.times)
+            self.times, self.exits = np.unique(starts + self.exits, return_inverse=True)
+            self.missed = np.searchsorted(self.times, starts + self.missed)
+            self.is_late = True
 
     def leaving(self, by_row: Array) -> Array:
         """At each time, the sum over the rows that leave then."""
@@ -44,12 +49,6 @@ class RiskSets:
     def expected_events(self, events: Array, weights: Array) -> Array:
         """For each row, by Nelson and Aalen's hazard."""
         return self.over_follow_up(self.leaving(weights * events) / self.exposure(weights))
-
-    def squared_means(self, columns: Array, events: Array, relative_hazards: Array) -> Array:
-        """For each column: the square of its mean among those at risk, by their hazards, summed over the events."""
-        counts = self.leaving(events)
-        shares = counts / self.exposure(relative_hazards) ** 2
-        return np.array([self.at_risk(column * relative_hazards) ** 2 @ shares for column in columns])
 
 
 class EventSteps:

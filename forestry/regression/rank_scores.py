@@ -21,9 +21,17 @@ class CodeScores(NamedTuple):
         return self.table.take(codes + self.table.shape[1] * np.arange(len(codes))[:, None])
 
 
+def normal_scores(values: Array) -> Array:
+    """The normal quantile of each value's mid-rank."""
+    from scipy.special import ndtri
+
+    _, runs, sizes = np.unique(values, return_inverse=True, return_counts=True)
+    return ndtri((np.cumsum(sizes) - sizes / 2) / sizes.sum())[runs]
+
+
 def has_levels(predictors: Predictors) -> Array:
     """Which variables are tested by their levels, missing being one. Two levels are simply a trend."""
-    return predictors.nominal & (predictors.levels + predictors.incomplete > 2)
+    return predictors.nominal & (predictors.levels > 2)
 
 
 def ordered_scores(codes: Array) -> dict[str, CodeScores]:

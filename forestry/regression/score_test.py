@@ -4,13 +4,15 @@ For independent rows, the score's law follows from the response's own: normal, B
 weights no such law is known, and the units' sums are taken to have random signs.
 """
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from forestry.regression.null_model import NullModel, Projection
+from forestry.regression.saddlepoints import SMALLEST_P, quadratic_tails, two_sided_tails
+from forestry.regression.sandwich import Sandwich
 from forestry.runtime.kernels import Array
-from forestry.statistics.scores.null_model import NullModel, Output
-from forestry.statistics.scores.saddlepoints import SMALLEST_P, quadratic_tails, two_sided_tails
 
 _SKEWED = 0.5  # squared skewness; a two-valued column has it when one value is in a third of the rows
 _FEW_MEETINGS = 10.0  # expected units that are rare in both the column and the response
@@ -44,11 +46,26 @@ def score_test(null: NullModel, columns: Array, gaps: Array | None = None) -> Fi
     flat = columns.reshape(-1, rows)
     is_single = width == len(null.outputs) == 1
     gaps = gaps if is_single and gaps is not None else np.zeros(len(flat))
-    against = _own_law if null.design.has_alike_rows else _random_signs
+    against = _model_based if null.design.is_simple else _random_signs
     by_output = [against(null, index, flat, gaps) for index in range(len(null.outputs))]
     if is_single:
         return Findings(by_output[0].p_values, by_output[0].correlations)
     return Findings(_together(null, by_output, cases), np.full(cases, np.nan))
+
+
+def robust_p_values(null: NullModel, columns: Array) -> Array:
+    """As `score_test`, but a number or a count must also pass with its plain residuals and a sandwich variance.
+
+    Its spread may then follow the tested columns, or exceed a Poisson's.
+    """
+    p_values = score_test(null, columns).p_values
+    if null.family.task != "regression":
+        return p_values
+    (output,) = null.outputs
+    if null.family.ratio is None:
+        output = replace(output, residuals=output.residualise(output.means[None])[0])
+    by_units = replace(null, outputs=[output], design=replace(null.design, clusters=null.design.units))
+    return np.maximum(p_values, score_test(by_units, columns).p_values)
 
 
 def normal_quantiles(p_values: Array) -> Array:
@@ -58,14 +75,14 @@ def normal_quantiles(p_values: Array) -> Array:
     return -ndtri(p_values / 2)
 
 
-def _own_law(null: NullModel, index: int, columns: Array, gaps: Array) -> _Scores:
+def _model_based(null: NullModel, index: int, columns: Array, gaps: Array) -> _Scores:
     output = null.outputs[index]
-    left = output.left_of(columns)
+    left = output.residualise(columns)
     scores = left @ output.residuals
     squares = np.einsum("jr,jr->j", left, left)
     correlations = _ratio(scores, np.sqrt(squares * (output.residuals @ output.residuals)))
     directions = left * _ratio(1, np.sqrt(squares))[:, None]
-    if null.loss.law == "normal":
+    if null.family.distribution == "normal":
         # A column that lies where the residuals are widest has a wider score.
         deflated = correlations / np.sqrt(np.maximum(directions**2 @ output.relative_variances, 1))
         z = deflated * np.sqrt(max(output.df, 0))
@@ -74,16 +91,18 @@ def _own_law(null: NullModel, index: int, columns: Array, gaps: Array) -> _Score
     coefficients = left / output.roots
     # Given its fit, the response varies a little more than at the fitted means, as in Mantel and Haenszel's test.
     variances = np.einsum("jr,jr,r->j", left, left, 1 / (1 - output.leverages))
-    variances = np.maximum(variances - null.loss.shared_information(coefficients, null.link, index), 0)
-    variances *= null.loss.tie_factor(index)
+    variances = np.maximum(
+        variances - (null.family.baseline_loadings(coefficients, null.link, index) ** 2).sum(axis=1), 0
+    )
+    variances *= null.family.tie_factor(index)
     # Half a step, for a score on a lattice. Covariates blur the lattice, but not the largest possible score.
-    distances = np.abs(scores) - gaps * (0.5 if null.is_bare else 0.25)
+    distances = np.abs(scores) - gaps * (0.5 if null.is_intercept_only else 0.25)
     distances *= np.sqrt(_ratio(squares, variances))
-    p_values = two_sided_tails(coefficients, output.means, distances, null.loss.law == "poisson")
+    p_values = two_sided_tails(coefficients, output.means, distances, null.family.distribution == "poisson")
     return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, correlations)
 
 
-def _normal_tails(output: Output, directions: Array, correlations: Array) -> Array:
+def _normal_tails(output: Projection, directions: Array, correlations: Array) -> Array:
     """Student's law, which is exact if either side is normal. If ties skew both, a Poisson law of that skewness."""
     from scipy.special import betainc
 
@@ -103,16 +122,17 @@ def _normal_tails(output: Output, directions: Array, correlations: Array) -> Arr
 def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _Scores:
     output = null.outputs[index]
     design = null.design
-    left = output.left_of(columns)
-    sums = design.unit_sums(_pulls(null, index, left))
+    left = output.residualise(columns)
+    sums = design.unit_sums(_row_scores(null, index, left))
     sizes = np.sqrt(np.einsum("jr,jr->j", left, left) * (output.residuals @ output.residuals))
     # Sets that tell nothing leave rounding errors, which may all be of one sign.
     sums[np.abs(sums) <= _ROUNDING * sizes[:, None]] = 0
     scores = sums.sum(axis=1)
     # Where clusters are not made alike, a large one pulls the fit further: the jackknife's correction allows for that.
     is_unlevelled = design.is_clustered and output.pooling is None and design.sets is None
-    sums /= (1 - _unit_leverages(output, left)) ** (1 if is_unlevelled else 0.5)
-    sandwich = np.einsum("ju,ju->j", sums, sums)
+    corrected = Sandwich(sums).corrected(_unit_leverages(output, left), 1 if is_unlevelled else 0.5)
+    sums = corrected.parts
+    sandwich = corrected.variances
     shortfall = _shortfall(output, left, sandwich)
     if design.is_weighted:
         # A score is large when a few heavy rows against it are missed, and the sandwich misses them too. This is the
@@ -128,16 +148,16 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, _ratio(scores, sizes))
 
 
-def _pulls(null: NullModel, index: int, left: Array) -> Array:
+def _row_scores(null: NullModel, index: int, left: Array) -> Array:
     """(columns, rows): each row's part in each score."""
     output = null.outputs[index]
-    if not null.loss.compares_risk_sets or null.design.sets is not None:
+    if not null.family.compares_risk_sets or null.design.sets is not None:
         return left * output.residuals
     weights = null.design.weights
-    return weights * null.loss.scores(left / (output.roots * np.sqrt(weights)), null.link, np.full(len(left), index))
+    return weights * null.family.scores(left / (output.roots * np.sqrt(weights)), null.link, np.full(len(left), index))
 
 
-def _unit_leverages(output: Output, left: Array) -> Array:
+def _unit_leverages(output: Projection, left: Array) -> Array:
     """(columns, units): the share by which the fit has shrunk the variance of a unit's part in a score.
 
     A cluster's mean may be shrunk far more than what varies within it, and each column has its own mix of the two.
@@ -153,7 +173,7 @@ def _unit_leverages(output: Output, left: Array) -> Array:
     return np.clip(between * of_means + (1 - between) * of_rest, 0, _MOST_LEVERAGE)
 
 
-def _shortfall(output: Output, left: Array, sandwich: Array) -> Array:
+def _shortfall(output: Projection, left: Array, sandwich: Array) -> Array:
     """What to add to the sandwich variance where a column is mostly one value, and so is the response or the weight.
 
     Their rare values may never meet by chance, and the sandwich then sees only many small products of one sign. The
@@ -184,13 +204,15 @@ def _together(null: NullModel, by_output: list[_Scores], cases: int) -> Array:
     squares = np.array([np.minimum(np.abs(each.z), normal_quantiles(each.p_values)) ** 2 for each in by_output])
     statistics = squares.reshape(len(by_output), cases, -1).sum(axis=(0, 2))
     directions = [each.directions.reshape(cases, -1, each.directions.shape[1]) for each in by_output]
-    if null.design.has_alike_rows:
+    if null.design.is_simple:
         residuals = np.array([output.residuals for output in null.outputs])
         output_sizes = _eigenvalues(residuals * _ratio(1, np.linalg.norm(residuals, axis=1))[:, None])
         output_sizes = output_sizes[output_sizes > 1e-9]
         column_sizes = np.mean([_eigenvalues(each) for each in directions], axis=0)
         sizes = (column_sizes[:, :, None] * output_sizes).reshape(cases, -1)
-        has_fixed_length = null.loss.law == "normal" or (null.loss.law == "bernoulli" and null.is_bare)
+        has_fixed_length = null.family.distribution == "normal" or (
+            null.family.distribution == "bernoulli" and null.is_intercept_only
+        )
         dimensions = null.outputs[0].df * len(output_sizes) if has_fixed_length else 0
     else:
         sizes = _eigenvalues(np.concatenate(directions, axis=1))

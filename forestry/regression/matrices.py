@@ -1,0 +1,163 @@
+"""Model matrices. Dense columns are (columns, rows), and the first of a model's is its intercept's."""
+
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.regression.families import Family
+from forestry.runtime.kernels import Array, kernel
+from forestry.runtime.resources import one_openmp_thread
+
+
+class ModelMatrix:
+    """Every column serves every output, so coefficients are (outputs, columns)."""
+
+    def __init__(self, columns: Array) -> None:
+        self.columns = columns
+        self.width = len(columns)
+
+    def take(self, rows: Array) -> "ModelMatrix":
+        return ModelMatrix(self.columns[:, rows])
+
+    def keeping(self, is_kept: Array) -> "ModelMatrix":
+        """With only some columns. A factor's stay or go together."""
+        return ModelMatrix(self.columns[is_kept])
+
+    def link(self, coefficients: Array) -> Array:
+        return coefficients @ self.columns
+
+    def scores(self, residuals: Array) -> Array:
+        return residuals @ self.columns.T
+
+    def cross_products(self, weights: Array) -> Array:
+        weighted = self.columns * np.sqrt(weights)
+        return weighted @ weighted.T
+
+    def hessian(self, family: Family, link: Array, mean: Array) -> Array:
+        """(outputs, columns, columns), from the working weights alone, which keeps many classes affordable."""
+        weights = family.weights * family.working_weights(mean)
+        if family.outputs_compete:  # exact for classes that are equally likely
+            weights *= len(weights) / (len(weights) - 1)
+        return np.array([self.cross_products(each) for each in weights])
+
+    @property
+    def for_glum(self) -> Array:
+        """(rows, columns), without the intercept's."""
+        return self.columns[1:].T
+
+
+class Factor(NamedTuple):
+    levels: Array  # (rows,), from 0; -1 for a row whose level has no coefficient
+    width: int
+
+
+class FactorMatrix(ModelMatrix):
+    """With a column for each level of some factors after the dense ones. tabmat holds a factor as its codes."""
+
+    def __init__(self, columns: Array, factors: list[Factor]) -> None:
+        import tabmat
+
+        self.columns = columns
+        self._factors = factors
+        self._sparse = [
+            tabmat.CategoricalMatrix(levels, np.arange(width), cat_missing_method="zero") for levels, width in factors
+        ]
+        self._matrix = tabmat.SplitMatrix([tabmat.DenseMatrix(columns.T), *self._sparse])
+        self.width = self._matrix.shape[1]
+
+    def take(self, rows: Array) -> ModelMatrix:
+        return FactorMatrix(self.columns[:, rows], [Factor(levels[rows], width) for levels, width in self._factors])
+
+    def keeping(self, is_kept: Array) -> ModelMatrix:
+        starts = np.cumsum([len(self.columns), *(factor.width for factor in self._factors)])
+        columns = self.columns[is_kept[: starts[0]]]
+        factors = list(compress(self._factors, is_kept[starts[:-1]]))
+        return FactorMatrix(columns, factors) if factors else ModelMatrix(columns)
+
+    def link(self, coefficients: Array) -> Array:
+        with one_openmp_thread("tabmat"):
+            return np.array([self._matrix.matvec(each) for each in coefficients])
+
+    def scores(self, residuals: Array) -> Array:
+        with one_openmp_thread("tabmat"):
+            return np.array([self._matrix.transpose_matvec(each) for each in np.ascontiguousarray(residuals)])
+
+    def cross_products(self, weights: Array) -> Array:
+        with one_openmp_thread("tabmat"):
+            return self._matrix.sandwich(weights)
+
+    @property
+    def for_glum(self) -> Array:
+        import tabmat
+
+        dense = [tabmat.DenseMatrix(self.columns[1:].T)] if len(self.columns) > 1 else []
+        return tabmat.SplitMatrix([*dense, *self._sparse])
+
+
+class ChosenColumns(NamedTuple):
+    """Each column serves one output, as the lasso chooses them, so there is one coefficient for each.
+
+    Its information is exact, so this is the matrix for estimates that are printed.
+    """
+
+    columns: Array
+    outputs: Array
+    output_count: int
+
+    def link(self, coefficients: Array) -> Array:
+        if self.output_count == 1:
+            return coefficients[None] @ self.columns
+        link = np.zeros((self.output_count, self.columns.shape[1]))
+        _add_by_output(self.outputs, coefficients, self.columns, link)
+        return link
+
+    def scores(self, residuals: Array) -> Array:
+        if self.output_count == 1:
+            return self.columns @ residuals[0]
+        return np.einsum("ij,ij->i", self.columns, residuals[self.outputs])
+
+    def hessian(self, family: Family, link: Array, mean: Array) -> Array:
+        """For a Newton step."""
+        return self.cross_products(family, family.weights, mean, family.working_weights(mean))
+
+    def cross_products(self, family: Family, weights: Array, mean: Array, second_derivatives: Array) -> Array:
+        """The weighted sum of the rows' second derivatives by the coefficients."""
+        if self.output_count == 1:
+            weighted = self.columns * np.sqrt(weights * second_derivatives)
+            return weighted @ weighted.T
+        sums = np.zeros((len(self.columns), len(self.columns)))
+        for output, factors in enumerate(mean if family.outputs_compete else second_derivatives):
+            members = np.flatnonzero(self.outputs == output)
+            sums[members[:, None], members] = self.columns[members] * (weights * factors) @ self.columns[members].T
+        if family.outputs_compete:
+            weighted = self.columns * np.sqrt(weights) * mean[self.outputs]
+            sums -= weighted @ weighted.T
+        return sums
+
+    def baseline_information(self, family: Family, link: Array) -> Array:
+        """What estimating the family's baseline takes from the information."""
+        information = np.zeros((len(self.columns), len(self.columns)))
+        for output in np.unique(self.outputs).tolist():
+            members = np.flatnonzero(self.outputs == output)
+            loadings = family.baseline_loadings(self.columns[members], link, output)
+            information[members[:, None], members] = loadings @ loadings.T
+        return information
+
+
+def with_intercept(columns: Array) -> Array:
+    """And standardised. A constant column becomes 0."""
+    centres, spreads = standardisation(columns)
+    return np.vstack([np.ones(columns.shape[1]), (columns - centres[:, None]) / spreads[:, None]])
+
+
+def standardisation(columns: Array) -> tuple[Array, Array]:
+    """Each column's mean and standard deviation; that of a constant one is infinite."""
+    return columns.mean(axis=1), np.where(np.ptp(columns, axis=1) > 0, columns.std(axis=1), np.inf)
+
+
+@kernel
+def _add_by_output(outputs: Array, coefficients: Array, columns: Array, link: Array) -> None:
+    for member, output in enumerate(outputs):
+        for row in range(columns.shape[1]):
+            link[output, row] += coefficients[member] * columns[member, row]

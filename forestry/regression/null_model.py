@@ -1,0 +1,176 @@
+"""The fit against which a score test is made, in a metric in which the rows, or the clusters, are exchangeable.
+
+Columns and residuals are scaled by the root of each row's information, and within clusters made as uncorrelated as one
+common correlation can, as in GEE. Residualising a column is then ordinary least squares.
+"""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from forestry.regression.families import Family
+from forestry.regression.matrices import ModelMatrix, with_intercept
+from forestry.regression.rank_scores import normal_scores
+from forestry.regression.sampling_design import SamplingDesign
+from forestry.regression.solver import fit_glm, with_ridge
+from forestry.runtime.kernels import Array
+
+_RIDGE = 0.01  # on standardised columns; it only keeps a level without cases finite
+_TOLERANCE = 1e-10  # of the fit's objective, and of an eigenvalue as a share of the largest
+_HIGHEST_CORRELATION = 0.95  # within clusters; at 1, what lies between them would be lost
+_TIED_SHARE = 0.2  # of the rows, at one value
+
+
+@dataclass(frozen=True)
+class Projection:
+    """A weighted least squares fit of one output."""
+
+    design: SamplingDesign
+    roots: Array  # (rows,): the root of the information in a row's response
+    pooling: Array | None  # (units,): the share of its cluster's mean that is taken off a row
+    means: Array  # (rows,): fitted
+    basis: Array  # (rank, rows), orthonormal
+    residuals: Array  # (rows,), whitened, and orthogonal to the basis
+
+    def whitened(self, columns: Array) -> Array:
+        design = self.design
+        columns = design.within_sets(columns, self.roots**2) * self.roots
+        if self.pooling is not None:
+            columns -= (design.unit_sums(columns) * (self.pooling / np.bincount(design.units)))[..., design.units]
+        return columns * np.sqrt(design.weights) if design.is_weighted else columns
+
+    def on(self, columns: Array) -> "Projection":
+        return replace(self, basis=orthonormal(self.whitened(columns)))
+
+    def residualise(self, columns: Array) -> Array:
+        """(columns, rows), whitened. One that the basis holds becomes 0, not rounding error."""
+        whitened = self.whitened(columns)
+        sizes = np.einsum("jr,jr->j", whitened, whitened)
+        whitened -= (whitened @ self.basis.T) @ self.basis
+        whitened[np.einsum("jr,jr->j", whitened, whitened) <= _TOLERANCE * sizes] = 0
+        return whitened
+
+    @cached_property
+    def leverages(self) -> Array:
+        return np.minimum(np.einsum("qr,qr->r", self.basis, self.basis), 0.99)
+
+    @cached_property
+    def relative_variances(self) -> Array:
+        """Of independent rows, by Breusch and Pagan's (1979) regression, shrunken as by James and Stein."""
+        squares = self.residuals**2 / (1 - self.leverages)
+        excess = squares / (squares.mean() or 1) - 1
+        fitted = (self.basis @ excess) @ self.basis
+        by_chance = (len(self.basis) - 1) * excess.var()
+        return 1 + fitted * max(0, 1 - by_chance / (fitted @ fitted or 1))
+
+    @property
+    def df(self) -> int:
+        return len(self.residuals) - len(self.basis) - self.design.set_count
+
+
+@dataclass(frozen=True)
+class NullModel:
+    family: Family
+    design: SamplingDesign
+    columns: Array  # (columns, rows), without the intercept's
+    link: Array  # (outputs, rows)
+    outputs: list[Projection]
+
+    @property
+    def is_intercept_only(self) -> bool:
+        """Then the response may simply be permuted."""
+        return len(self.outputs[0].basis) == 1
+
+    def on(self, columns: Array) -> "NullModel":
+        """The fit on other columns, begun from this one."""
+        return fit_null_model(self.family, self.design, columns, self.link)
+
+    def extended(self, *columns: Array) -> "NullModel":
+        return self.on(np.vstack([self.columns, *columns]))
+
+    def take(self, rows: Array, *columns: Array) -> "NullModel":
+        """The fit on some of the rows, with any further columns."""
+        taken = np.vstack([self.columns, *columns])[:, rows]
+        return fit_null_model(self.family.take(rows), self.design.take(rows), taken, self.link[:, rows])
+
+
+def fit_null_model(family: Family, design: SamplingDesign, columns: Array, near: Array | None = None) -> NullModel:
+    """`near` is the link of a similar fit, which saves steps."""
+    matrix = ModelMatrix(with_intercept(columns))
+    link = family.constant_link()
+    if family.ratio is None:
+        outputs = [_of_numbers((family.y - link)[0], design, matrix.columns)]
+    elif design.sets is not None:  # an intercept for each small set would bias a link, so the model is linear
+        outputs = [_least_squares(y, design, matrix.columns) for y in family.residuals(family.mean(link))]
+    else:
+        ridge = np.append(0, np.full(len(columns), _RIDGE))
+        start = None if near is None else _closest_coefficients(family, matrix, near, ridge)
+        link = fit_glm(family, matrix, start, ridge=ridge, tolerance=_TOLERANCE).link
+        outputs = _of_glm(family, design, matrix.columns, link)
+    return NullModel(family, design, columns, link, outputs)
+
+
+def _closest_coefficients(family: Family, matrix: ModelMatrix, link: Array, ridge: Array) -> Array | None:
+    """None if the intercepts alone fit better, as they may where the link separated the classes."""
+    weights = family.weights * family.working_weights(family.mean(link))
+    hessians = with_ridge(np.array([matrix.cross_products(each) for each in weights]), ridge, link.shape[1])
+    closest = np.linalg.solve(hessians, matrix.scores(weights * (link - family.offset))[..., None])[..., 0]
+    gains = family.losses(family.constant_link()) - family.losses(family.offset + matrix.link(closest))
+    return closest if gains @ family.weights > 0 else None
+
+
+def _of_glm(family: Family, design: SamplingDesign, columns: Array, link: Array) -> list[Projection]:
+    means = family.mean(link)
+    informations = np.maximum(family.expected_information(link), 1e-12)
+    may_pool = not family.compares_risk_sets  # pooling by information that depends on the outcome would bias
+    return [
+        _least_squares(residuals / information, design, columns, np.sqrt(information), mean, may_pool)
+        for information, residuals, mean in zip(informations, family.residuals(means), means, strict=False)
+    ]
+
+
+def _of_numbers(values: Array, design: SamplingDesign, columns: Array) -> Projection:
+    """The residuals become normal scores, so that heavy tails neither swamp the test nor upset its level.
+
+    Counts, grades and amounts that are often 0 are ranked before the fit instead, which alone would rank tied rows.
+    """
+    if np.unique(values, return_counts=True)[1].max() > max(2, _TIED_SHARE * len(values)):
+        return _least_squares(normal_scores(values), design, columns)
+    fit = _least_squares(values / (values.std() or 1), design, columns)
+    root_weights = np.sqrt(design.weights)
+    scores = normal_scores((fit.residuals / root_weights).round(10))  # rounded, so that equal values stay tied
+    scores = design.within_sets(scores) * root_weights
+    return replace(fit, residuals=scores - (fit.basis @ scores) @ fit.basis)
+
+
+def _least_squares(
+    values: Array,
+    design: SamplingDesign,
+    columns: Array,
+    roots: Array | None = None,
+    means: Array | None = None,
+    may_pool: bool = True,
+) -> Projection:
+    """`values` is the response, or its residual, on the scale of the link."""
+    roots = np.ones(len(values)) if roots is None else roots
+    fit = Projection(design, roots, None, values if means is None else means, np.empty(0), values).on(columns)
+    if may_pool and design.is_clustered and not design.is_weighted and design.sets is None:
+        fit = replace(fit, pooling=_pooling(fit.residualise(values[None])[0], design)).on(columns)
+    return replace(fit, residuals=fit.residualise(values[None])[0])
+
+
+def _pooling(residuals: Array, design: SamplingDesign) -> Array:
+    """As in generalised least squares under one correlation. The level holds whatever that truly is."""
+    sizes = np.bincount(design.units)
+    squares = residuals @ residuals
+    products = (design.unit_sums(residuals) ** 2).sum() - squares
+    pairs = max(1, (sizes * (sizes - 1)).sum())
+    correlation = np.clip(products / pairs / (squares / len(residuals) or 1), 0, _HIGHEST_CORRELATION)
+    return 1 - np.sqrt((1 - correlation) / (1 - correlation + sizes * correlation))
+
+
+def orthonormal(columns: Array) -> Array:
+    sizes, directions = np.linalg.eigh(columns @ columns.T)
+    kept = sizes > _TOLERANCE * max(sizes[-1], 1)
+    return (directions[:, kept] / np.sqrt(sizes[kept])).T @ columns

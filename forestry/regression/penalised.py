@@ -1,0 +1,145 @@
+"""A penalised additive regression, whose penalties maximise the restricted marginal likelihood (REML).
+
+Columns are in groups, and the coefficients of a group are taken for normal draws with a variance of their own. The
+slopes are one group and the splines' ramps another. Each factor is its own, which makes it a random effect.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.regression.basis import Basis
+from forestry.regression.families import Family
+from forestry.regression.matrices import Factor, FactorMatrix, ModelMatrix, standardisation
+from forestry.regression.newton import MOST_STEPS
+from forestry.regression.solver import fit_glm, with_ridge
+from forestry.runtime.kernels import Array
+from forestry.runtime.resources import one_openmp_thread
+from forestry.terms.linear_predictor import RuleModel, Term
+from forestry.terms.slopes import Linear
+
+SLOPES, RAMPS, FIRST_FACTOR = range(3)
+_NEGLIGIBLE_DF = 0.01  # a change in a group's effective degrees of freedom; a group with no more is left out
+
+
+class Penalties(NamedTuple):
+    by_group: Array  # infinite for a group that explains nothing
+    coefficients: Array  # (outputs, columns), near the fit under those
+
+
+def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array, start: Penalties | None = None) -> Penalties:
+    """By Fellner and Schall's update (Wood and Fasiolo 2017), taken in turn with a Newton step.
+
+    `groups` has the group of each column, and -1 for one without a penalty.
+    """
+    rows = len(family.weights)
+    is_penalised = groups >= 0
+    members = groups[is_penalised]
+    count = groups.max() + 1
+    link = family.constant_link()
+    information = float(family.working_weights(family.mean(link)).sum()) / family.outputs
+    # Even a group that was left out starts where it may still come in.
+    penalties = np.full(count, information / rows) if start is None else np.minimum(start.by_group, information)
+    coefficients = None if start is None else start.coefficients
+    df = np.full(count, np.inf)
+    for _ in range(MOST_STEPS):
+        ridge = np.append(penalties, 0)[groups]
+        coefficients, link = fit_glm(family, matrix, coefficients, ridge=ridge, most_steps=1)
+        mean = family.mean(link)
+        covariances = np.linalg.inv(with_ridge(matrix.hessian(family, link, mean), ridge, rows))
+        # Of competing classes' coefficients, one in each column follows from the rest.
+        free_outputs = family.outputs - family.outputs_compete
+        column_df = free_outputs * (1 - ridge * np.diagonal(covariances, axis1=1, axis2=2).mean(axis=0))
+        before, df = df, np.bincount(members, column_df[is_penalised], count)
+        squares = np.bincount(members, (coefficients**2).sum(axis=0)[is_penalised], count)
+        dispersion = family.assumed_dispersion(mean, column_df.sum()) if family.task == "regression" else 1.0
+        proposed = dispersion * np.maximum(df, 1e-12) / np.maximum(squares, 1e-300)
+        penalties = np.clip(proposed, information * 1e-6, information * 1e6)
+        if np.abs(df - before).max(initial=0) < _NEGLIGIBLE_DF / 10:
+            break
+    assert coefficients is not None
+    return Penalties(np.where(df > _NEGLIGIBLE_DF, penalties, np.inf), coefficients)
+
+
+def fit_penalised(
+    family: Family, matrix: ModelMatrix, groups: Array, penalties: Penalties, by_glum: bool = False
+) -> Array:
+    """(outputs, columns): the coefficients. Those of a group that is left out are 0."""
+    ridge = np.append(penalties.by_group, 0)[groups]
+    is_kept = np.isfinite(ridge)
+    coefficients = np.zeros(penalties.coefficients.shape)
+    if by_glum and family.glum_name and is_kept[1:].any():
+        coefficients[:, is_kept] = _fit_by_glum(family, matrix.keeping(is_kept), ridge[is_kept])
+    else:
+        start = penalties.coefficients[:, is_kept]
+        coefficients[:, is_kept] = fit_glm(family, matrix.keeping(is_kept), start, ridge=ridge[is_kept]).coefficients
+    return coefficients
+
+
+def _fit_by_glum(family: Family, matrix: ModelMatrix, ridge: Array) -> Array:
+    """glum's tolerance is absolute, so a number is fitted in units of its spread."""
+    from glum import GeneralizedLinearRegressor
+
+    scale = 1.0 if family.ratio else family.y.std() or 1.0
+    offset = None if family.outcome.offset is None else family.outcome.offset / scale
+    regressor = GeneralizedLinearRegressor(
+        family=family.glum_name,
+        alpha=1 / len(family.weights),
+        P2=np.diag(ridge[1:]),
+        solver="irls-ls",
+        gradient_tol=1e-8,
+    )
+    with one_openmp_thread("glum"):
+        regressor.fit(matrix.for_glum, family.y[0] / scale, family.weights, offset)
+    return np.append(regressor.intercept_, regressor.coef_) * scale
+
+
+@dataclass(frozen=True)
+class AdditiveTerms:
+    """Some variables' terms, with their matrix: the intercept, then slopes and ramps, then factors' levels."""
+
+    terms: list[Term]
+    matrix: ModelMatrix
+    groups: Array  # of the matrix's columns
+    centres: Array  # (terms,): column = (term - centre) / scale
+    scales: Array
+
+    def as_model(self, coefficients: Array) -> RuleModel:
+        """On the terms' own scales, and without those whose coefficient is 0."""
+        slopes = coefficients[:, 1:] / self.scales
+        outputs, places = np.nonzero(slopes)
+        terms = [self.terms[place] for place in places]
+        return RuleModel(coefficients[:, 0] - slopes @ self.centres, terms, outputs, slopes[outputs, places])
+
+
+def additive_terms(basis: Basis, variables: Array, knots: int) -> AdditiveTerms:
+    """Slopes are standardised, and each ramp rises by 1. Two levels are simply a slope."""
+    is_factor = np.array([basis.is_factor(variable) for variable in variables.tolist()], bool)
+    is_factor &= basis.main_counts[variables] > 1
+    others = variables[~is_factor].tolist()
+    slopes = [term for variable in others for term in basis.main_terms(variable)]
+    ramps = [term for variable in others for term in basis.spline_terms(variable, knots)]
+    terms = slopes + ramps
+    columns = basis.columns(terms)
+    means, spreads = standardisation(columns)
+    spreads[len(slopes) :] = 1
+    columns = np.vstack([np.ones(basis.rows), (columns - means[:, None]) / spreads[:, None]])
+    lowest, highest = np.array([_limits(term) for term in terms]).reshape(-1, 2).T
+    groups = [-1, *[SLOPES] * len(slopes), *[RAMPS] * len(ramps)]
+
+    factors = []
+    for group, variable in enumerate(variables[is_factor].tolist(), start=FIRST_FACTOR):
+        levels = basis.main_terms(variable, every_level=True)
+        factors.append(Factor(np.unique(basis.codes(variable), return_inverse=True)[1], len(levels)))
+        terms += levels
+        groups += [group] * len(levels)
+    level_count = len(terms) - len(means)
+    centres = np.append(lowest + means * (highest - lowest), np.zeros(level_count))
+    scales = np.append(spreads * (highest - lowest), np.ones(level_count))
+    matrix = FactorMatrix(columns, factors) if factors else ModelMatrix(columns)
+    return AdditiveTerms(terms, matrix, np.array(groups), centres, scales)
+
+
+def _limits(term: Term) -> tuple[float, float]:
+    return (term.lower, term.upper) if isinstance(term, Linear) else (0.0, 1.0)

@@ -1,0 +1,84 @@
+"""The sandwich variance: the sum over independent units of the square of each one's part in a statistic."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.regression.families import Family
+from forestry.regression.matrices import ChosenColumns
+from forestry.regression.sampling_design import SamplingDesign
+from forestry.regression.solver import with_ridge
+from forestry.runtime.kernels import Array
+
+
+class Sandwich(NamedTuple):
+    """Of some statistics, each the sum of its rows' parts."""
+
+    parts: Array  # (statistics, units)
+
+    @staticmethod
+    def of(row_parts: Array, design: SamplingDesign) -> "Sandwich":
+        return Sandwich(design.unit_sums(row_parts))
+
+    def corrected(self, leverages: Array, power: float = 1.0) -> "Sandwich":
+        """A unit draws the fit toward itself, which hides that share of its part. A power of 1 is HC3, and 0.5 HC2."""
+        return Sandwich(self.parts / (1 - leverages) ** power)
+
+    @property
+    def variances(self) -> Array:
+        return np.einsum("...u,...u->...", self.parts, self.parts)
+
+
+class Variances(NamedTuple):
+    """Of each coefficient."""
+
+    model_based: Array
+    jackknife: Array
+    df: Array  # of the jackknife's
+
+
+def information(family: Family, matrix: ChosenColumns, link: Array) -> Array:
+    """The observed information, with any baseline profiled out."""
+    mean = family.mean(link)
+    whole = matrix.cross_products(family, family.weights, mean, family.second_derivatives(mean))
+    return with_ridge(whole - matrix.baseline_information(family, link), 0, link.shape[1])
+
+
+def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, design: SamplingDesign) -> Variances:
+    """At an unpenalised fit. The jackknife takes a Newton step without each row or cluster, which is HC3 or CR3.
+
+    The plain sandwich is far too small when a few clusters, or a few heavy rows, decide a coefficient. Satterthwaite's
+    degrees of freedom are then few too.
+    """
+    mean = family.mean(link)
+    derivatives = family.second_derivatives(mean)
+    whole = information(family, matrix, link)
+    inverse = np.linalg.inv(whole)
+    scores = family.weights * family.scores(matrix.columns, link, matrix.outputs)
+
+    leverages = np.zeros(link.shape[1])
+    shares = np.zeros(matrix.columns.shape)  # each row's of each coefficient's variance
+    for output in np.unique(matrix.outputs):
+        members = matrix.outputs == output
+        influences = inverse[:, members] @ matrix.columns[members]
+        leverages += (influences[members] * matrix.columns[members]).sum(axis=0) * family.weights * derivatives[output]
+        shares += influences**2 * family.weights**2 * derivatives[output]
+    shares = design.unit_sums(shares)
+    df = shares.sum(axis=1) ** 2 / np.maximum((shares**2).sum(axis=1), 1e-300)
+
+    if design.is_clustered:
+        steps = design.unit_sums(scores)
+        ends = np.cumsum(np.bincount(design.units))
+        for unit, rows in enumerate(np.split(np.argsort(design.units), ends[:-1])):
+            inside = matrix._replace(columns=matrix.columns[:, rows])
+            own = inside.cross_products(family, family.weights[rows], mean[:, rows], derivatives[:, rows])
+            steps[:, unit] = np.linalg.solve(whole - own, steps[:, unit])
+        sandwich = Sandwich(steps)
+    else:
+        sandwich = Sandwich(inverse @ scores).corrected(np.minimum(leverages, 1 - 1e-9))
+
+    score_weights = family.score_weights(mean)
+    meat = matrix.cross_products(family, score_weights, mean, derivatives)
+    meat -= matrix.baseline_information(family, link) * score_weights.mean()
+    model_based = family.assumed_dispersion(mean, 0 if family.ratio else len(whole)) * np.diag(inverse @ meat @ inverse)
+    return Variances(model_based, sandwich.variances, np.clip(df, 1, max(1, design.unit_count - len(whole))))

@@ -1,0 +1,71 @@
+"""Fitting a family on a model matrix, under a given ridge or lasso penalty."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.regression.families import Family
+from forestry.regression.matrices import ChosenColumns, ModelMatrix
+from forestry.regression.newton import EXACT, MOST_STEPS, Step, descend, minimise
+from forestry.runtime.kernels import Array
+
+LEAST_RIDGE = 1e-10  # for each row; it keeps the Hessian of aliased or separating columns invertible
+_FEWEST_SWEEPS = 200  # of coordinate descent, if it has not converged; near-copies would take thousands
+_SWEEP_WORK = 1e6  # sweeps x coefficients squared, for one Newton step
+
+
+class GlmFit(NamedTuple):
+    coefficients: Array
+    link: Array  # with any offset
+
+
+def fit_glm(
+    family: Family,
+    matrix: ModelMatrix | ChosenColumns,
+    start: Array | None = None,
+    *,
+    ridge: Array | float = 0.0,
+    lasso: Array | None = None,
+    tolerance: float = EXACT,
+    most_steps: int = MOST_STEPS,
+) -> GlmFit:
+    """Minimise the rows' weighted loss + ridge x coefficient^2 / 2 + lasso x |coefficient|, summed over coefficients.
+
+    The search begins at `start`, or with the intercepts alone. The lasso is for `ChosenColumns`.
+    """
+
+    def evaluate(coefficients: Array) -> tuple[float, Array]:
+        link = family.offset + matrix.link(coefficients)
+        penalty = (ridge * coefficients**2).sum() / 2 if lasso is None else lasso @ np.abs(coefficients)
+        return float(family.losses(link) @ family.weights + penalty), link
+
+    def step(coefficients: Array, link: Array, negligible: float) -> Step:
+        mean = family.mean(link)
+        scores = matrix.scores(family.weights * family.residuals(mean))
+        hessian = matrix.hessian(family, link, mean)
+        if lasso is not None:
+            proposal = coefficients.copy()
+            sweeps = max(_FEWEST_SWEEPS, int(_SWEEP_WORK / len(lasso) ** 2))
+            fall = descend(hessian, scores, lasso, proposal, negligible * 1e-4, sweeps)
+            return Step(proposal - coefficients, fall)
+        if isinstance(matrix, ChosenColumns) and family.has_baseline:
+            hessian -= matrix.baseline_information(family, link)
+        scores -= ridge * coefficients
+        change = np.linalg.solve(with_ridge(hessian, ridge, link.shape[1]), scores[..., None])[..., 0]
+        if family.outputs_compete and isinstance(matrix, ModelMatrix):
+            change -= (coefficients + change).mean(axis=0)  # what all classes share changes no probability
+        return Step(change, float((change * scores).sum()) / 2)
+
+    start = _intercepts_only(family, matrix) if start is None else start
+    return GlmFit(*minimise(evaluate, step, start, tolerance, most_steps))
+
+
+def with_ridge(hessian: Array, ridge: Array | float, rows: int) -> Array:
+    return hessian + np.eye(hessian.shape[-1]) * (ridge + LEAST_RIDGE * rows)
+
+
+def _intercepts_only(family: Family, matrix: ModelMatrix | ChosenColumns) -> Array:
+    intercepts = family.intercepts()
+    if isinstance(matrix, ChosenColumns):  # whose first columns are the outputs' intercepts
+        return np.append(intercepts, np.zeros(len(matrix.columns) - len(intercepts)))
+    return np.column_stack([intercepts, np.zeros((len(intercepts), matrix.width - 1))])
