@@ -13,8 +13,8 @@ from real_data import RESPONSES, cross_validate, real_sets
 from tables import print_header, print_row
 
 import forestry
-from forestry.responses import calibration
-from forestry.responses.figures import Scored
+from forestry.metrics import calibration
+from forestry.metrics.estimate import Scored
 
 # ranger 0.18 with its defaults on the same folds: a probability forest, with levels ordered where none is missing.
 RANGER = {
@@ -58,16 +58,16 @@ def quantile_coverage(forests: list[forestry.Forest], frame: pl.DataFrame) -> fl
 
 def measure(frame: pl.DataFrame, ranger_loss: float) -> list[float]:
     loss, forests = cross_validate(lambda training: forestry.fit("y ~ .", training), frame)
-    figures = [loss / ranger_loss, calibration_slope(forests, frame)]
+    estimates = [loss / ranger_loss, calibration_slope(forests, frame)]
     if forests[0].task != "regression":
-        return [*figures, np.nan, np.nan]
+        return [*estimates, np.nan, np.nan]
     strongest = frame.select("y", forests[0].importance()["term"][0])
     _, simple_forests = cross_validate(lambda training: forestry.fit("y ~ .", training), strongest)
-    return [*figures, quantile_coverage(forests, frame), quantile_coverage(simple_forests, strongest)]
+    return [*estimates, quantile_coverage(forests, frame), quantile_coverage(simple_forests, strongest)]
 
 
-def cells(figures: list[float]) -> list[str]:
-    return ["" if np.isnan(figure) else f"{figure:.3f}" for figure in figures]
+def cells(estimates: list[float]) -> list[str]:
+    return ["" if np.isnan(estimate) else f"{estimate:.3f}" for estimate in estimates]
 
 
 if __name__ == "__main__":

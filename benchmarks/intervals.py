@@ -1,6 +1,6 @@
 """Do the 95% intervals of `performance`, `validate` and `compare` hold? `python benchmarks/intervals.py [part ...]`.
 
-The truth is the fitted model's figure on many fresh rows.
+The truth is the fitted model's estimate on many fresh rows.
 """
 
 import sys
@@ -15,7 +15,7 @@ from study_designs import StudyDesign
 from tables import print_header, print_row
 
 import forestry
-from forestry.responses.figures import Scored
+from forestry.metrics.estimate import Scored
 
 # The inflation of held-out standard errors was set on these, so they are no evidence for it.
 TUNING = [

@@ -14,8 +14,8 @@ from peers import measure, run_r
 from tables import print_header, print_row
 
 import forestry
+from forestry.metrics.estimate import Scored
 from forestry.responses.at_time import at_time
-from forestry.responses.figures import Scored
 from forestry.responses.incidence import observed_incidence
 from forestry.study.observations import observe
 
@@ -63,13 +63,13 @@ def scores(frame: pl.DataFrame, horizon: float, predictions: np.ndarray) -> tupl
     response = observe(SURVIVAL, frame).response
     folds = frame["fold"].to_numpy()
 
-    def figure(truth, metric: str, rows: np.ndarray, column: int) -> float:
+    def estimate(truth, metric: str, rows: np.ndarray, column: int) -> float:
         return truth.metrics[metric](
             Scored(truth.take(rows), predictions[rows][:, [column]], np.ones(rows.sum()))
         ).value
 
-    c_index = np.mean([figure(response, "c_index", folds == fold, 0) for fold in range(folds.max() + 1)])
-    return c_index, figure(at_time(response, horizon, 0), "brier", folds >= 0, 1)
+    c_index = np.mean([estimate(response, "c_index", folds == fold, 0) for fold in range(folds.max() + 1)])
+    return c_index, estimate(at_time(response, horizon, 0), "brier", folds >= 0, 1)
 
 
 def accuracy(folder: Path, rscript: str) -> None:
@@ -78,7 +78,7 @@ def accuracy(folder: Path, rscript: str) -> None:
     for name, horizon, frame in studies(folder, rscript):
         peers = np.reshape(run_r(f"horizon <- {horizon}\n{script}", frame, rscript), (-1, 4))
         found = [scores(frame, horizon, each) for each in (our_predictions(frame, horizon), *np.hsplit(peers, 2))]
-        print_row([name, f"{horizon:,}", *(f"{figure:.4f}" for figure in np.transpose(found).ravel())])
+        print_row([name, f"{horizon:,}", *(f"{estimate:.4f}" for estimate in np.transpose(found).ravel())])
 
 
 def incidence(folder: Path) -> None:

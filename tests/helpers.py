@@ -6,9 +6,9 @@ import polars as pl
 import forestry
 from forestry.data.formulas.formula import Variables
 from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, MISSING_LEFT
+from forestry.metrics.accuracy import mean_concordance
+from forestry.metrics.estimate import Scored
 from forestry.responses.classes import Classes, TwoClasses
-from forestry.responses.figures import Scored
-from forestry.responses.metrics import mean_concordance
 from forestry.responses.numbers import Numbers
 from forestry.responses.survival import Survival
 

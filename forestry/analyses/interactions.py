@@ -42,7 +42,7 @@ def rule_proposal(model: FittedRuleFit) -> Proposal:
     response = model.training.response
     family = response.tested_family(model.training.design)
     if response.task == "regression":  # a rule model has a choice of links
-        family = problem.loss()
+        family = problem.family()
     return Proposal(variables, set(filter(variables.issuperset, pairs)), dependence, family)
 
 

@@ -48,7 +48,7 @@ def rule_waterfall(model: FittedRuleFit, row: pl.DataFrame, output: int, top: in
     groups = _largest_first(sizes, top)
 
     def mean_prediction(link: Array) -> float:
-        return float(np.average(model.problem.family.prediction(link)[output], weights=weights))
+        return float(np.average(model.problem.family_type.prediction(link)[output], weights=weights))
 
     link = rules.link(lambda term: term.values(model.problem.columns), len(weights))
     totals = [mean_prediction(link)]

@@ -11,8 +11,8 @@ from forestry import options
 from forestry.analyses.tables import as_table
 from forestry.data.frames import as_frame
 from forestry.engine.records import UNLIMITED
+from forestry.metrics.accuracy import class_probabilities
 from forestry.models.predictors import Predictor
-from forestry.responses.metrics import class_probabilities
 from forestry.runtime.forks import RefusedAfterFork, refused_after_fork
 from forestry.runtime.kernels import Array
 from forestry.saving.archive import Document, write_archive, write_zip

@@ -37,7 +37,7 @@ def training_frame(data: Any, declared: Collection[str] = ()) -> pl.DataFrame:
     frame = as_frame(data)
     columns = data.select_dtypes("category") if hasattr(data, "select_dtypes") else data
     for name, values in columns.items() if hasattr(columns, "items") else ():
-        categories = getattr(getattr(values, "dtype", None), "categories", ())
+        categories = values.dtype.categories if str(getattr(values, "dtype", "")) == "category" else ()
         labels = [category for category in categories if isinstance(category, str)]
         if labels and len(categories) - len(labels) > 1 and str(name) not in declared:
             problem = (

@@ -84,7 +84,7 @@ class FittedRuleFit(FittedModel):
     def refit_predictions(self, training_rows: Array, tested_rows: Array) -> Array:
         model = fit_rules(self.problem, training_rows, self.seed, threads=1).model
         link = model.link(term_reader(self.problem.columns_of(tested_rows)), len(tested_rows))
-        return self.problem.family.prediction(link).T
+        return self.problem.family_type.prediction(link).T
 
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         background = self.problem.columns_of(rows)
@@ -92,7 +92,7 @@ class FittedRuleFit(FittedModel):
 
         def mean_at(point: int) -> Array:
             reader = term_reader(lambda j: points(j)[point : point + 1] if j in variables else background(j))
-            predictions = self.problem.family.prediction(self.fitted.model.link(reader, len(rows)))
+            predictions = self.problem.family_type.prediction(self.fitted.model.link(reader, len(rows)))
             return np.average(predictions, axis=1, weights=self.problem.weights[rows])
 
         return np.array([mean_at(point) for point in range(grid.height)])

@@ -75,7 +75,7 @@ def _panels(columns: list[_Column]) -> list[list[_Column]]:
     panels = [[names]]
     for column in others:
         if _spare_width([*panels[-1], column]) < 0:
-            belongs_to_last = not column.cells[0]  # bars and stars mean nothing alone
+            belongs_to_last = not column.cells[0]  # bars and marks mean nothing alone
             panels.append([names, panels[-1].pop()] if belongs_to_last else [names])
         panels[-1].append(column)
     return panels

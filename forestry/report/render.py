@@ -18,7 +18,7 @@ _HEADER_PADDING = 2  # that tabulate adds
 
 @dataclass(frozen=True)
 class Section:
-    """The first column holds names, and those without a header hold bars and stars."""
+    """The first column holds names, and those without a header hold bars or marks."""
 
     title: str
     headers: list[str] = field(default_factory=list)

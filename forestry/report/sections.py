@@ -114,11 +114,11 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
     is_conditional = "p_conditional_adjusted" in table.columns
     if not is_conditional:  # or else the page has no room for it
         columns.append(("p", list(map(digits.p_value, top["p_value"], at_limit))))
-    columns += _starred("adjusted p", top["p_adjusted"], at_limit)
+    columns.append(_starred("adjusted p", top["p_adjusted"], at_limit))
     found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p <= 0.05"
     if is_conditional:
         columns += _effects(top, "direction_conditional")
-        columns += _starred("given the others", top["p_conditional_adjusted"], pl.Series([False] * len(top)))
+        columns.append(_starred("given the others", top["p_conditional_adjusted"], pl.Series([False] * len(top))))
         found += f" ({(hidden['p_conditional_adjusted'] <= 0.05).sum():,} given the others)"
     headers = [header for header, _ in columns]
     rows = [[*row, *cells] for row, *cells in zip(_importance_rows(top), *(cells for _, cells in columns), strict=True)]
@@ -141,9 +141,9 @@ def _effects(table: pl.DataFrame, column: str) -> list[tuple[str, list[str]]]:
     return [("effect", table[column].to_list())] if column in table.columns and any(table[column]) else []
 
 
-def _starred(header: str, adjusted: pl.Series, at_limit: pl.Series) -> list[tuple[str, list[str]]]:
-    shown = list(map(digits.p_value, adjusted, at_limit & (adjusted < 1)))
-    return [(header, shown), ("", list(map(digits.stars, adjusted)))]
+def _starred(header: str, adjusted: pl.Series, at_limit: pl.Series) -> tuple[str, list[str]]:
+    shown = map(digits.p_value, adjusted, at_limit & (adjusted < 1))
+    return header, [f"{text} {digits.stars(p):3}" for text, p in zip(shown, adjusted, strict=True)]
 
 
 def _given_others_notes(test: TestFacts) -> list[str]:

@@ -8,10 +8,10 @@ import numpy as np
 import polars as pl
 
 from forestry.engine.records import Target
+from forestry.metrics import accuracy, calibration
+from forestry.metrics.estimate import Estimate, Metric, Scale, Scored, mean_estimate, undefined
 from forestry.regression.risk_sets import RiskSets
-from forestry.responses import calibration, metrics
 from forestry.responses.classes import TwoClasses
-from forestry.responses.figures import Figure, Metric, Scale, Scored, mean_figure, undefined
 from forestry.responses.incidence import event_free, guarded_at_risk, hazard_steps, ratio
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
@@ -42,7 +42,7 @@ class Horizon:
         self.is_reached = bool(self._is_followed.any() or left < _ROUNDING)  # or else the curve ends before the time
 
     def with_estimated_weights(self, influence: Array) -> Array:
-        """Each row's influence on a figure that uses `weights`, plus what it has through the other rows' weights."""
+        """Each row's influence on an estimate that uses `weights`, plus what it has through the other rows' weights."""
         risk_sets = self._risk_sets
         weights = self._target.weights
         of_followed = influence @ self._is_followed
@@ -64,7 +64,7 @@ def _followed_beyond(target: Target, time: float) -> Array:
 
 
 def _despite_censoring(metric: Metric) -> Metric:
-    def weighted(scored: Scored) -> Figure:
+    def weighted(scored: Scored) -> Estimate:
         truth = scored.truth
         known = TwoClasses(truth.variable, truth.values, truth.classes)
         return truth.measured(lambda weights: metric(scored._replace(truth=known, weights=weights)), scored.weights)
@@ -75,20 +75,20 @@ def _despite_censoring(metric: Metric) -> Metric:
 def _of_known_rows(metric: Metric) -> Metric:
     """For one that is undefined if the outcomes are alike or separated, which a row without weight must not hide."""
 
-    def of_known(scored: Scored) -> Figure:
+    def of_known(scored: Scored) -> Estimate:
         rows = np.flatnonzero(scored.weights)
-        figure = metric(Scored(scored.truth.take(rows), scored.predictions[rows], scored.weights[rows]))
-        return figure._replace(influences=np.bincount(rows, figure.influences, len(scored.weights)))
+        estimate = metric(Scored(scored.truth.take(rows), scored.predictions[rows], scored.weights[rows]))
+        return estimate._replace(influences=np.bincount(rows, estimate.influences, len(scored.weights)))
 
     return of_known
 
 
-def _observed_over_expected(scored: Scored) -> Figure:
+def _observed_over_expected(scored: Scored) -> Estimate:
     """What is expected is known of every row. But late entrants are those who lasted, so then both are weighted."""
     truth = scored.truth
     if len(truth.history.target(scored.weights).entries):
         return _despite_censoring(calibration.observed_over_expected)(scored)
-    observed = truth.measured(lambda weights: mean_figure(truth.values, weights, Scale.POSITIVE), scored.weights)
+    observed = truth.measured(lambda weights: mean_estimate(truth.values, weights, Scale.POSITIVE), scored.weights)
     return calibration.over_expected(observed, scored)
 
 
@@ -100,9 +100,9 @@ class AtTime(TwoClasses):
     time: float
 
     metrics: ClassVar = {
-        "auc": _despite_censoring(metrics.mean_concordance),
-        "brier": _despite_censoring(metrics.squared_error),
-        "scaled_brier": _despite_censoring(_of_known_rows(metrics.r_squared)),
+        "auc": _despite_censoring(accuracy.mean_concordance),
+        "brier": _despite_censoring(accuracy.squared_error),
+        "scaled_brier": _despite_censoring(_of_known_rows(accuracy.r_squared)),
         "calibration_slope": _despite_censoring(_of_known_rows(calibration.slope)),
         "observed_over_expected": _observed_over_expected,
     }
@@ -117,12 +117,12 @@ class AtTime(TwoClasses):
     def known_weights(self, weights: Array) -> Array:
         return self.horizon(weights).weights
 
-    def measured(self, measure: Callable[[Array], Figure], weights: Array) -> Figure:
+    def measured(self, measure: Callable[[Array], Estimate], weights: Array) -> Estimate:
         horizon = self.horizon(weights)
         if not horizon.is_reached:
             return undefined(len(self))
-        figure = measure(horizon.weights)
-        return figure._replace(influences=horizon.with_estimated_weights(figure.influences))
+        estimate = measure(horizon.weights)
+        return estimate._replace(influences=horizon.with_estimated_weights(estimate.influences))
 
     def uninformed(self, weights: Array, rows: int) -> Array:
         return super().uninformed(self.known_weights(weights), rows)

@@ -14,11 +14,11 @@ from forestry.data.formulas.formula import Variables
 from forestry.data.references import reference_first
 from forestry.engine.records import ENTROPY, MISCLASSIFICATION, VARIANCE, Target
 from forestry.errors import ForestryError, listing
-from forestry.responses import calibration, impurity, metrics
+from forestry.metrics import accuracy, calibration, impurity
+from forestry.metrics.concordance import Ordering
+from forestry.metrics.estimate import Scored
 from forestry.responses.columns import read_column
-from forestry.responses.concordance import Ordering
-from forestry.responses.figures import Scored
-from forestry.responses.response import Estimate, Response, TreeSize
+from forestry.responses.response import MeanError, Response, TreeSize
 from forestry.runtime.kernels import Array
 
 MAX_CLASSES = 1_000
@@ -34,9 +34,9 @@ class Classes(Response):
 
     task = "classification"
     metrics: ClassVar = {
-        "error_rate": metrics.error_rate,
-        "auc": metrics.mean_concordance,
-        "brier": metrics.squared_error,
+        "error_rate": accuracy.error_rate,
+        "auc": accuracy.mean_concordance,
+        "brier": accuracy.squared_error,
         "calibration_slope": calibration.slope,
     }
     headline_metric = "auc"
@@ -94,12 +94,12 @@ class Classes(Response):
     def split_scorer(self, weights: Array, criterion: int) -> impurity.SplitScorer:
         return partial(impurity.class_scores, self.target(weights), criterion)
 
-    def error(self, predictions: Array, weights: Array) -> Estimate:
-        rate = metrics.error_rate(Scored(self, predictions, weights)).value
-        return Estimate(rate, math.sqrt(max(0, rate * (1 - rate)) / len(self)))
+    def error(self, predictions: Array, weights: Array) -> MeanError:
+        rate = accuracy.error_rate(Scored(self, predictions, weights)).value
+        return MeanError(rate, math.sqrt(max(0, rate * (1 - rate)) / len(self)))
 
     def smooth_error(self, predictions: Array, weights: Array) -> float:
-        return 1 - metrics.mean_concordance(Scored(self, predictions, weights)).value
+        return 1 - accuracy.mean_concordance(Scored(self, predictions, weights)).value
 
     @property
     def class_series(self) -> pl.Series:
@@ -122,7 +122,7 @@ class Classes(Response):
         return "probability"
 
     def as_series(self, predictions: Array) -> pl.Series:
-        likeliest = pl.Series(metrics.called_classes(predictions))
+        likeliest = pl.Series(accuracy.called_classes(predictions))
         return self.classes.gather(likeliest.set(pl.Series(np.isnan(predictions[:, 0])), None))
 
     def _counted_labels(self) -> list[str]:
@@ -136,10 +136,10 @@ class TwoClasses(Classes):
 
     metrics: ClassVar = {
         **{name: Classes.metrics[name] for name in Classes.compared_metrics},
-        "sensitivity": metrics.sensitivity,
-        "specificity": metrics.specificity,
-        "ppv": metrics.positive_predictive_value,
-        "npv": metrics.negative_predictive_value,
+        "sensitivity": accuracy.sensitivity,
+        "specificity": accuracy.specificity,
+        "ppv": accuracy.positive_predictive_value,
+        "npv": accuracy.negative_predictive_value,
         **calibration.METRICS,
     }
     families = ("binomial",)

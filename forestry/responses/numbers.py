@@ -10,10 +10,10 @@ import polars as pl
 from forestry.data.formulas.formula import Variables
 from forestry.engine.records import VARIANCE, Target, number_target
 from forestry.errors import ForestryError
+from forestry.metrics import accuracy, calibration
 from forestry.regression.rank_scores import normal_scores
-from forestry.responses import calibration, metrics
 from forestry.responses.columns import LARGEST_VALUE, as_numbers, read_column, warn_of_strays
-from forestry.responses.response import Estimate, Response, TreeSize
+from forestry.responses.response import MeanError, Response, TreeSize
 from forestry.runtime.kernels import Array
 
 
@@ -21,9 +21,9 @@ from forestry.runtime.kernels import Array
 class Numbers(Response):
     task = "regression"
     metrics: ClassVar = {
-        "rmse": metrics.root_squared_error,
-        "mae": metrics.absolute_error,
-        "r_squared": metrics.r_squared,
+        "rmse": accuracy.root_squared_error,
+        "mae": accuracy.absolute_error,
+        "r_squared": accuracy.r_squared,
         "calibration_slope": calibration.slope,
         "calibration_intercept": calibration.intercept,
     }
@@ -48,9 +48,9 @@ class Numbers(Response):
         min_leaf = max(1, round(math.sqrt(len(self)) / 150))
         return TreeSize(min_leaf, 6 * min_leaf if len(self) >= 30 else 2, sample_share=0.8)
 
-    def error(self, predictions: Array, weights: Array) -> Estimate:
+    def error(self, predictions: Array, weights: Array) -> MeanError:
         errors = ((self.as_outputs(weights) - predictions) ** 2).sum(axis=1) * weights / weights.mean()
-        return Estimate(errors.mean(), errors.std() / np.sqrt(len(errors)))
+        return MeanError(errors.mean(), errors.std() / np.sqrt(len(errors)))
 
     def description(self) -> str:
         return "Regression"

@@ -14,29 +14,29 @@ from forestry.engine.perturbation import Changes
 from forestry.engine.records import VARIANCE, Target, Trees, number_target
 from forestry.engine.routing import Visits
 from forestry.errors import ForestryError, listing
+from forestry.metrics import accuracy, impurity, tree_errors
+from forestry.metrics.estimate import Estimate, Scale, Scored, mean_estimate
 from forestry.regression.families import Family
 from forestry.regression.ordinal import CumulativeLogit
 from forestry.regression.rank_scores import normal_scores
 from forestry.regression.sampling_design import SamplingDesign
-from forestry.responses import impurity, metrics, tree_errors
 from forestry.responses.classes import Classes, learn_classes
-from forestry.responses.figures import Figure, Scale, Scored, mean_figure
-from forestry.responses.response import Estimate
+from forestry.responses.response import MeanError
 from forestry.runtime.kernels import Array
 
 
-def ranked_probability_score(scored: Scored) -> Figure:
+def ranked_probability_score(scored: Scored) -> Estimate:
     """The mean Brier score over the cuts between classes (Epstein 1969)."""
     truth = scored.truth
     errors = truth.as_errors(truth.as_outputs(scored.weights) - scored.predictions)[:, :-1]
-    return mean_figure((errors**2).mean(axis=1), scored.weights, Scale.POSITIVE, largest=1.0)
+    return mean_estimate((errors**2).mean(axis=1), scored.weights, Scale.POSITIVE, largest=1.0)
 
 
 @dataclass(frozen=True)
 class Ordinal(Classes):
     metrics: ClassVar = {
         "rps": ranked_probability_score,
-        "scaled_rps": partial(metrics.skill, ranked_probability_score),
+        "scaled_rps": partial(accuracy.skill, ranked_probability_score),
         **Classes.metrics,
     }
     headline_metric = "scaled_rps"
@@ -87,9 +87,9 @@ class Ordinal(Classes):
     def split_scorer(self, weights: Array, criterion: int) -> impurity.SplitScorer:
         return partial(impurity.number_scores, impurity.moments(normal_scores(self.values), weights))
 
-    def error(self, predictions: Array, weights: Array) -> Estimate:
+    def error(self, predictions: Array, weights: Array) -> MeanError:
         score = ranked_probability_score(Scored(self, predictions, weights))
-        return Estimate(score.value, math.hypot(*score.influences))
+        return MeanError(score.value, math.hypot(*score.influences))
 
     def smooth_error(self, predictions: Array, weights: Array) -> float:
         return self.error(predictions, weights).value

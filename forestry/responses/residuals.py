@@ -8,10 +8,10 @@ import numpy as np
 from forestry.engine.perturbation import Changes
 from forestry.engine.records import Target, Trees, number_target
 from forestry.engine.routing import Visits
+from forestry.metrics.tree_errors import Scorer, visit_shares
 from forestry.regression.rank_scores import normal_scores
 from forestry.responses.numbers import Numbers
 from forestry.responses.response import Response
-from forestry.responses.tree_errors import Scorer, visit_shares
 from forestry.runtime.kernels import Array
 
 

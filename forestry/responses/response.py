@@ -13,13 +13,13 @@ from forestry.data.formulas.formula import Variables
 from forestry.engine.records import Target, Trees
 from forestry.engine.routing import Visits
 from forestry.errors import ForestryError
+from forestry.metrics import impurity, tree_errors
+from forestry.metrics.concordance import Ordering
+from forestry.metrics.estimate import Estimate, Metric
+from forestry.metrics.tree_errors import Scorer
 from forestry.regression.families import Family, Outcome
 from forestry.regression.names import FAMILIES
 from forestry.regression.sampling_design import SamplingDesign
-from forestry.responses import impurity, tree_errors
-from forestry.responses.concordance import Ordering
-from forestry.responses.figures import Figure, Metric
-from forestry.responses.tree_errors import Scorer
 from forestry.runtime.kernels import Array
 
 
@@ -29,7 +29,7 @@ class TreeSize(NamedTuple):
     sample_share: float
 
 
-class Estimate(NamedTuple):
+class MeanError(NamedTuple):
     value: float
     std_error: float
 
@@ -140,8 +140,8 @@ class Response(ABC):
         """Those by which the rows whose outcome is known stand for all."""
         return weights
 
-    def measured(self, measure: Callable[[Array], Figure], weights: Array) -> Figure:
-        """A figure that is worked out from the `known_weights`, allowing for any error in them."""
+    def measured(self, measure: Callable[[Array], Estimate], weights: Array) -> Estimate:
+        """An estimate that is worked out from the `known_weights`, allowing for any error in them."""
         return measure(weights)
 
     def by_cause(self) -> "dict[str, Response]":
@@ -197,7 +197,7 @@ class Response(ABC):
         return partial(impurity.number_scores, impurity.moments(self.as_outputs(weights)[:, 0], weights))
 
     @abstractmethod
-    def error(self, predictions: Array, weights: Array) -> Estimate:
+    def error(self, predictions: Array, weights: Array) -> MeanError:
         """The plainest loss, by which backward elimination steers."""
 
     def smooth_error(self, predictions: Array, weights: Array) -> float:

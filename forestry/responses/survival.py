@@ -18,15 +18,15 @@ from forestry.data.references import reference_first
 from forestry.engine.records import LOGRANK, Target, Trees
 from forestry.engine.routing import Visits
 from forestry.errors import ForestryError, listing, warn
+from forestry.metrics import accuracy
+from forestry.metrics.concordance import Ordering
+from forestry.metrics.estimate import Scored
+from forestry.metrics.tree_concordance import concordance_falls
+from forestry.metrics.tree_errors import Scorer
 from forestry.regression.families import Outcome
 from forestry.regression.risk_sets import RiskSets, cause_indicators
-from forestry.responses import metrics
 from forestry.responses.columns import as_numbers, warn_of_strays
-from forestry.responses.concordance import Ordering
-from forestry.responses.figures import Scored
-from forestry.responses.response import Estimate, Response, TreeSize
-from forestry.responses.tree_concordance import concordance_falls
-from forestry.responses.tree_errors import Scorer
+from forestry.responses.response import MeanError, Response, TreeSize
 from forestry.runtime.kernels import Array
 
 _ROUNDING_ERROR = 1.5e-8  # relative; the tolerance of R's aeqSurv
@@ -42,7 +42,7 @@ class TimeToEvent(Response):
     text: str  # as typed in the formula
 
     task = "survival"
-    metrics: ClassVar = {"c_index": metrics.mean_concordance}
+    metrics: ClassVar = {"c_index": accuracy.mean_concordance}
     headline_metric = "c_index"
     compared_metrics = ("c_index",)
     error_metric = "c_index"
@@ -152,10 +152,10 @@ class TimeToEvent(Response):
         pairs = zip(rows, risks, strict=True)
         return np.array([self.take(part).error(risk, weights[part]).value for part, risk in pairs])
 
-    def error(self, predictions: Array, weights: Array) -> Estimate:
-        discordance = 1 - metrics.mean_concordance(Scored(self, predictions, weights)).value
+    def error(self, predictions: Array, weights: Array) -> MeanError:
+        discordance = 1 - accuracy.mean_concordance(Scored(self, predictions, weights)).value
         events = max(1, int((self.events > 0).sum()))
-        return Estimate(discordance, math.sqrt(max(0, discordance * (1 - discordance)) / events))
+        return MeanError(discordance, math.sqrt(max(0, discordance * (1 - discordance)) / events))
 
     @property
     def name(self) -> str:

@@ -138,7 +138,7 @@ def _regression(fit: Projection, columns: Array) -> tuple[Array, Array]:
     covariances = np.linalg.pinv(columns @ columns.transpose(0, 2, 1), 1e-10, hermitian=True)
     scores = columns @ fit.residuals
     coefficients = np.einsum("cjk,ck->cj", covariances, scores)
-    noise = (fit.residuals @ fit.residuals - (coefficients * scores).sum(axis=1)) / max(fit.df - columns.shape[1], 1)
+    noise = (fit.residuals @ fit.residuals - (coefficients * scores).sum(axis=1)) / max(fit.df - len(scores.T), 1)
     variances = np.diagonal(covariances, axis1=1, axis2=2) * noise[:, None]
     return coefficients, coefficients / np.sqrt(np.maximum(variances, 1e-20))
 

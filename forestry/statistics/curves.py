@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.responses.figures import Scale, mean_figure
+from forestry.metrics.estimate import Scale, mean_estimate
+from forestry.metrics.intervals import interval
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
-from forestry.statistics.intervals import interval
 from forestry.statistics.performance import Assessment
 from forestry.study.design import Design
 
@@ -80,9 +80,9 @@ def calibration(risks: Risks, level: float) -> dict[str, Array]:
     for group in range(groups.max() + 1):
         rows = np.flatnonzero(groups == group)
         design = risks.design.take(rows)
-        share = partial(mean_figure, risks.outcomes[rows], scale=Scale.SHARE)
+        share = partial(mean_estimate, risks.outcomes[rows], scale=Scale.SHARE)
         observed = risks.truth.take(rows).measured(share, design.weights)
-        predicted = mean_figure(risks.probabilities[rows], design.weights, Scale.SHARE)
+        predicted = mean_estimate(risks.probabilities[rows], design.weights, Scale.SHARE)
         table.append((predicted.value, observed.value, *interval(observed, design, level)))
     columns = dict(zip(("predicted", "observed", "lower", "upper"), np.array(table).T, strict=True))
     return columns | {"rows": np.bincount(groups)}

@@ -11,7 +11,7 @@ import numpy as np
 from forestry.engine.records import Trees
 from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble
-from forestry.responses.concordance import Ordering
+from forestry.metrics.concordance import Ordering
 from forestry.runtime.kernels import Array
 
 # Rows are compared within random blocks, which keeps the work linear and adds about 1% to the variance.

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.forests.ensemble import Ensemble
-from forestry.responses.concordance import Ordering, count_pairs
-from forestry.responses.figures import Figure, Metric, PairCounter, Scored
-from forestry.responses.metrics import called_classes
+from forestry.metrics.accuracy import called_classes
+from forestry.metrics.concordance import Ordering, count_pairs
+from forestry.metrics.estimate import Estimate, Metric, PairCounter, Scored
+from forestry.metrics.intervals import interval, p_value, uncertainty
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
-from forestry.statistics.intervals import interval, p_value, uncertainty
 from forestry.statistics.out_of_bag_pairs import OutOfBagPairs
 from forestry.study.design import Design
 from forestry.study.study import Study
@@ -107,19 +107,19 @@ def score(assessment: Assessment, training: Study, level: float = 0.95, threshol
     uninformed = training.response.uninformed(training.design.weights, len(scored.truth))
     baseline = scored._replace(predictions=uninformed, pair_counter=None)
     metrics = assessment.truth.metrics
-    figures = {name: metric(scored) for name, metric in metrics.items()}
+    estimates = {name: metric(scored) for name, metric in metrics.items()}
     baselines = {name: metric(baseline).value for name, metric in metrics.items()}
     headline = assessment.truth.headline_metric
     scores = []
-    for name, figure in figures.items():
-        inflation = _inflation(assessment, name, figures[headline], baselines[headline])
-        limits = interval(figure, assessment.design, level, inflation)
-        scores.append(Score(name, figure.value, baselines[name], *limits))
+    for name, estimate in estimates.items():
+        inflation = _inflation(assessment, name, estimates[headline], baselines[headline])
+        limits = interval(estimate, assessment.design, level, inflation)
+        scores.append(Score(name, estimate.value, baselines[name], *limits))
     return scores
 
 
-def _inflation(assessment: Assessment, metric: str, headline: Figure, no_information: float) -> float:
-    """The factor on a standard error. It falls as the headline figure shows that the model knows something."""
+def _inflation(assessment: Assessment, metric: str, headline: Estimate, no_information: float) -> float:
+    """The factor on a standard error. It falls as the headline estimate shows that the model knows something."""
     if not assessment.is_held_out:
         return 1.0
     if metric in _STEADY_METRICS:
@@ -139,7 +139,7 @@ class Difference(NamedTuple):
 
 
 def differences(first: Assessment, second: Assessment, metrics: dict[str, Metric], level: float) -> list[Difference]:
-    """The second's figures less the first's, on the rows that both predict."""
+    """The second's estimates less the first's, on the rows that both predict."""
     rows = np.flatnonzero(~np.isnan(first.predictions[:, 0] + second.predictions[:, 0]))
     design = first.design.take(rows)
     pair = first.take(rows).scored(), second.take(rows).scored()

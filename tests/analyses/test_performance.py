@@ -9,7 +9,7 @@ from scipy import special, stats
 
 import forestry
 from forestry import ForestryError
-from forestry.responses.figures import Scored
+from forestry.metrics.estimate import Scored
 
 
 def trial(rng, rows):
@@ -30,11 +30,11 @@ def test_influences_are_the_derivatives_by_the_weights(rng, kind):
     predictions = rng.dirichlet(np.ones(3), rows)[:, : truth.outputs].round(1).clip(0.05)
     weights = rng.uniform(0.5, 2, rows)
     for name, metric in truth.metrics.items():
-        figure = metric(Scored(truth, predictions, weights))
+        estimate = metric(Scored(truth, predictions, weights))
         for row in range(3):
             nudged = weights * (1 + 1e-3 * (np.arange(rows) == row))
-            change = (metric(Scored(truth, predictions, nudged)).value - figure.value) / 1e-3
-            assert figure.influences[row] == pytest.approx(change, abs=2e-4), name
+            change = (metric(Scored(truth, predictions, nudged)).value - estimate.value) / 1e-3
+            assert estimate.influences[row] == pytest.approx(change, abs=2e-4), name
 
 
 def test_calibration_equals_a_logistic_regression(fitted):

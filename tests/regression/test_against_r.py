@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from forestry.regression.coefficients import estimate_coefficients
 from forestry.regression.cox import Cox
-from forestry.regression.estimates import estimate
 from forestry.regression.families import Binomial, Family, Multinomial, Outcome, Poisson
 from forestry.regression.matrices import ChosenColumns, Factor, FactorMatrix, ModelMatrix
 from forestry.regression.ordinal import CumulativeLogit
@@ -41,8 +41,10 @@ def family_of(name, weights=ONES, offset=DATA["exposure"]):
 def estimates_of(name, weights):
     design = SamplingDesign(weights / weights.mean())
     if name == "multinomial":
-        return estimate(family_of(name, weights, None), design, np.tile(SLOPES, (3, 1)), np.repeat([1, 2, 3], 3))
-    return estimate(family_of(name, weights), design, SLOPES, np.zeros(3, int))
+        return estimate_coefficients(
+            family_of(name, weights, None), design, np.tile(SLOPES, (3, 1)), np.repeat([1, 2, 3], 3)
+        )
+    return estimate_coefficients(family_of(name, weights), design, SLOPES, np.zeros(3, int))
 
 
 @pytest.mark.parametrize("name", FAMILIES)

@@ -11,8 +11,8 @@ from matplotlib.figure import Figure
 
 import forestry
 from forestry import ForestryError, plots
+from forestry.metrics.estimate import Scored
 from forestry.responses.at_time import at_time
-from forestry.responses.figures import Scored
 from forestry.study.observations import observe
 
 R = json.loads((Path(__file__).parents[1] / "r" / "survival.json").read_text())

@@ -12,10 +12,10 @@ from helpers import fingerprint, value
 import forestry
 from forestry import ForestryError, ForestryWarning
 from forestry.engine.risk_sets import fill_expected_events
+from forestry.metrics.accuracy import mean_concordance
+from forestry.metrics.concordance import count_pairs
+from forestry.metrics.estimate import Scored
 from forestry.regression.cox import BreslowCox
-from forestry.responses.concordance import count_pairs
-from forestry.responses.figures import Scored
-from forestry.responses.metrics import mean_concordance
 from forestry.study.observations import observe
 
 R = json.loads((Path(__file__).parents[1] / "r" / "survival.json").read_text())

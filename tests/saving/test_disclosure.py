@@ -4,6 +4,7 @@ import io
 import pickle
 import zipfile
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import joblib
@@ -15,6 +16,7 @@ import forestry
 from forestry import ForestryError
 from forestry.estimators import ForestRegressor
 from forestry.saving import archive
+from forestry.saving.archive import read_archive
 
 
 @pytest.fixture
@@ -124,3 +126,14 @@ def test_sites_are_known_to_the_live_model_and_not_to_its_pickle(frame):
     assert copy.validate(by=frame["site"]).equals(forest.validate(by="site"))
     with pytest.raises(ForestryError, match="Pass the column itself"):
         copy.validate(by="site")
+
+
+@pytest.mark.parametrize("fit", [partial(forestry.fit, trees=20, min_leaf=5), partial(forestry.rulefit, force="b")])
+def test_no_limit_or_knot_is_anyones_own_value(rng, tmp_path, fit):
+    a, b, z, noise = rng.normal(size=(4, 300))
+    model = fit("y ~ a + b | z", {"a": a, "b": b, "z": z, "y": a + np.abs(a) + b + z**2 + noise})
+    model.save(tmp_path / "model", training_rows=False)
+    saved = read_archive(tmp_path / "model")
+    slopes = [term for term in (saved.get("covariates") or saved["rules"])["terms"] if "fill" in term]
+    limits = [term[key] for term in slopes for key in ("lower", "upper")]
+    assert len(slopes) > 4 and not np.isin(limits, [a, b, z]).any()

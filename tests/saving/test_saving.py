@@ -132,6 +132,16 @@ def test_a_failed_save_leaves_the_old_file_whole(tmp_path, heart_forest, monkeyp
     assert path.read_text() == "old" and list(tmp_path.iterdir()) == [path]
 
 
+def test_an_older_files_ratios_become_those_that_their_labels_name(tmp_path, monkeypatch, heart):
+    model = forestry.rulefit("disease ~ age", heart, force="age")
+    document = model._document(training_rows=False)
+    document["table"] = document["table"].with_columns(odds_ratio=pl.col("coefficient").exp())
+    with monkeypatch.context() as patch:
+        patch.setattr(archive, "FORMAT", 3)
+        archive.write_archive(tmp_path / "model", document)
+    assert forestry.load(tmp_path / "model").rules["odds_ratio"].equals(model.rules["odds_ratio"])
+
+
 if __name__ == "__main__":  # writes the fixtures of a new format
     for name, make in [*MODELS.items(), ("rowless", MODELS["forest"])]:
         model, path = make(clinic()), FIXTURES / f"{archive.FORMAT}-{name}.forestry"

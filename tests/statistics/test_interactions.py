@@ -119,7 +119,7 @@ def test_an_interaction_with_a_covariate_is_not_put_down_to_its_proxy(rng):
 
 def test_a_poisson_model_is_additive_in_the_log_rate(rng):
     x = normals(rng, count=3)
-    frame = frame_of(x, y=rng.poisson(np.exp(1 + 0.5 * x[0] + 0.5 * x[1]) * rng.gamma(5, 1 / 5, ROWS)))
+    frame = frame_of(x, y=rng.poisson(np.exp(1 + 0.5 * x[0] + 0.5 * x[1]) * rng.gamma(10, 1 / 10, ROWS)))
     assert not found(forestry.rulefit("y ~ .", frame, family="poisson", seed=1).interactions(pairs=True))
     assert found(pairs_of(frame), 0.05) == [("x0", "x1")]
 

@@ -92,7 +92,7 @@ def lasso_path(loss):
     slopes = Slopes([], np.array(x - x.mean(axis=1, keepdims=True), np.float32, order="C"), np.ones(5))
     candidates = Candidates([], np.zeros((26, 0), np.uint8), slopes, EVEN > 0, x.mean(axis=1), np.ones(5), np.ones(5))
     lasso = Lasso(candidates, loss, 1e-16, checks=20)
-    strongest = lasso.pulls(lasso.first_fit, lasso.columns(lasso.first_fit.terms)).max()
+    strongest = lasso.scores(lasso.first_fit, lasso.columns(lasso.first_fit.terms)).max()
     return [(fit, fit.link(lasso.columns(fit.terms))) for _, fit in lasso.path(R["glmnet"]["lambda"] / strongest)]
 
 

@@ -111,3 +111,40 @@ def test_a_forced_skewed_confounder_is_adjusted_for_in_its_tail(rng):
     table = forestry.rulefit("y ~ .", frame, force=["treated", "z"]).significance()
     least_squares = np.linalg.lstsq(np.column_stack([treated, z, np.ones(2000)]), y)[0]
     assert table.filter(term="treated")["coefficient"].item() == pytest.approx(least_squares[0], abs=1e-4)
+
+
+def test_holm_does_not_count_the_covariates_terms(rng):
+    table = forestry.rulefit("y ~ treated | column_0 + column_1", trial(rng, 400, 0.6), force="treated").significance()
+    assert table["p_adjusted"].item() == table["p_value"].item() < 0.05
+
+
+@pytest.mark.parametrize("unit", [1e-6, 1, 1e4])
+def test_a_ratio_is_for_the_step_that_its_label_names(rng, unit):
+    age = rng.uniform(20, 80, 500)
+    frame = {"age": age * unit, "y": rng.logistic(size=500) < 0.08 * (age - 50)}
+    model = forestry.rulefit("y ~ age", frame, force="age")
+    per_ten_years = np.exp(10 * LogisticRegression(C=1e9, tol=1e-9).fit(age[:, None], frame["y"]).coef_.item())
+    tests = model.significance()
+    for table in (model.rules, tests):
+        assert table["label"].item().endswith(f"per {10 * unit:,g}")
+        assert table["odds_ratio"].item() == pytest.approx(per_ten_years, rel=1e-3)
+    assert 1.5 < tests["ratio_low"].item() < per_ten_years < tests["ratio_high"].item() < 3
+
+
+def test_terms_that_separate_many_classes_together_have_no_estimate(rng):
+    x = rng.normal(size=300)
+    frame = {"x": x, "z": rng.normal(size=300), "y": np.array(list("ABC"))[np.digitize(x, [-0.5, 0.5])]}
+    for options in ({"terms": "linear"}, {"force": "x"}):
+        table = forestry.rulefit("y ~ .", frame, **options).significance().filter(variable="x")
+        assert len(table) and set(table["odds_ratio"]) == set(table["p_value"]) == {None}
+
+
+def test_a_rule_without_follow_up_has_no_rate(rng):
+    at_once = np.arange(200) < 30
+    frame = {
+        "at_once": at_once,
+        "time": np.where(at_once, 0, rng.exponential(size=200)),
+        "event": rng.random(200) < 0.8,
+    }
+    rules = forestry.rulefit("Surv(time, event) ~ at_once", frame, force="at_once").rules
+    assert rules["inside"].item() is None and 0.5 < rules["outside"].item() < 1.2

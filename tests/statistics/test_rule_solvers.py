@@ -41,19 +41,21 @@ def lasso_problem(rng, family):
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 def test_the_lasso_path_equals_glum(rng, family):
     lasso, matrix = lasso_problem(rng, family)
-    for strength, fit in lasso.path(SHARES):
-        options = {"alpha": strength, "l1_ratio": 1, "P1": lasso.candidates.penalties, "gradient_tol": 1e-9}
-        oracle = GeneralizedLinearRegressor(family=family, **options).fit(matrix, lasso.loss.y[0], lasso.loss.weights)
+    for penalty, fit in lasso.path(SHARES):
+        options = {"alpha": penalty, "l1_ratio": 1, "P1": lasso.candidates.penalties, "gradient_tol": 1e-9}
+        oracle = GeneralizedLinearRegressor(family=family, **options).fit(
+            matrix, lasso.family.y[0], lasso.family.weights
+        )
         assert fit.link(lasso.columns(fit.terms))[0] == pytest.approx(oracle.linear_predictor(matrix), abs=1e-4)
 
 
 def test_the_huber_path_meets_the_conditions_for_a_minimum(rng):
     lasso, matrix = lasso_problem(rng, "huber")
-    for strength, fit in lasso.path(SHARES):
-        errors = np.clip(lasso.loss.y - lasso.mean(fit), -lasso.loss.threshold, lasso.loss.threshold)[0]
-        pulls = errors * lasso.loss.weights @ matrix / 160 / lasso.candidates.penalties
-        assert np.abs(pulls).max() < strength * 1.001
-        assert pulls[fit.terms[1:]] == pytest.approx(strength * np.sign(fit.coefficients[1:]), rel=1e-3)
+    for penalty, fit in lasso.path(SHARES):
+        errors = np.clip(lasso.family.y - lasso.mean(fit), -lasso.family.threshold, lasso.family.threshold)[0]
+        scores = errors * lasso.family.weights @ matrix / 160 / lasso.candidates.penalties
+        assert np.abs(scores).max() < penalty * 1.001
+        assert scores[fit.terms[1:]] == pytest.approx(penalty * np.sign(fit.coefficients[1:]), rel=1e-3)
 
 
 def test_a_subset_is_least_squares_and_no_swap_improves_it(rng):

@@ -10,8 +10,8 @@ from forestry.engine.perturbation import UNTOUCHED, Changes, Perturbation, pertu
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits
 from forestry.forests.ensemble import Ensemble
-from forestry.responses.tree_concordance import concordance_falls
-from forestry.responses.tree_errors import Scorer, row_rises, visit_shares
+from forestry.metrics.tree_concordance import concordance_falls
+from forestry.metrics.tree_errors import Scorer, row_rises, visit_shares
 from forestry.runtime.kernels import Array, kernel, unsigned
 
 Perturber = Callable[[Trees, Visits], Perturbation]

@@ -8,7 +8,7 @@ from forestry.engine.perturbation import UNTOUCHED, Changes, perturb
 from forestry.engine.records import VARIABLE, Trees
 from forestry.engine.routing import Visits, add_leaves
 from forestry.forests.ensemble import Ensemble
-from forestry.responses.tree_errors import row_rises
+from forestry.metrics.tree_errors import row_rises
 from forestry.runtime.kernels import Array
 
 

@@ -43,7 +43,7 @@ class Candidates:
     # For every term:
     means: Array  # column = (term - mean) x scale
     penalties: Array  # in the lasso; 0 if forced
-    efforts: Array  # how much harder it is to read, and easier to find by chance, than a plain slope or level
+    complexities: Array  # how much harder it is to read, and easier to find by chance, than a plain slope or level
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -70,7 +70,7 @@ class Candidates:
             bits=self.bits.take(places, axis=1),
             means=self.means[kept],
             penalties=self.penalties[kept],
-            efforts=self.efforts[kept],
+            complexities=self.complexities[kept],
         )
 
     def columns(self, chosen: Array, rows: Array) -> Array:

@@ -17,7 +17,7 @@ _MOST_SLOPE_CELLS = 2**22  # variables x rows, if that allows more than MANY_VAR
 _FEWEST_ROWS = 5  # on either side of a rule
 _PENALTY_PER_CONDITION = 0.25
 _PENALTY_FOR_HINGE = 0.1
-_EFFORT_PER_CONDITION = 2
+_COMPLEXITY_PER_CONDITION = 2
 _LEAST_SPREAD = 0.3  # of a level that a tenth of the rows have
 
 
@@ -26,7 +26,7 @@ class _Entry(NamedTuple):
 
     members: int  # a bit for each row
     length: float  # in conditions; a long list of levels counts as several
-    effort: float
+    complexity: float
     awkwardness: int  # of two rules with the same or opposite rows, the less awkward is kept
 
 
@@ -59,10 +59,10 @@ class Catalogue:
         packed = np.frombuffer(b"".join([entry.members.to_bytes(width, "little") for entry in entries]), np.uint8)
         lengths = np.array([entry.length for entry in entries])
         is_hinge = np.array([term.is_hinge for term in slopes.terms])
-        efforts = np.array([entry.effort for entry in entries])
+        complexities = np.array([entry.complexity for entry in entries])
         # A plain level is no pick of many cuts, so it pays as little as a slope, unless it is rare.
         as_slopes = np.maximum(np.sqrt(supports * (1 - supports)), _LEAST_SPREAD) / SLOPE_SPREAD
-        rule_penalties = np.where(efforts == 0, as_slopes, 1 + _PENALTY_PER_CONDITION * (lengths - 1))
+        rule_penalties = np.where(complexities == 0, as_slopes, 1 + _PENALTY_PER_CONDITION * (lengths - 1))
         penalties = np.append(rule_penalties, 1 + _PENALTY_FOR_HINGE * is_hinge)
         if self.problem.unpenalised:
             penalties[[term in self.problem.unpenalised for term in (*rules, *slopes.terms)]] = 0
@@ -73,7 +73,7 @@ class Catalogue:
             training,
             means=np.append(supports, [term.fill for term in slopes.terms]),
             penalties=penalties,
-            efforts=np.append(efforts, is_hinge),
+            complexities=np.append(complexities, is_hinge),
         )
 
     def _variables(self, proposed: list[Rule]) -> tuple[int, ...]:
@@ -107,26 +107,26 @@ class Catalogue:
         return [rule for rule, _ in kept.values()], np.array([support for _, support in kept.values()])
 
     def _describe_rule(self, rule: Rule) -> _Entry:
-        members, length, effort, awkwardness = self._condition_entry(rule.conditions[0])
+        members, length, complexity, awkwardness = self._condition_entry(rule.conditions[0])
         for condition in rule.conditions[1:]:
             entry = self._condition_entry(condition)
             members &= entry.members
             length += entry.length
-            effort += _EFFORT_PER_CONDITION + entry.effort
+            complexity += _COMPLEXITY_PER_CONDITION + entry.complexity
             awkwardness += entry.awkwardness
-        return _Entry(members, length, effort, awkwardness)
+        return _Entry(members, length, complexity, awkwardness)
 
     def _describe_condition(self, condition: Condition) -> _Entry:
         members = _as_bits(condition.holds(self.columns(condition.variable)))
         if isinstance(condition, Levels):
             named = condition.levels - len(condition.codes) if condition.by_exclusion else len(condition.codes)
             beyond_three = max(0, named - 3) / 3
-            effort = (named > 1) + beyond_three
+            complexity = (named > 1) + beyond_three
             has_alternative = condition.or_missing and named > 0
-            return _Entry(members, 1 + beyond_three, effort, 2 * has_alternative + condition.by_exclusion)
-        effort = condition.cuts if self.grid.cut_count(condition.variable) > 1 else 0
+            return _Entry(members, 1 + beyond_three, complexity, 2 * has_alternative + condition.by_exclusion)
+        complexity = condition.cuts if self.grid.cut_count(condition.variable) > 1 else 0
         has_alternative = condition.or_missing and condition.cuts > 0
-        return _Entry(members, 1, effort, 2 * has_alternative + (condition.above == -np.inf))
+        return _Entry(members, 1, complexity, 2 * has_alternative + (condition.above == -np.inf))
 
 
 def _as_bits(flags: Array) -> int:

@@ -23,7 +23,7 @@ def confounders(problem: Problem, threads: int) -> Array:
     study = problem.study
     others = problem.variables[~np.isin(problem.variables, list(problem.forced_variables))]
     forced = term_values(problem.forced, problem.columns, len(study))
-    given = GivenVariables(study, others[:0], problem.family.for_scores()(problem.outcome))
+    given = GivenVariables(study, others[:0], problem.family_type.for_scores()(problem.outcome))
     as_responses = [Family(Outcome(values[None], problem.weights)) for values in forced]
     nulls = [given.on_all, *(fit_null_model(family, study.design, given.on_all.columns) for family in as_responses)]
     p_values = np.min([association_test(null, study.predictors, others, threads).p_values for null in nulls], axis=0)

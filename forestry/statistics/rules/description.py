@@ -19,7 +19,7 @@ def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
     means = (values * weights).sum(axis=1)
     is_rule = np.array([isinstance(term, Rule) for term in model.terms], bool)
     members = np.where(is_rule[:, None], values, np.nan)
-    outcomes = problem.loss().y[model.outputs]
+    outcomes = problem.family().y[model.outputs]
     exposures = weights * problem.study.response.follow_up
     others = (term_values(other.terms, problem.columns, len(weights)) for other in fitted.fold_models)
     with np.errstate(invalid="ignore", divide="ignore"):

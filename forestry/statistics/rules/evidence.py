@@ -17,11 +17,11 @@ _TRIED = 20  # the strongest candidates, among the plain and among all
 
 def has_clear_term(lasso: Lasso, catalogue: Catalogue, design: SamplingDesign) -> bool:
     """Score tests beside the forced terms, with Bonferroni's correction for each term's alternatives."""
-    family = lasso.loss.for_scores()(lasso.loss.outcome)
+    family = lasso.family.for_scores()(lasso.family.outcome)
     candidates = lasso.candidates
-    residuals = family.weights * lasso.loss.residuals(lasso.mean(lasso.first_fit))
+    residuals = family.weights * lasso.family.residuals(lasso.mean(lasso.first_fit))
     scores = np.linalg.norm(candidates.products(residuals), axis=0) * (candidates.penalties > 0) / candidates.spreads
-    tried = np.union1d(*(np.argsort(-each)[:_TRIED] for each in (scores, scores * (candidates.efforts == 0))))
+    tried = np.union1d(*(np.argsort(-each)[:_TRIED] for each in (scores, scores * (candidates.complexities == 0))))
     terms = tried[scores[tried] > 0]
     if len(terms) == 0:
         return False
@@ -31,5 +31,5 @@ def has_clear_term(lasso: Lasso, catalogue: Catalogue, design: SamplingDesign) -
     counts = [
         alternatives(candidates.terms[term], catalogue.problem, catalogue.grid) / family.outputs for term in terms
     ]
-    levels = np.where(candidates.efforts[terms] == 0, _PLAIN_LEVEL, _OTHER_LEVEL)
+    levels = np.where(candidates.complexities[terms] == 0, _PLAIN_LEVEL, _OTHER_LEVEL)
     return bool((p_values * counts <= levels).any())

@@ -7,11 +7,11 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
+from forestry.statistics.rules.candidate_models import CandidateModel, best_table, empty_table, shortened_tables
 from forestry.statistics.rules.catalogue import MANY_VARIABLES
 from forestry.statistics.rules.evidence import has_clear_term
 from forestry.statistics.rules.folds import Folds, beats, standard_error
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.tables import Table, best_table, empty_table, shortened_tables
 from forestry.statistics.rules.tuning import Tuned, tune
 from forestry.terms.linear_predictor import RuleModel
 
@@ -62,7 +62,7 @@ def _fit(folds: Folds) -> FittedRules:
     return FittedRules(chosen.model, folds.predictions(fold_models), folds.of_rows, fold_models, path, longer)
 
 
-def _fold_models(folds: Folds, tuned: Tuned, tables: list[Table], max_terms: float) -> list[RuleModel]:
+def _fold_models(folds: Folds, tuned: Tuned, tables: list[CandidateModel], max_terms: float) -> list[RuleModel]:
     """Each fold's table is chosen by the other folds' rows. Chosen by its own, it would flatter its performance."""
     models = []
     for fold, lasso in enumerate(tuned.lassos[:-1]):
@@ -71,7 +71,7 @@ def _fold_models(folds: Folds, tuned: Tuned, tables: list[Table], max_terms: flo
     return models
 
 
-def _path(tables: list[Table], chosen: Table, scale: float) -> dict[str, Array]:
+def _path(tables: list[CandidateModel], chosen: CandidateModel, scale: float) -> dict[str, Array]:
     losses = np.array([table.losses for table in tables]) * scale**2
     means = losses.mean(axis=1)
     return {

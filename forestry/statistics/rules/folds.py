@@ -36,7 +36,7 @@ class Folds:
         self.of_rows = self.design.folds(self._response.fold_strata, _FOLDS, seed)
         self._centre = 0.0
         self.scale = 1.0
-        if problem.family.ratio is None:  # so that tolerances mean the same in any unit
+        if problem.family_type.ratio is None:  # so that tolerances mean the same in any unit
             values = self._response.values
             self._centre = values.mean()
             self.scale = values.std() or 1.0
@@ -46,8 +46,8 @@ class Folds:
         trainings = [~held for held in self._held_out] + [np.ones(len(rows), bool)]
         streams = generator(seed, Purpose.RULES).spawn(len(trainings))
         self.lassos = self.each(lambda job: self._lasso(*job), list(zip(trainings, streams, strict=True)))
-        loss = self.lassos[-1].loss
-        self._scorers = [loss.take(held) for held in self._held_out]
+        family = self.lassos[-1].family
+        self._scorers = [family.take(held) for held in self._held_out]
 
     def each(self, task: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return list(run_tasks(task, items, self._threads, "Fitting rules"))
@@ -74,15 +74,15 @@ class Folds:
         for model, held in zip(fold_models, self._held_out, strict=True):
             rows = self.catalogue.rows[held]
             links[:, held] = model.link(term_reader(self.problem.columns_of(rows)), len(rows))
-        return self.problem.family.prediction(links).T
+        return self.problem.family_type.prediction(links).T
 
     def _lasso(self, training: Array, rng: np.random.Generator) -> Lasso:
         rows = self.catalogue.rows[training]
-        loss = self.problem.family(self._response.take(training).outcome(self.design.weights[training]))
-        proposed = propose_rules(self.problem, self.catalogue.grid, rows, loss, rng)
-        lasso = Lasso(self.catalogue.candidates(proposed, training), loss)
+        family = self.problem.family_type(self._response.take(training).outcome(self.design.weights[training]))
+        proposed = propose_rules(self.problem, self.catalogue.grid, rows, family, rng)
+        lasso = Lasso(self.catalogue.candidates(proposed, training), family)
         if sharpened := sharpened_rules(lasso, self.problem.columns_of(rows)):
-            return Lasso(self.catalogue.candidates(sharpened + proposed, training), loss)
+            return Lasso(self.catalogue.candidates(sharpened + proposed, training), family)
         return lasso
 
 

@@ -6,7 +6,7 @@ not, could have been held to at once (Bonferroni's), so it does not matter how t
 
 import numpy as np
 
-from forestry.regression.estimates import Estimates, estimate
+from forestry.regression.coefficients import Coefficients, estimate_coefficients
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.adjustment import ADJUSTMENTS
@@ -49,7 +49,7 @@ def term_tests(problem: Problem, model: RuleModel, level: float, threads: int) -
 def lost_to_separation(problem: Problem, model: RuleModel) -> Array:
     """Which terms have no estimate, because those without a penalty separate the outcomes, alone or together?"""
     is_lost = np.zeros(len(model.terms), bool)
-    if problem.forced and problem.family.ratio is not None:
+    if problem.forced and problem.family_type.ratio is not None:
         is_free = _is_forced(problem, model) | ~problem.is_own(model)
         is_lost[is_free] = _refit(problem, model, is_free).is_infinite
     return is_lost
@@ -75,13 +75,13 @@ def _estimates(problem: Problem, model: RuleModel, threads: int) -> Array:
     return np.where(is_rule & is_rare, np.nan, estimates)
 
 
-def _testable(estimates: Estimates) -> Array:
+def _testable(estimates: Coefficients) -> Array:
     return np.where(estimates.is_infinite | estimates.is_aliased, np.nan, estimates[:3])
 
 
-def _refit(problem: Problem, model: RuleModel, kept: Array, adjusted_for: Array | None = None) -> Estimates:
-    family = problem.loss()
+def _refit(problem: Problem, model: RuleModel, kept: Array, adjusted_for: Array | None = None) -> Coefficients:
+    family = problem.family()
     family.adapt(model.link(term_reader(problem.columns), len(problem.study)))
     refitted = model.only(kept)
     values = term_values(refitted.terms, problem.columns, len(problem.study))
-    return estimate(family, problem.study.design, values, refitted.outputs, adjusted_for)
+    return estimate_coefficients(family, problem.study.design, values, refitted.outputs, adjusted_for)

@@ -32,7 +32,7 @@ class Problem:
     columns: Columns
     variables: Array  # those on offer
     measured: Array  # (variables,) bool: may have a linear term
-    family: type[Family]
+    family_type: type[Family]
     settings: Settings
     forced: tuple[Term, ...] = ()
     forest: Ensemble | None = None  # proposes the rules, in place of boosting
@@ -75,8 +75,8 @@ class Problem:
     def outcome(self) -> Outcome:
         return self.study.response.outcome(self.weights)
 
-    def loss(self) -> Family:
-        return self.family(self.outcome)
+    def family(self) -> Family:
+        return self.family_type(self.outcome)
 
     def columns_of(self, rows: Array) -> Columns:
         return RowsOf(self.columns, rows)

@@ -28,11 +28,11 @@ _COVARIATE_RIDGE = 0.1  # keeps a level without cases finite
 _LARGEST_MIN_LEAF = 7  # as in ctree
 
 
-def propose_rules(problem: Problem, grid: Grid, rows: Array, loss: Family, rng: np.random.Generator) -> list[Rule]:
-    """Distinct rules, learned from `rows` alone. `loss` is bound to those rows."""
+def propose_rules(problem: Problem, grid: Grid, rows: Array, family: Family, rng: np.random.Generator) -> list[Rule]:
+    """Distinct rules, learned from `rows` alone. `family` is bound to those rows."""
     settings = problem.settings
     if problem.forest is None:
-        batches = list(_boost(problem, rows, loss, rng))
+        batches = list(_boost(problem, rows, family, rng))
     else:
         batches = [_regrow(problem.forest, rows, problem.candidates, settings)]
     return list(dict.fromkeys(rule for trees in batches for rule in node_rules(trees, grid, settings)))
@@ -47,14 +47,16 @@ def _regrow(forest: Ensemble, rows: Array, candidates: int, settings: Settings) 
     return replace(forest.recipe.on_rows(rows), trees=count, growth=growth, threads=1).grow(forest.seed).trees
 
 
-def _boost(problem: Problem, rows: Array, loss: Family, rng: np.random.Generator) -> Iterator[Trees]:
+def _boost(problem: Problem, rows: Array, family: Family, rng: np.random.Generator) -> Iterator[Trees]:
     settings = problem.settings
     predictors = problem.study.predictors
-    link = loss.constant_link()
-    share = settings.sample_share or _sample_share(loss, link)
+    link = family.constant_link()
+    share = settings.sample_share or _sample_share(family, link)
     if problem.covariate_terms:
         columns = with_intercept(term_values(list(problem.covariate_terms), problem.columns_of(rows), len(rows)))
-        link = fit_glm(loss, ModelMatrix(columns), ridge=np.append(0, np.full(len(columns) - 1, _COVARIATE_RIDGE))).link
+        link = fit_glm(
+            family, ModelMatrix(columns), ridge=np.append(0, np.full(len(columns) - 1, _COVARIATE_RIDGE))
+        ).link
     sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
     mtry = min(len(problem.variables), max(100, len(problem.variables) // 10))
     min_leaf = int(np.clip(share * len(rows) / 8, 1, _LARGEST_MIN_LEAF))
@@ -64,13 +66,13 @@ def _boost(problem: Problem, rows: Array, loss: Family, rng: np.random.Generator
         stop_if_abandoned()
         output = turn % len(link)
         if output == 0:
-            loss.adapt(link)
-            mean = loss.mean(link)
-            residuals = loss.residuals(mean)
-            curvatures = loss.working_weights(mean)
+            family.adapt(link)
+            mean = family.mean(link)
+            residuals = family.residuals(mean)
+            curvatures = family.working_weights(mean)
         curvature = np.maximum(curvatures[output], 1e-2 * curvatures[output].mean() + 1e-9)
         # With these weights and values, a leaf's mean is the Newton step.
-        target.weights[rows] = loss.weights * curvature
+        target.weights[rows] = family.weights * curvature
         target.values[rows] = residuals[output] / curvature
         growth = Growth(problem.variables, mtry, min_leaf, 2 * min_leaf, settings.max_conditions, leaves)
         seeds = rng.integers(2**64, size=trees_per_round, dtype=np.uint64)
@@ -81,10 +83,10 @@ def _boost(problem: Problem, rows: Array, loss: Family, rng: np.random.Generator
         yield trees
 
 
-def _sample_share(loss: Family, link: Array) -> float:
+def _sample_share(family: Family, link: Array) -> float:
     """Friedman and Popescu's, but a rare class or event makes a row tell less, so that more rows are needed."""
     rows = link.shape[1]
-    information = np.clip(4 * loss.working_weights(loss.mean(link)).mean(axis=1).min(), 1e-6, 1)
+    information = np.clip(4 * family.working_weights(family.mean(link)).mean(axis=1).min(), 1e-6, 1)
     return min(0.5, (100 + 6 * math.sqrt(rows) / information) / rows)
 
 

@@ -17,7 +17,7 @@ from forestry.statistics.rules.working_set import WorkingSet
 from forestry.terms.rules import Rule
 
 _RELAXATION = 0.2  # the share of the penalty that is left
-_CHI_SQUARE_PER_EFFORT = 2  # what a term must reproduce beyond a plainer one, as in Akaike's criterion
+_CHI_SQUARE_PER_COMPLEXITY = 2  # what a term must reproduce beyond a plainer one, as in Akaike's criterion
 _IDLE = 4  # a chi-square: two standard errors, on the very rows that chose the term
 _CLOSE_ENOUGH = 0.5  # a chi-square that could not pay for a further term
 
@@ -30,25 +30,25 @@ class Shortened(NamedTuple):
 
 def shorten(lasso: Lasso, path: list[Step], sizes: list[int]) -> Iterator[Shortened]:
     """Shorten the last step of the path to each of the ascending sizes, until one is as good as the whole."""
-    loss = lasso.loss
-    strength = path[-1].strength
+    family = lasso.family
+    penalty = path[-1].penalty
     pool = _pool(lasso, path)
     columns = lasso.columns(pool.terms)
     matrix = pool.matrix(columns)
     link = pool.link(columns)
-    mean = loss.mean(link)
+    mean = family.mean(link)
     rows = columns.shape[1]
-    curvatures = matrix.hessian(loss, link, mean) / rows
-    efforts = np.append(lasso.candidates.efforts, 0)[pool.terms]
-    chi_square = loss.dispersion(mean) / rows
-    costs = _CHI_SQUARE_PER_EFFORT * efforts * chi_square
+    curvatures = matrix.hessian(family, link, mean) / rows
+    complexities = np.append(lasso.candidates.complexities, 0)[pool.terms]
+    chi_square = family.dispersion(mean) / rows
+    costs = _CHI_SQUARE_PER_COMPLEXITY * complexities * chi_square
     fixed = pool.penalties == 0
-    pulls = curvatures @ pool.coefficients + matrix.scores(loss.weights * loss.residuals(mean)) / rows
+    scores = curvatures @ pool.coefficients + matrix.scores(family.weights * family.residuals(mean)) / rows
     for closest, coefficients in closest_subsets(curvatures, pool.coefficients, fixed, costs, sizes):
         fit = pool._replace(coefficients=coefficients)
-        shrunken = fit.keeping(closest).fitted(loss, columns[closest], strength)
-        needed = _without_idle(curvatures, pulls, closest, fixed, _IDLE * loss.assumed_dispersion(mean) / rows)
-        relaxed = shrunken.keeping(needed[closest]).fitted(loss, columns[needed], _RELAXATION * strength)
+        shrunken = fit.keeping(closest).fitted(family, columns[closest], penalty)
+        needed = _without_idle(curvatures, scores, closest, fixed, _IDLE * family.assumed_dispersion(mean) / rows)
+        relaxed = shrunken.keeping(needed[closest]).fitted(family, columns[needed], _RELAXATION * penalty)
         difference = coefficients - pool.coefficients
         distance = difference @ curvatures @ difference
         yield Shortened(shrunken, relaxed, distance / 2)
@@ -56,7 +56,7 @@ def shorten(lasso: Lasso, path: list[Step], sizes: list[int]) -> Iterator[Shorte
             return
 
 
-def _without_idle(curvatures: Array, pulls: Array, kept: Array, fixed: Array, least: float) -> Array:
+def _without_idle(curvatures: Array, scores: Array, kept: Array, fixed: Array, least: float) -> Array:
     """Drop in turn the terms that add under `least` to the others when fitted to the response without penalty.
 
     The lasso holds each term back, and lets in its neighbours to make up for that. These are such neighbours.
@@ -67,7 +67,7 @@ def _without_idle(curvatures: Array, pulls: Array, kept: Array, fixed: Array, le
     optional = ~fixed[members]
     while np.count_nonzero(optional) > 1:
         places = np.flatnonzero(optional)
-        gains = (covariance[places] @ pulls[members]) ** 2 / covariance[places, places]
+        gains = (covariance[places] @ scores[members]) ** 2 / covariance[places, places]
         if gains.min() >= least:
             break
         idle = places[gains.argmin()]

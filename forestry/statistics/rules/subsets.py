@@ -88,8 +88,8 @@ def _best_swap(search: _Search) -> tuple[int, int]:
             unexplained = table[entering, entering] + table[leaving, entering] ** 2 / variance
             if search.chosen[entering] or search.fixed[entering] or unexplained <= search.floors[entering]:
                 continue
-            pull = table[-1, entering] + table[leaving, entering] * table[-1, leaving] / variance
-            gain = pull**2 / unexplained - search.costs[entering] - lost
+            score = table[-1, entering] + table[leaving, entering] * table[-1, leaving] / variance
+            gain = score**2 / unexplained - search.costs[entering] - lost
             if gain > best_gain:
                 best = (leaving, entering)
                 best_gain = gain

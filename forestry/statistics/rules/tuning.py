@@ -1,4 +1,4 @@
-"""The lasso that predicts held-out rows best: its strength, and whether it needs rules on several variables."""
+"""The lasso that predicts held-out rows best: its penalty, and whether it needs rules on several variables."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -9,7 +9,7 @@ from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds, beats
 from forestry.statistics.rules.lasso import Lasso, Step
 
-_SHARES = 0.6 ** np.arange(1, 19)  # of the strength that lets no term in, down to 1e-4 as in glmnet
+_SHARES = 0.6 ** np.arange(1, 19)  # of the penalty that lets no term in, down to 1e-4 as in glmnet
 _PATIENCE = 2  # steps along the path that gain nothing
 _SHORTEST_PATH = 30  # terms that the lasso may hold, however small the cap
 _SPARE_TERMS = 1.5  # and otherwise this multiple of the cap, since shortening drops many
@@ -19,7 +19,7 @@ _BEYOND_ADDITIVE = 1.0  # standard errors that rules on several variables must g
 @dataclass(frozen=True)
 class Tuned:
     lassos: list[Lasso]
-    fold_paths: list[list[Step]]  # as far as the best strength
+    fold_paths: list[list[Step]]  # as far as the best penalty
     losses: Array  # held out, by unit
 
     @cached_property
@@ -30,20 +30,20 @@ class Tuned:
     @cached_property
     def noise(self) -> float:
         lasso = self.lassos[-1]
-        return lasso.loss.assumed_dispersion(lasso.mean(self.paths[-1][-1].fit))
+        return lasso.family.assumed_dispersion(lasso.mean(self.paths[-1][-1].fit))
 
 
 def tune(folds: Folds) -> Tuned:
     """Additive, unless rules on several variables clearly do better."""
-    full = _best_strength(folds, folds.lassos)
+    full = _best_penalty(folds, folds.lassos)
     has_conjunctions = any(len(rule.conditions) > 1 for lasso in folds.lassos for rule in lasso.candidates.rules)
     if not has_conjunctions or folds.problem.settings.terms == "leaves":
         return full
-    additive = _best_strength(folds, [replace(lasso, candidates=lasso.candidates.additive()) for lasso in folds.lassos])
+    additive = _best_penalty(folds, [replace(lasso, candidates=lasso.candidates.additive()) for lasso in folds.lassos])
     return full if beats(full.losses, additive.losses, _BEYOND_ADDITIVE) else additive
 
 
-def _best_strength(folds: Folds, lassos: list[Lasso]) -> Tuned:
+def _best_penalty(folds: Folds, lassos: list[Lasso]) -> Tuned:
     """Follow the folds' paths together, until the held-out loss stops falling."""
     walkers = [lasso.path(_SHARES) for lasso in lassos[:-1]]
     longest = max(_SHORTEST_PATH, _SPARE_TERMS * folds.problem.settings.max_terms)

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from forestry.forests.ensemble import Ensemble, Recipe
-from forestry.responses.response import Estimate, Response
+from forestry.responses.response import MeanError, Response
 from forestry.runtime.kernels import Array
 from forestry.statistics.importance.permutation import loss_rises
 from forestry.statistics.selection.choice import Choice, Criteria
@@ -15,7 +15,7 @@ _DROPPED = 0.2  # as in the paper
 _FIRST_FOREST = 2.5  # times the trees of the later ones, since its ranking must last: the paper's 5,000 to 2,000
 _TIE = 1e-12  # rounding must not break a tie
 
-Judge = Callable[[Response, Array, Array], Estimate]  # of predictions and weights; its error is what is tolerated
+Judge = Callable[[Response, Array, Array], MeanError]  # of predictions and weights; its error is what is tolerated
 
 
 def backward(recipe: Recipe, criteria: Criteria) -> Choice:
@@ -26,8 +26,8 @@ def backward(recipe: Recipe, criteria: Criteria) -> Choice:
 def recursive(recipe: Recipe, criteria: Criteria) -> Choice:
     """Ranked again after every drop. The set with the best out-of-bag AUC, C-index or squared error."""
 
-    def judge(truth: Response, predictions: Array, weights: Array) -> Estimate:
-        return Estimate(truth.smooth_error(predictions, weights), 0.0)
+    def judge(truth: Response, predictions: Array, weights: Array) -> MeanError:
+        return MeanError(truth.smooth_error(predictions, weights), 0.0)
 
     return _eliminate(recipe, criteria.seed, judge, rerank=True)
 
@@ -57,10 +57,10 @@ def _eliminate(recipe: Recipe, seed: int, judge: Judge, rerank: bool) -> Choice:
     )
 
 
-def _out_of_bag_loss(forest: Ensemble, judge: Judge) -> Estimate:
+def _out_of_bag_loss(forest: Ensemble, judge: Judge) -> MeanError:
     rows = np.flatnonzero(forest.out_of_bag_counts)
     if len(rows) == 0:
-        return Estimate(np.nan, np.nan)
+        return MeanError(np.nan, np.nan)
     return judge(forest.response.take(rows), forest.out_of_bag[rows], forest.weights[rows])
 
 

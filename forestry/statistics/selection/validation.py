@@ -9,8 +9,8 @@ from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.errors import ForestryError
 from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.forests.tuning import fit_ensemble, with_chosen_size
-from forestry.responses import calibration
-from forestry.responses.figures import Scored
+from forestry.metrics import calibration
+from forestry.metrics.estimate import Scored
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
 from forestry.statistics.performance import Assessment, Score
@@ -110,9 +110,9 @@ def blend_632_plus(procedure: Procedure, selected: Array, left_out: list[Score],
         apparent = metric(fitted).value
         if score.metric in calibration.METRICS or np.isnan(apparent):
             return score
-        figures = np.array([apparent, score.value, metric(unpaired).value, score.baseline])
+        estimates = np.array([apparent, score.value, metric(unpaired).value, score.baseline])
         power = 2 if score.metric == "rmse" else 1  # the weights are for mean losses
-        value = _weigh(*np.where(np.isnan(figures), score.value, figures) ** power) ** (1 / power)
+        value = _weigh(*np.where(np.isnan(estimates), score.value, estimates) ** power) ** (1 / power)
         return score._replace(value=value, lower=min(score.lower, value), upper=max(score.upper, value))
 
     return [blended(score) for score in left_out]

@@ -6,7 +6,7 @@ from helpers import slow_leaf, value, with_signal
 
 import forestry
 from forestry.engine.perturbation import by_permutation
-from forestry.responses.metrics import class_probabilities
+from forestry.metrics.accuracy import class_probabilities
 
 
 @pytest.mark.parametrize("response", ["two", "many"])

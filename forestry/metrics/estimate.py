@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from forestry.responses.concordance import Ordering, count_pairs
+from forestry.metrics.concordance import Ordering, count_pairs
 from forestry.runtime.kernels import Array
 
 PairCounter = Callable[[Ordering, int], Array]  # for an output, as `count_pairs`
@@ -28,7 +28,7 @@ class Scored(NamedTuple):
 
 
 class Scale(Enum):
-    """What a figure can be, which shapes its interval."""
+    """What an estimate can be, which shapes its interval."""
 
     SHARE = auto()
     POSITIVE = auto()
@@ -36,28 +36,28 @@ class Scale(Enum):
     ANY = auto()
 
 
-class Figure(NamedTuple):
+class Estimate(NamedTuple):
     value: float
     influences: Array  # (rows,): the value's error is about their sum
     scale: Scale = Scale.ANY
     weights: Array | None = None  # for a share: of the rows that it rests on, which bound it if it is 0 or 1
     largest: float = np.inf  # that its size can be
 
-    def less(self, other: "Figure") -> "Figure":
+    def less(self, other: "Estimate") -> "Estimate":
         largest = 1.0 if self.scale is Scale.SHARE else self.largest
-        return Figure(self.value - other.value, self.influences - other.influences, largest=largest)
+        return Estimate(self.value - other.value, self.influences - other.influences, largest=largest)
 
 
-Metric = Callable[[Scored], Figure]
+Metric = Callable[[Scored], Estimate]
 
 
-def mean_figure(values: Array, weights: Array, scale: Scale, largest: float = np.inf) -> Figure:
+def mean_estimate(values: Array, weights: Array, scale: Scale, largest: float = np.inf) -> Estimate:
     total = weights.sum()
     if total == 0:
         return undefined(len(weights))
     mean = float((values * weights).sum() / total)
-    return Figure(mean, weights * (values - mean) / total, scale, weights, largest)
+    return Estimate(mean, weights * (values - mean) / total, scale, weights, largest)
 
 
-def undefined(rows: int) -> Figure:
-    return Figure(np.nan, np.zeros(rows))
+def undefined(rows: int) -> Estimate:
+    return Estimate(np.nan, np.zeros(rows))

@@ -17,7 +17,7 @@ _VAST_ERROR = 200  # of a log ratio over a term's range; a single case on one si
 _ERROR_GROWTH = 10  # from the start to the fit
 
 
-class Estimates(NamedTuple):
+class Coefficients(NamedTuple):
     """Of each term."""
 
     coefficients: Array
@@ -27,9 +27,9 @@ class Estimates(NamedTuple):
     is_aliased: Array
 
 
-def estimate(
+def estimate_coefficients(
     family: Family, design: SamplingDesign, values: Array, outputs: Array, adjusted_for: Array | None = None
-) -> Estimates:
+) -> Coefficients:
     """Of the (terms, rows) of `values`, each for one output, beside any columns that all outputs are adjusted for."""
     count = len(values)
     matrix = _matrix(family, values, outputs, adjusted_for)
@@ -55,7 +55,7 @@ def estimate(
     model_based, jackknife, df = coefficient_variances(family, matrix, link, design)
     errors = np.sqrt(np.maximum(np.maximum(model_based, jackknife), 1e-300))
     spreads = standardisation(values)[1]
-    return Estimates(
+    return Coefficients(
         coefficients[len(start) - count :] / spreads, errors[own] / spreads, df[own], is_infinite, is_aliased
     )
 

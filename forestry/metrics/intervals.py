@@ -1,11 +1,12 @@
-"""The uncertainty of a figure, from its rows' influences summed by unit."""
+"""The uncertainty of an estimate, from its rows' influences summed by unit."""
 
 from typing import NamedTuple
 
 import numpy as np
 
-from forestry.responses.figures import Figure, Scale
-from forestry.study.design import Design
+from forestry.metrics.estimate import Estimate, Scale
+from forestry.regression.sampling_design import SamplingDesign
+from forestry.regression.sandwich import Sandwich
 
 _LARGEST_LOG = 50.0
 _FEWEST_UNITS = 1.5  # from one case alone, no variance can be estimated
@@ -17,51 +18,50 @@ class Uncertainty(NamedTuple):
     skewness: float = 0.0
 
 
-def uncertainty(figure: Figure, design: Design, inflation: float) -> Uncertainty:
+def uncertainty(estimate: Estimate, design: SamplingDesign, inflation: float) -> Uncertainty:
     """The degrees of freedom are Satterthwaite's, so they are few where few units decide the variance."""
     units = design.unit_count
-    if units < 2 or not figure.influences.any():
+    if units < 2 or not estimate.influences.any():
         return Uncertainty(0.0, max(1, units - 1))
-    # A unit pulls the figure toward itself, which hides that share of its influence (as in HC3).
     leverages = design.unit_sums(design.weights) / design.weights.sum()
-    sums = design.unit_sums(figure.influences) / (1 - leverages)
-    std_error = float(np.linalg.norm(sums))
-    standardised = sums / (std_error or 1)
+    sandwich = Sandwich.of(estimate.influences, design).corrected(leverages)
+    std_error = float(np.sqrt(sandwich.variances))
+    standardised = sandwich.parts / (std_error or 1)
     df = min(units - 1, 2 / max(units * np.var(standardised**2), 1e-12))
     return Uncertainty(inflation * std_error, df, float((standardised**3).sum()))
 
 
-def interval(figure: Figure, design: Design, level: float, inflation: float = 1.0) -> tuple[float, float]:
-    lower, upper = np.clip(_on_its_scale(figure, design, level, inflation), -figure.largest, figure.largest)
+def interval(estimate: Estimate, design: SamplingDesign, level: float, inflation: float = 1.0) -> tuple[float, float]:
+    lower, upper = np.clip(_on_its_scale(estimate, design, level, inflation), -estimate.largest, estimate.largest)
     return float(lower), float(upper)
 
 
-def _on_its_scale(figure: Figure, design: Design, level: float, inflation: float) -> tuple[float, float]:
-    value = figure.value
+def _on_its_scale(estimate: Estimate, design: SamplingDesign, level: float, inflation: float) -> tuple[float, float]:
+    value = estimate.value
     if np.isnan(value) or design.unit_count < 2:
         return np.nan, np.nan
-    spread = uncertainty(figure, design, inflation)
-    if figure.scale is Scale.SHARE:
-        return _of_share(figure, design, level, spread.std_error, inflation)
-    if figure.scale is Scale.POSITIVE:
+    spread = uncertainty(estimate, design, inflation)
+    if estimate.scale is Scale.SHARE:
+        return _of_share(estimate, design, level, spread.std_error, inflation)
+    if estimate.scale is Scale.POSITIVE:
         return _of_positive(value, spread, level)
-    if figure.scale is Scale.AT_MOST_ONE:
+    if estimate.scale is Scale.AT_MOST_ONE:
         least, most = _of_positive(1 - value, spread._replace(skewness=-spread.skewness), level)
         return 1 - most, 1 - least
     margin = _t_quantile(spread.df, level) * spread.std_error
     return value - margin, value + margin
 
 
-def p_value(figure: Figure, design: Design, inflation: float) -> float:
+def p_value(estimate: Estimate, design: SamplingDesign, inflation: float) -> float:
     """Two-sided, for a true value of 0."""
     from scipy.special import stdtr
 
-    if np.isnan(figure.value) or design.unit_count < 2:
+    if np.isnan(estimate.value) or design.unit_count < 2:
         return np.nan
-    if figure.value == 0:
+    if estimate.value == 0:
         return 1.0
-    spread = uncertainty(figure, design, inflation)
-    by_t = 2 * stdtr(spread.df, -abs(figure.value) / spread.std_error) if spread.std_error else 0.0
+    spread = uncertainty(estimate, design, inflation)
+    by_t = 2 * stdtr(spread.df, -abs(estimate.value) / spread.std_error) if spread.std_error else 0.0
     return float(max(by_t, 0.5 ** (design.unit_count - 1)))  # the chance that every unit favours the same side
 
 
@@ -82,11 +82,13 @@ def _of_positive(value: float, spread: Uncertainty, level: float) -> tuple[float
     return float(lower), float(upper)
 
 
-def _of_share(figure: Figure, design: Design, level: float, std_error: float, inflation: float) -> tuple[float, float]:
+def _of_share(
+    estimate: Estimate, design: SamplingDesign, level: float, std_error: float, inflation: float
+) -> tuple[float, float]:
     """Wilson's, for the number of independent rows whose share would be as uncertain (Korn and Graubard 1998)."""
-    assert figure.weights is not None
-    share = figure.value
-    units = design.effective_units(figure.weights)
+    assert estimate.weights is not None
+    share = estimate.value
+    units = design.effective_units(estimate.weights)
     if units < _FEWEST_UNITS or not 0 < share < 1:
         rows = units / inflation**2
     else:

@@ -2,17 +2,17 @@
 
 import numpy as np
 
+from forestry.metrics.estimate import Estimate, Scale, Scored, mean_estimate, undefined
 from forestry.regression.families import Binomial, Family, Outcome
 from forestry.regression.matrices import ModelMatrix
 from forestry.regression.solver import fit_glm
-from forestry.responses.figures import Figure, Scale, Scored, mean_figure, undefined
 from forestry.runtime.kernels import Array
 
 _LEAST_PROBABILITY = 1e-4  # or one wrong 0 would decide the slope
 _LEAST_SPREAD = 1e-12  # as a share of the predictions' size; less is rounding
 
 
-def slope(scored: Scored) -> Figure:
+def slope(scored: Scored) -> Estimate:
     """1 if predictions are as extreme as they should be, and less if they are more so."""
     family, links = _on_link_scale(scored)
     if len(links) == 0 or links.std() <= _LEAST_SPREAD * np.abs(links).max() or np.ptp(family.y) == 0:
@@ -20,11 +20,11 @@ def slope(scored: Scored) -> Figure:
     if scored.truth.labels and _are_separated(links[family.y[0] == 0], links[family.y[0] == 1]):
         return undefined(len(scored.weights))
     columns = np.array([np.ones(len(links)), (links - links.mean()) / links.std()])
-    figure = _coefficient(family, columns, len(scored.weights))
-    return Figure(figure.value / links.std(), figure.influences / links.std())
+    estimate = _coefficient(family, columns, len(scored.weights))
+    return Estimate(estimate.value / links.std(), estimate.influences / links.std())
 
 
-def intercept(scored: Scored) -> Figure:
+def intercept(scored: Scored) -> Estimate:
     """With the slope held at 1. It is 0 if predictions are right on the whole, and more if they are too low."""
     family, links = _on_link_scale(scored)
     if len(links) == 0 or (family.ratio and np.ptp(family.y) == 0):
@@ -34,16 +34,16 @@ def intercept(scored: Scored) -> Figure:
     )
 
 
-def observed_over_expected(scored: Scored) -> Figure:
-    return over_expected(mean_figure(scored.truth.values, scored.weights, Scale.POSITIVE), scored)
+def observed_over_expected(scored: Scored) -> Estimate:
+    return over_expected(mean_estimate(scored.truth.values, scored.weights, Scale.POSITIVE), scored)
 
 
-def over_expected(observed: Figure, scored: Scored) -> Figure:
-    expected = mean_figure(scored.predictions[:, 0], scored.weights, Scale.POSITIVE)
+def over_expected(observed: Estimate, scored: Scored) -> Estimate:
+    expected = mean_estimate(scored.predictions[:, 0], scored.weights, Scale.POSITIVE)
     if not expected.value > 0:
         return undefined(len(scored.weights))
     ratio = observed.value / expected.value
-    return Figure(ratio, (observed.influences - ratio * expected.influences) / expected.value, Scale.POSITIVE)
+    return Estimate(ratio, (observed.influences - ratio * expected.influences) / expected.value, Scale.POSITIVE)
 
 
 METRICS = {
@@ -68,11 +68,11 @@ def _on_link_scale(scored: Scored) -> tuple[Family, Array]:
     return Binomial(outcome), np.log(shares / (1 - shares))
 
 
-def _coefficient(family: Family, columns: Array, rows: int) -> Figure:
+def _coefficient(family: Family, columns: Array, rows: int) -> Estimate:
     """That of the last column."""
     matrix = ModelMatrix(columns)
     coefficients, link = fit_glm(family, matrix)
     mean = family.mean(link)
     inverse = np.linalg.pinv(matrix.hessian(family, link, mean)[0])
     influences = inverse[-1] @ columns * family.weights * family.residuals(mean)[0]
-    return Figure(float(coefficients[0, -1]), influences.reshape(-1, rows).sum(axis=0))
+    return Estimate(float(coefficients[0, -1]), influences.reshape(-1, rows).sum(axis=0))

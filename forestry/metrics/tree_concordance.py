@@ -8,7 +8,7 @@ from forestry.engine.perturbation import Changes
 from forestry.engine.records import Trees
 from forestry.engine.routing import Visits
 from forestry.engine.streams import Salt, shuffled
-from forestry.responses.concordance import Ordering
+from forestry.metrics.concordance import Ordering
 from forestry.runtime.kernels import Array, kernel, step
 from forestry.runtime.vectors import WIDTH, Vector, load, padded_zeros, spread, store, total, where
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from forestry.responses.figures import Figure, Metric, Scale, Scored, mean_figure, undefined
+from forestry.metrics.estimate import Estimate, Metric, Scale, Scored, mean_estimate, undefined
 from forestry.runtime.kernels import Array
 
 
@@ -18,31 +18,31 @@ def _is_right(scored: Scored) -> Array:
     return called_classes(scored.predictions, scored.threshold) == scored.truth.values
 
 
-def _share_right(scored: Scored, among: Array) -> Figure:
-    return mean_figure(_is_right(scored), scored.weights * among, Scale.SHARE)
+def _share_right(scored: Scored, among: Array) -> Estimate:
+    return mean_estimate(_is_right(scored), scored.weights * among, Scale.SHARE)
 
 
-def error_rate(scored: Scored) -> Figure:
-    return mean_figure(~_is_right(scored), scored.weights, Scale.SHARE)
+def error_rate(scored: Scored) -> Estimate:
+    return mean_estimate(~_is_right(scored), scored.weights, Scale.SHARE)
 
 
-def sensitivity(scored: Scored) -> Figure:
+def sensitivity(scored: Scored) -> Estimate:
     return _share_right(scored, scored.truth.values == 1)
 
 
-def specificity(scored: Scored) -> Figure:
+def specificity(scored: Scored) -> Estimate:
     return _share_right(scored, scored.truth.values == 0)
 
 
-def positive_predictive_value(scored: Scored) -> Figure:
+def positive_predictive_value(scored: Scored) -> Estimate:
     return _share_right(scored, called_classes(scored.predictions, scored.threshold) == 1)
 
 
-def negative_predictive_value(scored: Scored) -> Figure:
+def negative_predictive_value(scored: Scored) -> Estimate:
     return _share_right(scored, called_classes(scored.predictions, scored.threshold) == 0)
 
 
-def mean_concordance(scored: Scored) -> Figure:
+def mean_concordance(scored: Scored) -> Estimate:
     """The AUC or the C-index. With many outputs, the mean over those that have a pair to compare."""
     weights = scored.weights
     areas = []
@@ -56,31 +56,31 @@ def mean_concordance(scored: Scored) -> Figure:
             leader_weights += compared
     if not areas:
         return undefined(len(weights))
-    return Figure(float(np.mean(areas)), np.mean(influences, axis=0), Scale.SHARE, leader_weights**2)
+    return Estimate(float(np.mean(areas)), np.mean(influences, axis=0), Scale.SHARE, leader_weights**2)
 
 
-def squared_error(scored: Scored) -> Figure:
+def squared_error(scored: Scored) -> Estimate:
     errors = scored.truth.as_outputs(scored.weights) - scored.predictions
     # A Brier score is at worst 1 for the true class and, if each class has an output, 1 for another.
     largest = min(2, scored.truth.outputs) if scored.truth.labels else np.inf
-    return mean_figure((errors**2).sum(axis=1), scored.weights, Scale.POSITIVE, largest)
+    return mean_estimate((errors**2).sum(axis=1), scored.weights, Scale.POSITIVE, largest)
 
 
-def root_squared_error(scored: Scored) -> Figure:
+def root_squared_error(scored: Scored) -> Estimate:
     squared = squared_error(scored)
     root = squared.value**0.5
-    return Figure(root, squared.influences / (2 * root or 1), Scale.POSITIVE)
+    return Estimate(root, squared.influences / (2 * root or 1), Scale.POSITIVE)
 
 
-def absolute_error(scored: Scored) -> Figure:
-    return mean_figure(np.abs(scored.truth.values - scored.predictions[:, 0]), scored.weights, Scale.POSITIVE)
+def absolute_error(scored: Scored) -> Estimate:
+    return mean_estimate(np.abs(scored.truth.values - scored.predictions[:, 0]), scored.weights, Scale.POSITIVE)
 
 
-def r_squared(scored: Scored) -> Figure:
+def r_squared(scored: Scored) -> Estimate:
     return skill(squared_error, scored)
 
 
-def skill(loss: Metric, scored: Scored) -> Figure:
+def skill(loss: Metric, scored: Scored) -> Estimate:
     """The share of the loss that is saved, against predicting these rows' own mean."""
     truth = scored.truth
     if len(truth) == 0 or np.ptp(truth.values) == 0:
@@ -88,4 +88,4 @@ def skill(loss: Metric, scored: Scored) -> Figure:
     left = loss(scored)
     whole = loss(scored._replace(predictions=truth.uninformed(scored.weights, len(truth))))
     share_left = left.value / whole.value
-    return Figure(1 - share_left, (share_left * whole.influences - left.influences) / whole.value, Scale.AT_MOST_ONE)
+    return Estimate(1 - share_left, (share_left * whole.influences - left.influences) / whole.value, Scale.AT_MOST_ONE)

@@ -17,11 +17,11 @@ _SIZES = 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 65, 80, 100, 130, 
 # These were chosen on the ordinary sets of docs/benchmarks.md.
 _CHI_SQUARE_PER_TERM = 4  # what a plain term must gain beyond luck
 _NEGLIGIBLE = 0.001  # and this share of the loss besides, which matters with many rows
-_TERMS_PER_EFFORT = 0.5  # a cut, a bend or a further condition makes a term dearer
+_TERMS_PER_COMPLEXITY = 0.5  # a cut, a bend or a further condition makes a term dearer
 _MOST_CONCEDED = 0.04  # the share of the loss that a shorter table may cost in all
 
 
-class Table(NamedTuple):
+class CandidateModel(NamedTuple):
     fits: Sequence[WorkingSet]
     model: RuleModel  # on all rows
     losses: Array  # held out, by unit
@@ -30,12 +30,12 @@ class Table(NamedTuple):
     length: float  # in plain terms; 0 if none was chosen
 
 
-def empty_table(folds: Folds, tuned: Tuned) -> Table:
+def empty_table(folds: Folds, tuned: Tuned) -> CandidateModel:
     """With only the forced terms."""
     return _table(folds, tuned, [lasso.first_fit for lasso in tuned.lassos])
 
 
-def shortened_tables(folds: Folds, tuned: Tuned) -> list[Table]:
+def shortened_tables(folds: Folds, tuned: Tuned) -> list[CandidateModel]:
     """For each size, a shrunken table and a relaxed one."""
     paths = tuned.paths
     longest = paths[-1][-1].fit.size
@@ -55,17 +55,19 @@ def shortened_tables(folds: Folds, tuned: Tuned) -> list[Table]:
     return tables
 
 
-def _table(folds: Folds, tuned: Tuned, fits: list[WorkingSet]) -> Table:
+def _table(folds: Folds, tuned: Tuned, fits: list[WorkingSet]) -> CandidateModel:
     lasso = tuned.lassos[-1]
     model = folds.model(lasso, fits[-1])
     chosen = fits[-1].terms[fits[-1].is_active & (fits[-1].penalties > 0)]
     size = folds.problem.size(model)
-    length = size + _TERMS_PER_EFFORT * lasso.candidates.efforts[chosen].sum() if len(chosen) else 0
+    length = size + _TERMS_PER_COMPLEXITY * lasso.candidates.complexities[chosen].sum() if len(chosen) else 0
     losses = folds.losses(tuned.lassos, fits)
-    return Table(fits, model, losses, losses, size, length)
+    return CandidateModel(fits, model, losses, losses, size, length)
 
 
-def best_table(folds: Folds, tuned: Tuned, tables: list[Table], max_terms: float, judges: Array) -> Table:
+def best_table(
+    folds: Folds, tuned: Tuned, tables: list[CandidateModel], max_terms: float, judges: Array
+) -> CandidateModel:
     """By the `judges`, a mask of units: the least risk once the terms are paid for, or else within the cap.
 
     The first table, which is empty, is only a last resort.

@@ -1,0 +1,1 @@
+"""How well predictions do: estimates with their rows' influences and intervals, and the losses of single trees."""
