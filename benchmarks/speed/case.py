@@ -12,10 +12,10 @@ import numpy as np
 import polars as pl
 import sklearn.ensemble
 import sklearnex.ensemble
-from jobs import THREADS, Call, RCall
-from shapes import SIGNALS, Shape, simulate
 
 import forestry
+from benchmarks.shared.shapes import SIGNALS, Shape, simulate
+from benchmarks.speed.jobs import THREADS, Call, RCall
 
 LEAF, NEW_ROWS = 5, 1_000
 

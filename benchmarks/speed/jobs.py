@@ -6,7 +6,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
-from peers import Measured, measure, run_r
+
+from benchmarks.shared.timing import Measured, measure, run_r
 
 THREADS = 2
 

@@ -18,7 +18,7 @@ from forestry.study.study import Study
 
 # Held-out rows help to predict one another, so their errors are correlated (Bates et al. 2024). That doubles the
 # variance of what rests on noise alone: the ranking by a model that knows nothing, or the difference between two models
-# that know the same. The other two constants were set on the TUNING designs of benchmarks/intervals.py.
+# that know the same. The other two constants were set on the TUNING designs of the intervals benchmark.
 _NOISE_INFLATION = 2**0.5
 _LEAST_INFLATION = 1.1
 _HALFWAY_Z = 3.0  # standard errors above no information, at which the factor is halfway between those

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from helpers import FORMULAS, value, with_signal
 from scipy import stats
-from simulations import SIMULATIONS
 
 import forestry
+from benchmarks.calibration.published import SIMULATIONS
 from forestry import ForestryError
 from forestry.statistics.importance.measures import MEASURES
 

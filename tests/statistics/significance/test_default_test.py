@@ -1,11 +1,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from calibration import study
 from helpers import KINDS, RESPONSES, noise, value
 from scipy import stats
 
 import forestry
+from benchmarks.calibration.error_rates import study
 from forestry import ForestryWarning
 from forestry.statistics.adjustment import ADJUSTMENTS
 

@@ -3,10 +3,10 @@
 import numpy as np
 import polars as pl
 import pytest
-from calibration import study
 from scipy import stats
 
 import forestry
+from benchmarks.calibration.error_rates import study
 from forestry import ForestryError
 from forestry.statistics.significance.altmann import max_t
 

@@ -3,11 +3,11 @@
 import numpy as np
 import polars as pl
 import pytest
-from adjustment import NULL_DESIGNS, POWER_DESIGNS, confounded, data_sets, fitted
-from calibration import sorted_rows, staggered_entry, tied_times
 from helpers import value
 
 import forestry
+from benchmarks.calibration.adjustment import NULL_DESIGNS, POWER_DESIGNS, confounded, data_sets, fitted
+from benchmarks.calibration.error_rates import sorted_rows, staggered_entry, tied_times
 
 pytestmark = pytest.mark.filterwarnings("ignore::forestry.ForestryWarning")
 DESIGNS = {design.name: design for design in NULL_DESIGNS}

@@ -1,4 +1,6 @@
-"""Write real sets that had no part in choosing the defaults, and ranger's losses: `python unseen_sets.py FOLDER`.
+"""Write real sets that had no part in choosing the defaults, and ranger's losses.
+
+`python -m benchmarks.accuracy unseen_sets FOLDER`.
 
 The list was fixed before any result was seen. Once a default is tuned on a set, it no longer belongs here.
 """

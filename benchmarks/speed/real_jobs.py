@@ -9,9 +9,9 @@ from functools import partial
 
 import polars as pl
 from imodels import RuleFitClassifier
-from jobs import THREADS, Call, Job, RCall
 
 import forestry
+from benchmarks.speed.jobs import THREADS, Call, Job, RCall
 
 fit, select, rulefit = (
     partial(call, "y ~ .", threads=THREADS) for call in (forestry.fit, forestry.select, forestry.rulefit)

@@ -1,4 +1,6 @@
-"""The default test with covariates, clusters and weights: `python benchmarks/adjustment.py [level|power] [pattern]`.
+"""The default test with covariates, clusters and weights.
+
+`python -m benchmarks.calibration adjustment [level|power] [pattern]`.
 
 `pattern` picks designs by name. Each data set holds many variables, so that few forests give many tests.
 """
@@ -14,9 +16,9 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 from scipy import optimize, special, stats
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.tables import print_header, print_row
 
 Array = np.ndarray
 Generator = np.random.Generator

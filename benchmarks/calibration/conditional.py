@@ -1,4 +1,4 @@
-"""Level, power and time of the conditional test: `python benchmarks/conditional.py PART [DATA SETS]`.
+"""Level, power and time of the conditional test: `python -m benchmarks.calibration conditional PART [DATA SETS]`.
 
 The parts are level, power, further, real and peers, which needs hidimstat. In every design, x1 is tested.
 """
@@ -13,9 +13,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 from scipy import special, stats
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.tables import print_header, print_row
 
 Generator = np.random.Generator
 Array = np.ndarray

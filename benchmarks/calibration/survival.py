@@ -1,4 +1,4 @@
-"""Simulated studies of times to events and ordered classes: `python benchmarks/survival_calibration.py [PART ...]`."""
+"""Simulated studies of times to events and ordered classes: `python -m benchmarks.calibration survival [PART ...]`."""
 
 import sys
 from collections.abc import Callable
@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.tables import print_header, print_row
 
 HORIZON = 1.0
 SURVIVAL = "Surv(time, status)"

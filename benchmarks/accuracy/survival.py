@@ -1,4 +1,6 @@
-"""Survival, competing risks and ordered classes on real data: `python benchmarks/survival.py DATA_FOLDER [RSCRIPT]`.
+"""Survival, competing risks and ordered classes on real data.
+
+`python -m benchmarks.accuracy survival DATA_FOLDER [RSCRIPT]`.
 
 The folder holds rotterdam, gbsg, mgus2 and arthritis as Parquet. The other studies come from R's survival package.
 """
@@ -10,10 +12,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from peers import measure, run_r
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.tables import print_header, print_row
+from benchmarks.shared.timing import measure, run_r
 from forestry.metrics.estimate import Scored
 from forestry.responses.at_time import at_time
 from forestry.responses.incidence import observed_incidence

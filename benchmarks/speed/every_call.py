@@ -1,4 +1,4 @@
-"""Seconds for each public call, with its defaults, on real frames: `python benchmarks/every_call.py FILE ...`.
+"""Seconds for each public call, with its defaults, on real frames: `python -m benchmarks.speed every_call FILE ...`.
 
 A file is Parquet with the response `y`, and `time` beside it for survival. Each call is timed once, on a model just
 loaded from a file, so that it finds nothing worked out. A call that refuses the frame leaves its cell empty.
@@ -14,9 +14,9 @@ from pathlib import Path
 from typing import Any
 
 import polars as pl
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.tables import print_header, print_row
 from forestry.estimators import ForestClassifier, ForestRegressor
 
 NEW_ROWS = 200  # that are explained

@@ -1,4 +1,6 @@
-"""The level, power and time of `interactions(pairs=True)`: `python benchmarks/interactions.py [sets] [word ...]`.
+"""The level, power and time of `interactions(pairs=True)`.
+
+`python -m benchmarks.calibration interactions [sets] [word ...]`.
 
 Only studies whose names hold one of the words are run. `times` runs the timings, and `rules` takes rule models.
 """

@@ -1,4 +1,6 @@
-"""Do the 95% intervals of `performance`, `validate` and `compare` hold? `python benchmarks/intervals.py [part ...]`.
+"""Do the 95% intervals of `performance`, `validate` and `compare` hold?
+
+`python -m benchmarks.calibration intervals [part ...]`.
 
 The truth is the fitted model's estimate on many fresh rows.
 """
@@ -11,10 +13,10 @@ from typing import Any
 
 import numpy as np
 import polars as pl
-from study_designs import StudyDesign
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.study_designs import StudyDesign
+from benchmarks.shared.tables import print_header, print_row
 from forestry.metrics.estimate import Scored
 
 # The inflation of held-out standard errors was set on these, so they are no evidence for it.

@@ -1,4 +1,4 @@
-"""Are the hot loops vectorised, and what is that worth? `python benchmarks/instructions.py`, on x86-64.
+"""Are the hot loops vectorised, and what is that worth? `python -m benchmarks.speed instructions`, on x86-64.
 
 Compiles the kernels for this processor and for older ones, counts the arithmetic instructions on floats in their
 machine code, and times one thread's fit of the clinical shape.
@@ -11,11 +11,10 @@ import sys
 import tempfile
 from functools import partial
 
-from peers import measure
-from shapes import CLASSIC, simulate
-from tables import print_header
-
 import forestry
+from benchmarks.shared.shapes import CLASSIC, simulate
+from benchmarks.shared.tables import print_header
+from benchmarks.shared.timing import measure
 from forestry.data.encoding.bins import _assign_codes
 from forestry.engine.growing.grower import _grow_each
 
@@ -46,5 +45,7 @@ if __name__ == "__main__":
     for target, chosen in TARGETS.items():
         with tempfile.TemporaryDirectory() as cache:
             subprocess.run(
-                [sys.executable, __file__, target], env=os.environ | chosen | {"NUMBA_CACHE_DIR": cache}, check=True
+                [sys.executable, "-m", __spec__.name, target],
+                env=os.environ | chosen | {"NUMBA_CACHE_DIR": cache},
+                check=True,
             )

@@ -1,4 +1,4 @@
-"""The four published simulations, each claim checked: `python benchmarks/simulations.py [data sets]`."""
+"""The four published simulations, each claim checked: `python -m benchmarks.calibration published [data sets]`."""
 
 import sys
 import warnings
@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
-from tables import print_header
 
 import forestry
+from benchmarks.shared.tables import print_header
 
 Claim = tuple[str, np.ndarray, bool]  # in words, the figures, and whether it holds
 

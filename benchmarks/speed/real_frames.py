@@ -1,4 +1,6 @@
-"""A fit, a prediction and a whole summary of real frames, beside the peers: `python benchmarks/real_speed.py FOLDER`.
+"""A fit, a prediction and a whole summary of real frames, beside the peers.
+
+`python -m benchmarks.speed real_frames FOLDER`.
 
 The folder holds Parquet files whose response is `y`. sklearnex gets the default forest's trees, mtry and leaf size, and
 a ready matrix with level numbers for categories. ranger has its defaults. Both get zeros for missing values.
@@ -11,10 +13,10 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import sklearnex.ensemble
-from peers import measure, run_r
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.tables import print_header, print_row
+from benchmarks.shared.timing import measure, run_r
 
 THREADS = 2
 _RANGER = f"""

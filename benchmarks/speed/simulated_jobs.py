@@ -8,13 +8,13 @@ from pathlib import Path
 
 import imodels
 import shap
-from case import LEAF, Case
-from jobs import THREADS, Call, Job
-from shapes import SIGNALS
 from sklearn.feature_selection import RFE
 from sklearn.inspection import partial_dependence
 
 import forestry
+from benchmarks.shared.shapes import SIGNALS
+from benchmarks.speed.case import LEAF, Case
+from benchmarks.speed.jobs import THREADS, Call, Job
 from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.methods import METHODS
 

@@ -1,4 +1,7 @@
-"""Time and peak memory beyond the frame, each in a process of its own: `python benchmarks/scale.py [name ...]`."""
+"""Time and peak memory beyond the frame, each in a process of its own.
+
+`python -m benchmarks.speed scale [name ...]`.
+"""
 
 import math
 import multiprocessing
@@ -9,10 +12,10 @@ import time
 import numpy as np
 import polars as pl
 import psutil
-from shapes import CLASSIC, Shape, simulate
-from tables import print_header
 
 import forestry
+from benchmarks.shared.shapes import CLASSIC, Shape, simulate
+from benchmarks.shared.tables import print_header
 
 LARGE = {
     "methylation": Shape(100, 500_000, 0),

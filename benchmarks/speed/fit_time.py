@@ -1,4 +1,7 @@
-"""Processor time of the default fit on one thread, to set two versions side by side: `python fit_time.py FOLDER`."""
+"""Processor time of the default fit on one thread, to set two versions side by side.
+
+`python -m benchmarks.speed fit_time FOLDER`.
+"""
 
 import sys
 import time
@@ -6,11 +9,10 @@ import timeit
 import warnings
 from functools import partial
 
-from real_data import RESPONSES, real_sets
-from study_designs import StudyDesign
-from tables import print_header, print_row
-
 import forestry
+from benchmarks.shared.real_data import RESPONSES, real_sets
+from benchmarks.shared.study_designs import StudyDesign
+from benchmarks.shared.tables import print_header, print_row
 
 SIMULATED = [
     StudyDesign("two", 50),

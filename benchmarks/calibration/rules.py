@@ -1,4 +1,4 @@
-"""Simulated studies of RuleFit: `python benchmarks/rule_studies.py [noise] [truths] [performance] [tests]`."""
+"""Simulated studies of RuleFit: `python -m benchmarks.calibration rules [noise] [truths] [performance] [tests]`."""
 
 import sys
 import warnings
@@ -8,9 +8,9 @@ from functools import partial
 import numpy as np
 import polars as pl
 from numpy.random import Generator
-from tables import print_header
 
 import forestry
+from benchmarks.shared.tables import print_header
 
 Study = Callable[[Generator], pl.DataFrame]
 

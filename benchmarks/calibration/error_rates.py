@@ -1,4 +1,6 @@
-"""The real error rates and power of every test: `python benchmarks/calibration.py [default|others|ranger|rules ...]`.
+"""The real error rates and power of every test.
+
+`python -m benchmarks.calibration error_rates [default|others|ranger|rules ...]`.
 
 A column's name starts with its kind. "signal" marks those that are related to the response.
 """
@@ -11,10 +13,10 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
-from peers import run_r
-from tables import print_header
 
 import forestry
+from benchmarks.shared.tables import print_header
+from benchmarks.shared.timing import run_r
 
 Generator = np.random.Generator
 KINDS: dict[str, Callable[[Generator, int], object]] = {

@@ -1,6 +1,6 @@
-"""The default forest on held-out rows of real data: `python benchmarks/accuracy.py FOLDER`.
+"""The default forest on held-out rows of real data: `python -m benchmarks.accuracy forests FOLDER`.
 
-If the folder has a `ranger.csv` of `set, ranger`, as `unseen_sets.py` writes, it is about those sets.
+If the folder has a `ranger.csv` of `set, ranger`, as `unseen_sets` writes, it is about those sets.
 """
 
 import sys
@@ -9,10 +9,10 @@ from pathlib import Path
 
 import numpy as np
 import polars as pl
-from real_data import RESPONSES, cross_validate, real_sets
-from tables import print_header, print_row
 
 import forestry
+from benchmarks.shared.real_data import RESPONSES, cross_validate, real_sets
+from benchmarks.shared.tables import print_header, print_row
 from forestry.metrics import calibration
 from forestry.metrics.estimate import Scored
 

@@ -1,0 +1,1 @@
+"""Held-out accuracy on real data, beside other packages."""

@@ -1,0 +1,1 @@
+"""Data, timing and printing that studies of several groups use."""
