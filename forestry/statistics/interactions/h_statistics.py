@@ -14,7 +14,7 @@ from forestry.terms.linear_predictor import RuleModel
 from forestry.terms.rules import Columns, Rule
 
 _FOREST_ROWS = 150  # the cost grows with their square
-_ROUNDING = 1e-20  # of a mean square, as a share of the whole
+_ROUNDING = 1e-14  # of a mean square, as a share of the whole
 
 
 class Dependence(NamedTuple):

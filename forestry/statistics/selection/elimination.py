@@ -13,7 +13,7 @@ from forestry.statistics.selection.choice import Choice, Criteria
 
 _DROPPED = 0.2  # as in the paper
 _FIRST_FOREST = 2.5  # times the trees of the later ones, since its ranking must last: the paper's 5,000 to 2,000
-_TIE = 1e-12  # rounding must not break a tie
+_TIE = 1e-12  # of the loss; rounding must not break a tie
 
 Judge = Callable[[Response, Array, Array], MeanError]  # of predictions and weights; its error is what is tolerated
 
@@ -67,4 +67,4 @@ def _out_of_bag_loss(forest: Ensemble, judge: Judge) -> MeanError:
 def _are_tolerable(losses: Array, tolerances: Array) -> Array:
     losses = np.nan_to_num(losses, nan=np.inf)  # a resample with one class has no AUC, and then selects nothing
     best = losses.argmin()
-    return losses <= losses[best] + np.nan_to_num(tolerances[best]) + _TIE
+    return losses <= losses[best] + np.nan_to_num(tolerances[best]) + _TIE * abs(losses[best])

@@ -2,9 +2,12 @@
 
 import numpy as np
 
+from forestry.regression.matrices import with_intercept
 from forestry.runtime.kernels import Array
 from forestry.statistics.association import Associations, association_test, slope_test, tested_columns
 from forestry.statistics.null_models import GivenVariables
+
+_ROUNDING = 1e-11  # in a column that runs from 0 to 1
 
 
 def product_test(given: GivenVariables, product: int, others: Array) -> Associations:
@@ -21,6 +24,14 @@ def product_test(given: GivenVariables, product: int, others: Array) -> Associat
         return found._replace(follows_null=np.ones(1, bool))
     rows = np.flatnonzero(study.predictors.codes[product])
     column = study.basis.columns(study.basis.main_terms(product)[:1])
+    column[0, rows] = _beyond(given.pool.mains(factors).values[:, rows], column[0, rows])
     null = given.null_model(others, column, factors)
     # Where one factor is missing the product is too, and no slope of the other accounts for that.
     return slope_test(null if len(rows) == len(study) else null.take(rows), column[0, rows])
+
+
+def _beyond(factors: Array, product: Array) -> Array:
+    """What the factors leave, at unit spread. If one is far from 0, as a date is, that is little of the product."""
+    terms = with_intercept(factors).T
+    left = product - terms @ np.linalg.lstsq(terms, product)[0]
+    return left / left.std() if left.any() and left.std() > _ROUNDING else np.zeros(len(left))
