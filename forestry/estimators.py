@@ -1,6 +1,7 @@
 """scikit-learn estimators, for `Pipeline` and `GridSearchCV`."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -134,54 +135,32 @@ class _Regressor(RegressorMixin, _Predictor):
         return self.model_.predict(self._frame(X, reset=False)).to_numpy(writable=True)
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _ForestOptions(_Estimator):
     _fitter = fit
 
-    def __init__(
-        self,
-        *,
-        trees: int | None = None,
-        mtry: int | None = None,
-        min_leaf: int | None = None,
-        stretch: float | None = None,
-        max_depth: int | None = None,
-        split: str = "unbiased",
-        balance: str | None = None,
-        screen: str | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        self.trees = trees
-        self.mtry = mtry
-        self.min_leaf = min_leaf
-        self.stretch = stretch
-        self.max_depth = max_depth
-        self.split = split
-        self.balance = balance
-        self.screen = screen
-        self.seed = seed
-        self.threads = threads
+    trees: int | None = None
+    mtry: int | None = None
+    min_leaf: int | None = None
+    stretch: float | None = None
+    max_depth: int | None = None
+    split: str = "unbiased"
+    balance: str | None = None
+    screen: str | None = None
+    seed: int = 0
+    threads: int | None = None
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class _RuleOptions(_Estimator):
     _fitter = rulefit
 
-    def __init__(
-        self,
-        *,
-        max_terms: int | None = None,
-        terms: str = "both",
-        family: str | None = None,
-        candidates: int | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        self.max_terms = max_terms
-        self.terms = terms
-        self.family = family
-        self.candidates = candidates
-        self.seed = seed
-        self.threads = threads
+    max_terms: int | None = None
+    terms: str = "both"
+    family: str | None = None
+    candidates: int | None = None
+    seed: int = 0
+    threads: int | None = None
 
 
 class ForestClassifier(_Classifier, _ForestOptions):
@@ -200,27 +179,18 @@ class RuleFitRegressor(_Regressor, _RuleOptions):
     """`forestry.rulefit` for numbers."""
 
 
+@dataclass(kw_only=True, eq=False, repr=False)
 class ForestSelector(SelectorMixin, _Estimator):
     """`forestry.select` as a transformer. Without `task`, labels and two-valued numbers are classes."""
 
     _fitter = select
 
-    def __init__(
-        self,
-        *,
-        method: str = "significance",
-        alpha: float | None = None,
-        task: str | None = None,
-        trees: int | None = None,
-        seed: int = 0,
-        threads: int | None = None,
-    ) -> None:
-        self.method = method
-        self.alpha = alpha
-        self.task = task
-        self.trees = trees
-        self.seed = seed
-        self.threads = threads
+    method: str = "significance"
+    alpha: float | None = None
+    task: str | None = None
+    trees: int | None = None
+    seed: int = 0
+    threads: int | None = None
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         frame = self._frame(X, reset=True)

@@ -16,7 +16,7 @@ from forestry.api.forest import Forest
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.errors import ForestryError
-from forestry.report import methods
+from forestry.report import methods_paragraph
 from forestry.report.render import Section, as_html
 from forestry.runtime.files import replacing
 from forestry.runtime.forks import refused_after_fork
@@ -41,7 +41,10 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
     paragraph, figures = _contents(model, "p_conditional" in summary.importance.columns)
     details = study_sentences.of_design(model._model.training)
     paragraph = " ".join([paragraph, *details, f"The analysis used forestry {version('forestry')}, seed {model.seed}."])
-    closing = [Section("Methods", notes=[paragraph]), Section("References", notes=methods.references(paragraph))]
+    closing = [
+        Section("Methods", notes=[paragraph]),
+        Section("References", notes=methods_paragraph.references(paragraph)),
+    ]
     head = f'<meta charset="utf-8"><title>{html.escape(summary.sections[0].title)}</title><style>{_STYLE}</style>'
     images = "".join(_image(*figure) for figure in figures.items())
     body = f"{as_html(summary.sections)}\n{'<h4>Plots</h4>' * bool(images)}{images}\n{as_html(closing)}"
@@ -57,7 +60,7 @@ def _contents(model: Forest | RuleFit | Selection, is_conditional: bool) -> tupl
         plot = {"boruta": plots.boruta, "backward": plots.selection_path, "recursive": plots.selection_path}.get(
             model.method
         )
-        return methods.selection(model.method), {"Selection": partial(plot, model)} if plot else {}
+        return methods_paragraph.selection(model.method), {"Selection": partial(plot, model)} if plot else {}
     figures: dict[str, Callable] = {}
     if isinstance(model, Forest):
         figures["Importance"] = partial(plots.importance, model)
@@ -78,8 +81,8 @@ def _contents(model: Forest | RuleFit | Selection, is_conditional: bool) -> tupl
             figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
     if isinstance(model, Forest):
         size = " ".join(study_sentences.of_trees(model._model))
-        return methods.forest(model.split, model.screen, model._model.chosen, size, is_conditional), figures
-    return methods.RULES, figures
+        return methods_paragraph.forest(model.split, model.screen, model._model.chosen, size, is_conditional), figures
+    return methods_paragraph.RULES, figures
 
 
 def _image(title: str, draw: Callable) -> str:

@@ -60,7 +60,7 @@ def qq(forest: Forest, *, ax: Axes | None = None) -> Axes:
 
 
 def _tested(forest: Forest) -> pl.DataFrame:
-    """Without the variables that are never used."""
+    """The default test's table, without the variables that are never used."""
     training = forest._training
     return forest.significance().filter(pl.col("term").is_in([training.names[j] for j in training.varying]))
 
@@ -105,7 +105,7 @@ def roc(
 def calibration(
     model: Model, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """The observed share of a class, with its interval, against its predicted probability, in tenths of the rows."""
+    """The observed share of a class, with its interval, against its predicted probability, by decile."""
     ax = _axes(ax, model, Model)
     event = _event(model, time, cause)
     return validation_charts.calibration(ax, event.rows(model.calibration(data, time=event.time), "class"))
@@ -142,7 +142,7 @@ def partial_dependence(
 
 
 def survival(model: Model, data: Any = None, *, cause: Any = None, ax: Axes | None = None) -> Axes:
-    """The observed curve of each third of the held-out risks, with the numbers at risk; or each row's predicted one.
+    """The observed curve of each tertile of held-out risk, with the numbers at risk; or each row's predicted one.
 
     With competing risks, they are curves of the incidence of a `cause`, by default the first.
     """
@@ -165,7 +165,7 @@ class _Event(NamedTuple):
         return f"{'the event' if self.cause is None else f'cause {self.cause}'} by time {self.time:,g}"
 
     def rows(self, table: pl.DataFrame, causes: str) -> pl.DataFrame:
-        """Those of the cause, which the column `causes` gives. That then names the event in full, for a legend."""
+        """The table's rows for this cause, by its column `causes`, which then names the event in full for a legend."""
         if self.cause is not None:
             table = table.filter(table[causes] == self.cause)
         return table if self.time is None else table.with_columns(pl.lit(self.words).alias(causes))
@@ -273,7 +273,7 @@ class _Shown(NamedTuple):
 
 
 def _shown_output(model: Model, probability_of: Any) -> _Shown:
-    """By default the last, which for two classes is the positive one."""
+    """The output that a plot explains: by default the last, which for two classes is the positive one."""
     response = model._response
     if probability_of is None and not model.classes:
         return _Shown(0, False, response.prediction_words)

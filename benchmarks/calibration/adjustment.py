@@ -282,8 +282,8 @@ def survey(rng: Generator) -> tuple[Columns, float]:
     x, y, weights = np.array([x, y, 1 / chances])[:, rng.random(2400) < chances]
     centred = x - np.average(x, weights=weights)
     slope = (weights * centred) @ y / (weights @ centred**2)
-    pulls = weights * centred * (y - np.average(y, weights=weights) - slope * centred) / (weights @ centred**2)
-    return {"y": y, "x": x, "weight": weights}, 2 * stats.norm.sf(abs(slope) / np.linalg.norm(pulls))
+    scores = weights * centred * (y - np.average(y, weights=weights) - slope * centred) / (weights @ centred**2)
+    return {"y": y, "x": x, "weight": weights}, 2 * stats.norm.sf(abs(slope) / np.linalg.norm(scores))
 
 
 POWER_DESIGNS = {

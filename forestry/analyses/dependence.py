@@ -8,7 +8,7 @@ import polars as pl
 
 from forestry.analyses.horizons import checked_times
 from forestry.analyses.tables import free_name
-from forestry.engine.streams import Purpose, generator
+from forestry.engine.streams import subsample
 from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
 from forestry.runtime.kernels import Array
@@ -26,7 +26,7 @@ def partial_dependence(model: FittedModel, variables: list[int], points: int, ti
         raise ForestryError(f"partial_dependence() takes one or two variables, not {len(variables)}.")
     training = model.training
     grid = _grid(training, variables, points)
-    rows = generator(model.seed, Purpose.FOLDS).permutation(len(training.response))[:_AVERAGED_ROWS]
+    rows = subsample(len(training.response), _AVERAGED_ROWS, model.seed)
     if time is None:
         means = model.mean_predictions(np.sort(rows), training.values[[0] * grid.height].with_columns(grid), variables)
     else:

@@ -9,7 +9,7 @@ from forestry.study.training import Training
 
 
 def with_level_names(training: Training, columns: dict[str, Array]) -> dict[str, Array | list[str]]:
-    """A test's columns. `direction` names the level that raises the response, and signs are against the reference."""
+    """A test's columns: `direction` names the level that raises the response; signs are against the reference."""
     directions = columns["direction"].tolist()
     statistics = columns["statistic"].copy()
     correlations = columns["correlation"].copy()

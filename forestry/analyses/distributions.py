@@ -17,7 +17,7 @@ from forestry.statistics import quantiles as quantile_forest
 
 
 class Distributions:
-    """Of the rows of `data` or, without any, of the training rows out of bag."""
+    """A forest's quantiles and intervals for the rows of `data` or, without any, for the training rows out of bag."""
 
     def __init__(self, forest: FittedForest) -> None:
         self._forest = forest

@@ -17,7 +17,7 @@ def checked_times(response: Response, name: str, times: Any) -> list[float]:
 
 
 def chosen_time(response: Response, time: Any) -> float | None:
-    """None for a response that has no times."""
+    """The time asked for, or else the usual one. None for a response that has no times."""
     return response.usual_time if time is None else checked_times(response, "time", [time])[0]
 
 

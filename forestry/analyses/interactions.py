@@ -13,13 +13,13 @@ from forestry.models.rules import FittedRuleFit
 from forestry.regression.families import Family
 from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.interactions.additive import Additive, learn_additive
+from forestry.statistics.interactions.candidate_pairs import Pair, pairs_by_scan, pairs_in_trees
 from forestry.statistics.interactions.h_statistics import Dependence, forest_dependence, h_statistics, rule_dependence
 from forestry.statistics.interactions.pair_test import pair_tests
-from forestry.statistics.interactions.proposals import Pair, pairs_by_scan, pairs_in_trees
 
 
 class Proposal(NamedTuple):
-    """All that differs between the kinds of model."""
+    """What a forest or a rule model gives to the analysis of interactions."""
 
     variables: set[int]
     pairs: set[Pair]

@@ -48,7 +48,7 @@ def training_rows(training: Training, frame: pl.DataFrame, known: Array, truth: 
 
 
 def _shared_variables(training: Training, frame: pl.DataFrame) -> tuple[list[pl.Series], list[pl.Series]]:
-    """In training and in the frame, as one type. A counter of the rows is left out, since new rows count anew."""
+    """The variables in training and in the frame, as one type. Row counters are left out: new rows count anew."""
     variables = training.variables
     offered = np.append(training.varying, np.arange(len(training.names), len(variables.names)))
     present = {*frame.columns, *variables.transforms}
@@ -110,7 +110,7 @@ def _caution(old: pl.DataFrame, units: Array) -> float:
 
 
 def _chance_of_ties(lone: Array, unmatched: Array, odds: tuple[float, float]) -> float:
-    """That new rows would tie with `lone` training rows so often, beside those that match none.
+    """The probability that new rows would tie with `lone` training rows so often, beside those that match none.
 
     The `odds` of that are as the training pairs to half the lone rows (Good and Turing). Ties with a pattern that
     several units share say nothing, since new rows may all be of a common kind.

@@ -28,7 +28,7 @@ _UNITS_IN_A_DAY = {
 
 
 class _LabelWriter(TermWriter):
-    """Without the guards against NaN and empty text, and with times as people write them, not in ticks."""
+    """Writes terms for readers: no guards against NaN and empty text, and times as people write them."""
 
     def variable(self, variable: int) -> str:
         variables = self.training.variables
@@ -99,11 +99,11 @@ def _written_level(label: str, dtype: pl.DataType) -> str:
 
 
 def _written_duration(days: Fraction) -> str:
-    """In the largest unit that needs no more than two decimals."""
-    amounts = {unit: days * per_day for unit, per_day in _UNITS_IN_A_DAY.items()}
-    fitting = (unit for unit, amount in amounts.items() if (100 * amount).denominator == 1 and not 0 < abs(amount) < 1)
+    """A duration in the largest unit that needs no more than two decimals."""
+    lengths = {unit: days * per_day for unit, per_day in _UNITS_IN_A_DAY.items()}
+    fitting = (unit for unit, length in lengths.items() if (100 * length).denominator == 1 and not 0 < abs(length) < 1)
     unit = next(fitting, "microsecond")
-    return f"{float(amounts[unit]):.15g} {unit}{'s' * (amounts[unit] != 1)}"
+    return f"{float(lengths[unit]):.15g} {unit}{'s' * (lengths[unit] != 1)}"
 
 
 def _written(value: pl.Series) -> str:
@@ -133,7 +133,7 @@ def _reference(model: FittedRuleFit, rule: Rule, beside: list[Term]) -> str:
 
 
 def _level_name(labels: pl.Series, dtype: pl.DataType, code: float, size: int) -> str | None:
-    """None for the levels that are too rare to be named."""
+    """A level's label as it is printed, or None if it is too rare to be named."""
     if np.isnan(code) or code == 0:
         return "missing"
     return _written_level(labels[int(code) - 1], dtype) if code <= len(labels) and size >= _FEWEST_ROWS else None

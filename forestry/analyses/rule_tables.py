@@ -17,7 +17,7 @@ from forestry.terms.linear_predictor import term_reader, term_values
 
 
 def terms_table(model: FittedRuleFit) -> pl.DataFrame:
-    """In the model's own order."""
+    """A row for each term, in the model's own order."""
     columns = description.describe_terms(replace(model.fitted, model=model.shown), model.problem)
     table = named_terms(model.training, model.shown).hstack(pl.DataFrame(columns, nan_to_null=True))
     if model.ratio:
@@ -30,7 +30,7 @@ def terms_table(model: FittedRuleFit) -> pl.DataFrame:
 
 
 def rules_table(model: FittedRuleFit) -> pl.DataFrame:
-    """A term without an estimate has no ratio. It keeps its coefficient, which the model predicts with."""
+    """The terms by importance. One without an estimate has no ratio, but keeps the coefficient that predicts."""
     table = terms_table(model).with_columns(term_labels(model))
     if model.ratio:
         rules = model.fitted.model
@@ -52,7 +52,7 @@ def path_table(model: FittedRuleFit) -> pl.DataFrame:
 def importance(
     model: FittedRuleFit, values: pl.DataFrame | None = None, of: str = "variables", by_row: bool = False
 ) -> pl.DataFrame:
-    """`values` holds the variables of new data."""
+    """The importance of variables or terms: in training, or in the new data whose variables `values` holds."""
     terms = terms_table(model)
     if values is None and not by_row:
         scores = terms["importance"].to_numpy()
@@ -87,12 +87,12 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
     classes = [(label,) for label in model.training.response.output_labels] if outputs > 1 else [()]
     named_parts = [(term, kind, None, *label) for term, kind in parts for label in classes]
     terms = pl.concat([pl.DataFrame(named_parts, terms.schema, orient="row"), terms])
-    term_amounts = term_values(rules.terms, columns, values.height)
-    amounts = np.vstack([np.ones((len(named_parts), values.height)), term_amounts])
-    contributions = np.vstack([*parts.values(), rules.coefficients[:, None] * term_amounts])
-    rows, places = np.nonzero((amounts != 0).T | (terms["kind"] != "rule").to_numpy())
+    of_terms = term_values(rules.terms, columns, values.height)
+    multipliers = np.vstack([np.ones((len(named_parts), values.height)), of_terms])
+    contributions = np.vstack([*parts.values(), rules.coefficients[:, None] * of_terms])
+    rows, places = np.nonzero((multipliers != 0).T | (terms["kind"] != "rule").to_numpy())
     return terms[places].select(
-        pl.Series("row", rows), pl.all(), value=amounts[places, rows], contribution=contributions[places, rows]
+        pl.Series("row", rows), pl.all(), value=multipliers[places, rows], contribution=contributions[places, rows]
     )
 
 

@@ -9,7 +9,7 @@ from forestry.analyses.tables import ranked_table, score_table
 from forestry.models.selection import FittedSelection
 from forestry.statistics.performance import score
 from forestry.statistics.resampling import fold_splits
-from forestry.statistics.selection.validation import VALIDATIONS, Procedure, Validation, blend_632_plus
+from forestry.statistics.selection.procedure import VALIDATIONS, Procedure, Validation, blend_632_plus
 
 
 class Scheme(NamedTuple):

@@ -6,12 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import polars as pl
 
-from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.encoder import Encoding
 from forestry.data.frames import as_frame
+from forestry.engine.streams import subsample
 from forestry.errors import ForestryError
 from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
-from forestry.statistics.shapley import MEAN_ROWS, Explainer, rescaled, some_rows
+from forestry.statistics.shapley import MEAN_ROWS, Explainer, rescaled
 
 MAX_CELLS = 2**25  # rows x variables x classes; as a table, about 3 GB
 INTERCEPT = "(intercept)"
@@ -36,14 +37,14 @@ class Explained(NamedTuple):
 
 
 class ShapleyValues:
-    """Of the rows of `data` or, without any, of the training rows out of bag."""
+    """A forest's Shapley values for the rows of `data` or, without any, for the training rows out of bag."""
 
     def __init__(self, forest: FittedForest) -> None:
         self._forest = forest
         self._training = forest.training
 
     def explained(self, data: Any, sample: bool = False) -> Explained:
-        """A `sample` has rows enough for a plot."""
+        """The values as arrays. With `sample`, for only as many rows as a plot needs."""
         if data is None:
             self._forest.refuse_if_selected("An out-of-bag explanation")
             rows = self._affordable(np.flatnonzero(self._forest.ensemble.out_of_bag_counts), sample)
@@ -90,12 +91,12 @@ class ShapleyValues:
         if outputs > 1:
             classes = pl.DataFrame({"class": self._training.response.output_labels})
             terms = terms.join(classes, how="cross", maintain_order="left_right")
-        amounts = np.hstack([np.ones((len(rows), len(parts))), self._amounts(values, len(rows))])
+        numbers = np.hstack([np.ones((len(rows), len(parts))), self._as_numbers(values, len(rows))])
         contributions = np.concatenate([*(part.contributions[:, None] for part in parts), by_variable], axis=1)
         return terms[np.tile(np.arange(terms.height), len(rows))].select(
             pl.Series("row", rows.repeat(terms.height)),
             pl.all(),
-            pl.Series("value", amounts.repeat(outputs), nan_to_null=True),
+            pl.Series("value", numbers.repeat(outputs), nan_to_null=True),
             pl.Series("contribution", contributions.ravel()),
         )
 
@@ -111,7 +112,7 @@ class ShapleyValues:
         row_cells = (1 + len(self._explainer.variables)) * self._training.response.outputs
         most = max(1, MAX_CELLS // row_cells)
         if sample:
-            return some_rows(rows, self._forest.seed, min(most, MEAN_ROWS))
+            return np.sort(subsample(rows, min(most, MEAN_ROWS), self._forest.seed))
         if len(rows) > most:
             raise ForestryError(
                 f"Explaining {len(rows):,} rows would give {len(rows) * row_cells:,} values; the limit is "
@@ -129,10 +130,10 @@ class ShapleyValues:
         values = values[:, self._encoding.variables.names]
         return values, self._encoding.encode(values, self._forest.threads), offsets
 
-    def _amounts(self, values: pl.DataFrame, rows: int) -> Array:
+    def _as_numbers(self, values: pl.DataFrame, rows: int) -> Array:
         """(rows, variables), with NaN for labels, dates and missing values."""
-        amounts = np.full((rows, values.width), np.nan)
+        numbers = np.full((rows, values.width), np.nan)
         measured = np.flatnonzero(self._training.encoding.measured[self._explainer.variables])
         if len(measured):
-            amounts[:, measured] = values[:, measured.tolist()].cast(pl.Float64).to_numpy()
-        return amounts
+            numbers[:, measured] = values[:, measured.tolist()].cast(pl.Float64).to_numpy()
+        return numbers

@@ -77,14 +77,14 @@ def rule_summary(model: FittedRuleFit) -> Summary:
     return Summary(scores, importance, rules, parts)
 
 
-def _rules(model: FittedRuleFit, rules: pl.DataFrame, comparison: rule_sections.Comparison | None = None) -> Section:
+def _rules(model: FittedRuleFit, rules: pl.DataFrame, comparison: rule_sections.BesideForest | None = None) -> Section:
     response = model.training.response
     about = response.effect_words(model.ratio)
     by = response.output_word if response.outputs > 1 else None
     return rule_sections.summary_section(rules, about, response.outcome_words, by, comparison)
 
 
-def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_sections.Comparison:
+def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_sections.BesideForest:
     metric = model.training.response.headline_metric
 
     def headline(predictions: Array) -> float:
@@ -97,7 +97,7 @@ def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_secti
         longer = model.fitted.longer.terms, digits.metric(metric, reached)
     forest = digits.metric(metric, forest_scores.filter(metric=metric)["value"][0])
     shown = digits.metric(metric, None if np.isnan(short) else short)
-    return rule_sections.Comparison(sections.METRIC_TITLES[metric], shown, forest, longer)
+    return rule_sections.BesideForest(sections.METRIC_TITLES[metric], shown, forest, longer)
 
 
 def selection_summary(tables: SelectionTables) -> Summary:

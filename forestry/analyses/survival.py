@@ -12,7 +12,7 @@ from forestry.models.fitted import FittedModel
 from forestry.regression.risk_sets import count_at_risk
 from forestry.responses.incidence import observed_incidence
 from forestry.runtime.kernels import Array
-from forestry.statistics.curves import risks_by_output, thirds
+from forestry.statistics.curves import risks_by_output, tertiles
 
 _GROUP_NAMES = {1: ["all"], 2: ["low", "high"], 3: ["low", "middle", "high"]}
 
@@ -32,7 +32,7 @@ def predict_incidence(model: FittedModel, data: Any, times: Any, cause: Any) -> 
 
 
 def risk_groups(model: FittedModel, cause: Any) -> pl.DataFrame:
-    """`group, time, incidence, at_risk`: what was observed in each third of the held-out predictions.
+    """`group, time, incidence, at_risk`: what was observed in each tertile of the held-out predictions.
 
     `at_risk` counts the rows at risk at that time, and at any time since the one before.
     """
@@ -40,7 +40,7 @@ def risk_groups(model: FittedModel, cause: Any) -> pl.DataFrame:
     output = response.cause_index(cause)
     # With one cause the hazard ranks the rows. With more, a row at risk of another has little time for this one.
     held_out = (model.held_out if response.outputs == 1 else model.held_out_at(response.usual_time or 0)).predicted()
-    groups = thirds(risks_by_output(held_out)[output])
+    groups = tertiles(risks_by_output(held_out)[output])
     tables = []
     for group, name in enumerate(_GROUP_NAMES[groups.max() + 1]):
         members = held_out.take(np.flatnonzero(groups == group))

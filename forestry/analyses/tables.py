@@ -24,10 +24,10 @@ def score_table(scores: list[Score]) -> pl.DataFrame:
 
 
 def plain_numbers(points: Array) -> list[str]:
-    """As names of columns."""
+    """Numbers as names of columns."""
     return [repr(point).removesuffix(".0") for point in points.tolist()]
 
 
 def free_name(name: str, taken: Collection[str]) -> str:
-    """No name is reserved, so ours give way to the user's."""
+    """The name, with underscores added until it is not taken: our columns give way to the user's."""
     return free_name(name + "_", taken) if name in taken else name

@@ -19,7 +19,7 @@ class Waterfall(NamedTuple):
 
 
 def forest_waterfall(explained: Explained, output: int, top: int) -> Waterfall:
-    """By the Shapley values of the first row."""
+    """The steps are the Shapley values of the first row."""
     intercept, *parts = explained.parts
     sizes = explained.contributions[0, :, output]
     groups = _largest_first(np.abs(sizes), top)

@@ -17,7 +17,7 @@ from forestry.report.summary import Summary
 from forestry.runtime.tasks import on_cluster
 from forestry.saving import schema
 from forestry.saving.archive import Document
-from forestry.statistics.selection.validation import VALIDATIONS
+from forestry.statistics.selection.procedure import VALIDATIONS
 
 
 class Selection(Savable):

@@ -16,7 +16,7 @@ _PLAIN_ARROW = re.compile(r"u?int\d+|float|double|bool|(large_)?string|string_vi
 
 
 def as_frame(data: Any) -> pl.DataFrame:
-    """A column that cannot be read holds its refusal, which `require_columns` raises. So only those in use matter."""
+    """Any table as a polars frame. An unreadable column holds its error, for `require_columns` to raise if used."""
     if isinstance(data, pl.DataFrame):
         return data
     if not (isinstance(data, dict | pl.LazyFrame) or hasattr(data, "__arrow_c_stream__")):
@@ -117,7 +117,7 @@ def _from_arrow(data: Any) -> pl.DataFrame:
 
 
 def _arrow_column(values: Any) -> pl.Series:
-    """Of an array or a table of one column. A dictionary keeps its order if it claims one, or came from pandas."""
+    """An Arrow array or one-column table as a series. A dictionary keeps its order if ordered, or from pandas."""
     import pyarrow
 
     table = values if isinstance(values, pyarrow.Table) else pyarrow.table({"values": values})
@@ -141,7 +141,7 @@ def find_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
 
 
 def require_columns(frame: pl.DataFrame, names: list[str]) -> pl.DataFrame:
-    """`find_columns`, for those whose values are needed."""
+    """Just these columns, refusing any whose values cannot be read."""
     columns = find_columns(frame, names)
     if columns.height and not {pl.Object, pl.Binary}.isdisjoint(map(type, columns.dtypes)):
         for column in columns:

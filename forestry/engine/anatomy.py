@@ -24,7 +24,7 @@ class Uses(NamedTuple):
 
 
 def unit_uses(trees: Trees, units: Array) -> Uses:
-    """`units` gives each split's, from -1."""
+    """The distinct units that each tree splits on. `units` gives each split's unit, from -1."""
     split_keys = (split_trees(trees) << 32) | (units + 1)
     keys, of_split = np.unique(split_keys, return_inverse=True)
     owners = keys >> 32

@@ -49,7 +49,7 @@ def by_coin(trees: Trees, visits: Visits, left_shares: Array) -> Perturbation:
     )
 
 
-class _Walk(NamedTuple):
+class _StrayScratch(NamedTuple):
     """Scratch for the walk down one tree."""
 
     strays: Array  # int64: unit << 32 | visit; a stack, with the current node's on top
@@ -83,7 +83,7 @@ def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbati
     units, leaves = np.empty((2, room), np.int32)
     changes = Changes(np.zeros(len(trees.seeds) + 1, np.int64), np.empty(room, np.intp), units, leaves)
     strays, sides = np.empty((2, most_visits * most_units + 1), np.int64)
-    walk = _Walk(
+    walk = _StrayScratch(
         strays=strays,
         sides=sides,
         waiting=np.empty((height, 4), np.int64),
@@ -97,7 +97,9 @@ def perturb(trees: Trees, codes: Array, visits: Visits, perturbation: Perturbati
 
 
 @kernel
-def _perturb(trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, walk: _Walk) -> None:
+def _perturb(
+    trees: Trees, codes: Array, visits: Visits, how: Perturbation, changes: Changes, walk: _StrayScratch
+) -> None:
     """Depth first, right child first. A node's visits are start:end, and its strays are bottom:top of the stack."""
     count = unsigned(0)
     for tree in range(len(trees.seeds)):
@@ -148,7 +150,9 @@ def _perturb(trees: Trees, codes: Array, visits: Visits, how: Perturbation, chan
 
 
 @step
-def _add_strays(split: _Split, span: tuple[int, int, int], first_visit: int, depth: int, top: int, walk: _Walk) -> int:
+def _add_strays(
+    split: _Split, span: tuple[int, int, int], first_visit: int, depth: int, top: int, walk: _StrayScratch
+) -> int:
     """Push those of the split's own visits that stray here for the first time, and return the new top."""
     start, middle, end = span
     walk.path_units[unsigned(depth)] = split.unit

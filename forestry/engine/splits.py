@@ -100,7 +100,7 @@ def _right_lanes(rows: Array, first: int, column: Array, test: int, level_lists:
 
 
 def last_left_codes(tests: Array) -> Array:
-    """Of ordered variables' tests: what `ordered_test` was given."""
+    """The last code that each of some ordered variables' tests sends left."""
     return (tests >> 2) + (tests & 3)
 
 

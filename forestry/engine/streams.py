@@ -41,6 +41,11 @@ def generator(seed: int, purpose: Purpose) -> np.random.Generator:
     return np.random.default_rng(seed_sequence(seed, purpose))
 
 
+def subsample(rows: Array | int, most: int, seed: int) -> Array:
+    """Up to `most` of these rows, or of so many, in random order: for an estimate that does not need them all."""
+    return generator(seed, Purpose.FOLDS).permutation(rows)[:most]
+
+
 @step
 def random_bits(stream: Array) -> np.uint64:
     """The next 32 random bits. `stream` is one uint64 of state."""

@@ -52,7 +52,7 @@ class CommonSQL:
         return text
 
     def _respelt(self, node: exp.Expr) -> str | None:
-        """None where sqlglot's own spelling will do."""
+        """One node in this dialect, or None where sqlglot's own spelling will do."""
         match node:
             case exp.Column():
                 return self.name(node.name)
@@ -96,7 +96,7 @@ class CommonSQL:
         return text
 
     def instant_literal(self, value: str) -> str:
-        """Not a cast, which SQLite would run, and keep only the year."""
+        """A date or time as a literal. Not a cast, which SQLite would run, and keep only the year."""
         return f"{'TIMESTAMP' if ':' in value else 'DATE'} {sql.text(value)}"
 
     def ticks(self, text: str, dtype: pl.DataType) -> str:

@@ -32,7 +32,7 @@ class DuckDB(Postgres):
 
 
 class SQLite(CommonSQL):
-    """It keeps dates and times as ISO 8601 text."""
+    """SQLite keeps dates and times as ISO 8601 text."""
 
     target = "sqlite"
     nan = "NULL"
@@ -49,7 +49,7 @@ class SQLite(CommonSQL):
         return f"MAX({', '.join([*first, self.greatest(rest)] if rest else first)})"
 
     def instant(self, text: str, dtype: pl.DataType) -> str:
-        """In microseconds. SQLite's functions stop at milliseconds, so the fraction is read from the text."""
+        """A time in microseconds. SQLite's functions stop at milliseconds, so the fraction is read from the text."""
         if dtype == pl.Duration:
             raise NotPortableError("a Duration")
         text = f"('1970-01-01 ' || {text})" if dtype == pl.Time else text

@@ -19,7 +19,7 @@ _FEW_CLASSES = 6  # so few are compared in pairs, which needs no GREATEST and so
 def model_sql(
     training: Training, model: RuleModel, family: str, probability_of: int | None, dialect: str | None
 ) -> str:
-    """It is written for polars, and then respelt for any other dialect. No dialect means as many as can be."""
+    """The model's prediction as SQL: written for polars, then respelt. Without a dialect, for as many as can be."""
     text = _prediction(training, model, family, probability_of)
     if dialect == "polars":
         return text
@@ -71,7 +71,7 @@ def _probability(links: list[str], wanted: int, widest_gap: float) -> str:
 
 
 def _widest_gap(model: RuleModel) -> float:
-    """No two classes' links can be further apart."""
+    """A bound on the difference between any two classes' linear predictors."""
     extremes = np.tile(model.intercepts[:, None], 2)
     for term, output, coefficient in zip(model.terms, model.outputs, model.coefficients, strict=True):
         limits = (0.0, 1.0) if isinstance(term, Rule) else (term.lower, term.upper)
@@ -80,7 +80,7 @@ def _widest_gap(model: RuleModel) -> float:
 
 
 def _likeliest(links: list[str], labels: list[str]) -> str:
-    """The first of the largest, as in `predict`."""
+    """SQL for the label with the largest link; of ties the first, as in `predict`."""
     if len(links) <= _FEW_CLASSES:
         wins = [" AND ".join(f"{link} >= {later}" for later in links[k + 1 :]) for k, link in enumerate(links)]
         return _case("CASE", wins, labels)
@@ -96,6 +96,6 @@ def _greatest(links: list[str]) -> str:
 
 
 def _case(opening: str, tests: list[str], results: list[str]) -> str:
-    """The last result needs no test."""
+    """A CASE expression, whose last result is its ELSE."""
     branches = " ".join(f"WHEN {test} THEN {result}" for test, result in zip(tests[:-1], results[:-1], strict=True))
     return f"{opening} {branches} ELSE {results[-1]} END" if branches else results[-1]

@@ -50,7 +50,7 @@ class TermWriter:
         return " AND ".join(brackets.format(" OR ".join(part)) if len(part) > 1 else part[0] for part in parts)
 
     def variable(self, variable: int) -> str:
-        """Its values, with NULL for whatever counts as missing."""
+        """A variable's values, with NULL for whatever counts as missing."""
         variables = self.training.variables
         name = variables.names[variable]
         column = self.training.values.to_series(variable)
@@ -78,7 +78,7 @@ class TermWriter:
         return f"CASE {limited} ELSE COALESCE({value}, {fill}) END"
 
     def _alternatives(self, condition: Condition) -> list[str]:
-        """One of these must hold."""
+        """The condition as predicates to be joined by OR."""
         value = self.variable(condition.variable)
         present = self._levels(value, condition) if isinstance(condition, Levels) else self._range(value, condition)
         alternatives = [present] if present else []

@@ -14,7 +14,7 @@ from forestry.models.fitted import FittedModel
 from forestry.models.forest_options import ForestOptions
 from forestry.models.predictors import TreePredictor
 from forestry.runtime.kernels import Array
-from forestry.statistics.dependence import mean_dependence
+from forestry.statistics.partial_dependence import mean_dependence
 from forestry.statistics.performance import Assessment, out_of_bag
 from forestry.statistics.survival_curves import ForestCurves, cox_incidence
 from forestry.study.training import Training

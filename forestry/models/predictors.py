@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.encoder import Encoding
 from forestry.engine.records import TEST, VARIABLE, Trees
 from forestry.engine.splits import last_left_codes, named_by_any
 from forestry.errors import ForestryWarning

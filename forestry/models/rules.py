@@ -13,7 +13,7 @@ from forestry.models.predictors import RulePredictor
 from forestry.regression.names import FAMILIES
 from forestry.runtime.kernels import Array
 from forestry.statistics.performance import Assessment
-from forestry.statistics.rules.fitting import FittedRules, fit_rules
+from forestry.statistics.rules.fit import FittedRules, fit_rules
 from forestry.statistics.rules.problem import Problem, Settings
 from forestry.statistics.survival_curves import cox_incidence
 from forestry.study.training import Training

@@ -11,7 +11,7 @@ from forestry.models.forest_options import ForestOptions
 from forestry.runtime.kernels import Array
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.statistics.selection.methods import METHODS
-from forestry.statistics.selection.validation import Procedure
+from forestry.statistics.selection.procedure import Procedure
 from forestry.study.study import Study
 from forestry.study.training import Training, with_variables
 

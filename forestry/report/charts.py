@@ -17,13 +17,13 @@ BLUE = "#0072b2"
 ORANGE = "#d55e00"
 GREY = "#b0b0b0"
 _MOST_IN_LEGEND = 12
-_MOST_LINES = 7  # of an amount with more values, only some get a line
+_MOST_LINES = 7  # of a numeric variable with more values, only some get a line
 _SAMPLED_LINES = 5
 LEVEL = 0.05  # as for the first star of a summary
 
 
 def plain_text(value: object, width: int = 42) -> str:
-    """Wrapped, and never taken for mathematics."""
+    """A value as text that is wrapped, and never taken for mathematics."""
     return textwrap.fill("missing" if value is None else str(value), width, break_on_hyphens=False).replace("$", r"\$")
 
 
@@ -87,8 +87,8 @@ def dependence(ax: Axes, table: pl.DataFrame, about: str, is_nominal: bool) -> A
         parts = [parts[index] for index in shown]
         ax.set_prop_cycle(color=colormaps["viridis"](np.linspace(0, 0.9, _SAMPLED_LINES)))
     named = {_line_name(part[group][0]) if group else "": part for part in parts}
-    is_amount = table[first].dtype.is_numeric() or table[first].dtype in (pl.Date, pl.Datetime)
-    if is_nominal or not is_amount:
+    is_continuous = table[first].dtype.is_numeric() or table[first].dtype in (pl.Date, pl.Datetime)
+    if is_nominal or not is_continuous:
         places = name_rows(ax, parts[0][first])
         dots: Lines = {name: (part[:, -1], places) for name, part in named.items()}
         return lines(ax, dots, about, first, group, marker="o", linestyle="")

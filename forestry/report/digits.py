@@ -15,7 +15,7 @@ def significant(value: float, figures: int = 3) -> str:
 
 
 def aligned(values: list[float]) -> list[str]:
-    """With the same decimals, enough to give the largest three figures."""
+    """Numbers with the same decimals, enough to give the largest three figures."""
     largest = max(map(abs, values), default=0) or 1
     if not _SMALLEST_PLAIN <= largest < _LARGEST_PLAIN:
         return [f"{value:z.2e}" for value in values]
@@ -23,7 +23,7 @@ def aligned(values: list[float]) -> list[str]:
 
 
 def limits(lower: float, upper: float) -> list[str]:
-    """With figures enough to tell how far apart they are."""
+    """Two limits, with figures enough to tell how far apart they are."""
     shared_figures = _exponent(max(abs(lower), abs(upper))) - _exponent(upper - lower)
     figures = 3 + max(0, shared_figures)
 
@@ -42,13 +42,13 @@ def metric(name: str, value: float | None) -> str:
 
 
 def ratio(log_ratio: float) -> str:
-    """With a further figure where three would hide the effect."""
+    """The ratio, with a further figure where three would hide the effect."""
     figures = 3 if abs(log_ratio) > 0.02 else 4
     return significant(math.exp(min(log_ratio, _LARGEST_LOG)), figures)
 
 
 def percent(share: float) -> str:
-    """Never rounded to none or all."""
+    """A percentage that is never rounded to 0% or 100%."""
     decimals = _decimals(100 * min(share, 1 - share), 1) if 0 < share < 1 else 0
     return f"{share:.{decimals}%}"
 
@@ -58,7 +58,7 @@ def p_value(p: float, at_limit: bool) -> str:
 
 
 def p_bound(p: float) -> str:
-    """Rounded up, so that it stays true."""
+    """An upper bound on a p-value, rounded up so that it stays true."""
     unit = 10.0 ** (_exponent(p) - 1)
     return _two_figures(math.ceil(p / unit - 1e-9) * unit)
 

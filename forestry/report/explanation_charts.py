@@ -41,7 +41,7 @@ def waterfall(ax: Axes, names: Sequence[str], totals: Array, about: str) -> Axes
 
 
 def _end_labels(average: float, prediction: float) -> list[str]:
-    """With figures enough to tell them apart."""
+    """Both numbers, with figures enough to tell them apart."""
     labels = [digits.significant(average), digits.significant(prediction)]
     if labels[0] != labels[1] or math.isclose(average, prediction):
         return labels

@@ -55,7 +55,7 @@ def latex_table(section: Section) -> str:
 
 
 def _columns(section: Section) -> list[_Column]:
-    """Each as narrow as it may be."""
+    """The table's columns, each as narrow as it may be."""
     rows = [part for row in [section.headers, *section.rows] for part in _short_rows(row)]
     columns = []
     for cells, side in zip(zip(*rows, strict=True), section.sides, strict=True):
@@ -70,7 +70,7 @@ def _short_rows(row: list[str]) -> list[tuple[str, ...]]:
 
 
 def _panels(columns: list[_Column]) -> list[list[_Column]]:
-    """Each starts with the first column, which names the rows."""
+    """The columns in groups that fit the line. Each starts with the first column, which names the rows."""
     names, *others = columns
     panels = [[names]]
     for column in others:

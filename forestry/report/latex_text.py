@@ -46,13 +46,13 @@ _TOKEN = re.compile(r"[<>]=|.")
 
 
 def escaped(text: str, room: float) -> str:
-    """A word that is wider than `room` may break anywhere."""
+    """The text as LaTeX. A word that is wider than `room` may break anywhere."""
     words = unicodedata.normalize("NFC", printable(text)).split(" ")
     return " ".join(_word(word, room) for word in words)
 
 
 def width(text: str) -> float:
-    """In ems of Computer Modern, erring on the wide side."""
+    """The text's width in ems of Computer Modern, erring on the wide side."""
     return sum(map(_token_width, _TOKEN.findall(printable(text))))
 
 

@@ -18,7 +18,7 @@ _HEADER_PADDING = 2  # that tabulate adds
 
 @dataclass(frozen=True)
 class Section:
-    """The first column holds names, and those without a header hold bars or marks."""
+    """A titled table with notes. Its first column holds names, and those without a header hold bars or marks."""
 
     title: str
     headers: list[str] = field(default_factory=list)
@@ -34,7 +34,7 @@ class Section:
 
 
 def bar_length(cell: str, header: str) -> int:
-    """0 unless the cell is a bar."""
+    """The length of the bar that a cell holds, or 0 if it holds none."""
     return len(cell) if not header and set(cell) == {BAR} else 0
 
 
@@ -118,7 +118,7 @@ def markdown_table(section: Section) -> str:
 def _parts(
     sections: list[Section], title: str, note: str, escape: Callable[[str], str], table: Callable[[Section], str]
 ) -> list[str]:
-    """`title` and `note` are formats."""
+    """Each section's title, table and notes, as text. `title` and `note` are format strings."""
     parts = []
     for section in sections:
         if section.title:

@@ -18,7 +18,7 @@ _UNSTABLE = "?"
 _NO_ESTIMATE = "no estimate"
 
 
-class Comparison(NamedTuple):
+class BesideForest(NamedTuple):
     """A short table's cross-validated performance, beside the forest's and that of a longer table, if one is better."""
 
     metric: str  # its title
@@ -50,7 +50,7 @@ def _step(lower: float, upper: float) -> float:
 
 
 def summary_section(
-    table: pl.DataFrame, about: str, outcome: str, by: str | None, comparison: Comparison | None = None
+    table: pl.DataFrame, about: str, outcome: str, by: str | None, comparison: BesideForest | None = None
 ) -> Section:
     """`about` says what the effects change, and `outcome` what is averaged inside and outside a rule.
 

@@ -13,7 +13,7 @@ from forestry.responses.response import Response
 _TOP_ROWS = 20
 _CAUSE_ROWS = 8
 _BAR_WIDTH = 10
-_LIKE_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
+_SIMILAR_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
     "error_rate": "error rate",
     "auc": "AUC",
@@ -164,7 +164,7 @@ def _given_others_notes(test: TestFacts) -> list[str]:
 
 
 def cause_importance(table: pl.DataFrame, test: TestFacts, cause: str) -> Section:
-    """It follows the table of all causes, whose legend serves."""
+    """One cause's importance. It follows the table of all causes, whose legend serves for it too."""
     section = tested_importance(table, test)
     shown = min(len(table), _CAUSE_ROWS)
     notes = [f"{digits.count(len(table) - shown, 'more variable')} in significance(cause=...)."] * (shown < len(table))
@@ -182,7 +182,7 @@ def selection(table: pl.DataFrame, likeness: float) -> Section:
     notes.append(
         "Frequency is the share of folds that selected the variable." if len(chosen) else "None stood out from noise."
     )
-    if likeness < _LIKE_PANELS:
+    if likeness < _SIMILAR_PANELS:
         notes.append(
             f"The folds' panels do not resemble this one: on average, {digits.percent(likeness)} of the variables in "
             "either are in both. The performance above is that of the procedure, and not of these very variables."

@@ -1,4 +1,4 @@
-"""numba's compiler, less the work that kernels do not need. That work would be half of the first run.
+"""numba's compiler, without the work that kernels do not need. That work would be half of the first run.
 
 Nothing here changes a result. It leans on numba's private parts, so `kernels` imports it only with numba 0.68.
 """
@@ -37,7 +37,7 @@ class _SkipAbsent(FunctionPass):
 
 
 def _known_type(variable: ir.Var, state: Any) -> types.Type | None:
-    """That of an argument, or of a field within one, even if it is being tested for truth."""
+    """The type of an argument, or of a field within one, even if it is being tested for truth."""
     source = ir_utils.guard(ir_utils.get_definition, state.func_ir, variable)
     if isinstance(source, ir.Arg):
         return state.args[source.index]

@@ -22,7 +22,7 @@ def is_forked() -> bool:
 
 
 def refused_after_fork(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """For every public function."""
+    """Make a function refuse to run in a forked child. Every public function has it."""
 
     @functools.wraps(function)
     def guarded(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:

@@ -22,7 +22,7 @@ def usable_cores() -> int:
 
 @contextmanager
 def one_blas_thread() -> Iterator[None]:
-    """More would change the order of sums, and fight our own threads for the cores.
+    """Limit BLAS to one thread. More would change the order of sums, and fight our own threads for the cores.
 
     The limit is the whole process's, so of calls that overlap, the first sets it and the last lifts it.
     """
@@ -41,20 +41,20 @@ def one_blas_thread() -> Iterator[None]:
 
 
 def one_openmp_thread(library: str) -> AbstractContextManager:
-    """For a library's compiled loops, for the same reasons. This limit is the calling thread's own."""
+    """Limit a library's OpenMP loops to one thread, as for BLAS. This limit is the calling thread's own."""
     return _thread_pools(library).limit(limits=1, user_api="openmp")
 
 
 @functools.cache
 def _thread_pools(library: str = "numpy") -> ThreadpoolController:
-    """Those that are there once the library is loaded. Finding them takes milliseconds."""
+    """The thread pools that are there once the library is loaded. Finding them takes milliseconds."""
     importlib.import_module(library)
     return ThreadpoolController()
 
 
 @functools.cache
 def usable_memory() -> int:
-    """In bytes."""
+    """The memory that this process may use, in bytes."""
     import proclimits
 
     budget = proclimits.get_memory_budget()

@@ -16,6 +16,7 @@ from tqdm import tqdm
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+BLOCK_CELLS = 2**20  # rows x columns worked on at once, to bound memory. Permutations of clusters are drawn by it.
 PROGRESS_DELAY = 1.0  # seconds; shorter work shows no bar
 
 _client: ContextVar[Any] = ContextVar("client", default=None)

@@ -160,7 +160,7 @@ def take(typing: Any, array: Any, places: Any, start: Any) -> Any:
 
 @instruction
 def half_vector(typing: Any, numbers: Any) -> Any:
-    """From a tuple of floats."""
+    """Half a vector, from a tuple of floats."""
     kind = _floats(HALF_WIDTH)
 
     def emit(context: Any, builder: ir.IRBuilder, _: Any, values: Any) -> ir.Value:

@@ -24,7 +24,7 @@ _INDEX = "model.json"
 
 
 def write_archive(path: str | os.PathLike, document: Document) -> None:
-    """A failure leaves whatever was at `path` whole."""
+    """Write the document to a file. A failure leaves whatever was at `path` whole."""
     with replacing(path) as file:
         write_zip(file, document)
 
@@ -40,7 +40,7 @@ def write_zip(file: IO[bytes], document: Document) -> None:
 
 
 def read_archive(path: Path | IO[bytes]) -> Document:
-    """In today's format, whichever the file has."""
+    """A file's document, upgraded to today's format."""
     with zipfile.ZipFile(path) as archive:
         members = {name: archive.read(name) for name in archive.namelist()}
         digest = archive.comment

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from forestry.data.encoding.bins import MAX_BINS
-from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.encoder import Encoding
 from forestry.engine.anatomy import split_trees
 from forestry.engine.records import LEFT, TEST, VARIABLE, Trees
 from forestry.engine.splits import LEVEL_BITS, LEVEL_LIST, WORD

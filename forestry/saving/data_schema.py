@@ -7,8 +7,8 @@ import polars as pl
 
 from forestry.data.encoding.bins import Cuts
 from forestry.data.encoding.categories import Categories
-from forestry.data.encoding.numbers import BinnedBlock, Numbers
-from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.encoder import Encoding
+from forestry.data.encoding.ordered import BinnedBlock, BinnedNumbers
 from forestry.data.formulas.formula import Variables
 from forestry.data.formulas.transforms import Transform
 from forestry.responses import numbers
@@ -123,7 +123,7 @@ def read_encoding(saved: Document) -> Encoding:
     encoding = Encoding(
         variables=variables,
         dtypes=_read_dtypes(saved["dtypes"]),
-        numbers=Numbers(blocks, rankings),
+        numbers=BinnedNumbers(blocks, rankings),
         categories=Categories(saved["labels"]),
         labelled=saved["labelled"],
         levels=saved["levels"],

@@ -40,7 +40,7 @@ def check_forest(forest: FittedForest, smallest: int) -> None:
 
 
 def _fewest_units(ensemble: Ensemble, trees: Trees) -> int:
-    """In any leaf. A bootstrap's copies of a row count once, as do the rows of a cluster."""
+    """The fewest units in any leaf. A bootstrap's copies of a row count once, as do the rows of a cluster."""
     in_bag = ensemble.visits(trees, in_bag=True)
     units = ensemble.study.design.units
     pairs = np.unique(in_bag.leaves.astype(np.int64) * len(units) + units[in_bag.rows])

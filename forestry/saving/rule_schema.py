@@ -1,7 +1,7 @@
 """What a file holds of rules. Every key and value here is part of the saved format."""
 
 from forestry.saving.archive import Document
-from forestry.statistics.rules.fitting import FittedRules
+from forestry.statistics.rules.fit import FittedRules
 from forestry.statistics.rules.problem import Settings
 from forestry.terms.linear_predictor import RuleModel, Term
 from forestry.terms.rules import Condition, Levels, Range, Rule

@@ -10,7 +10,7 @@ import polars as pl
 
 from forestry.data.dtypes import plain_spelling
 from forestry.data.encoding.categories import WITHHELD, Categories, digest
-from forestry.data.encoding.numbers import Numbers
+from forestry.data.encoding.ordered import BinnedNumbers
 from forestry.data.formulas.formula import Variables
 from forestry.models.predictors import Predictor, TreePredictor
 from forestry.responses.response import Response
@@ -38,7 +38,7 @@ def without_other_rows(training: Training) -> Training:
 
 
 def bare_predictor(predictor: Predictor) -> Predictor:
-    """One that predicts the same, from only the variables, labels and thresholds that its splits or rules name."""
+    """An equivalent predictor with only the variables, labels and thresholds that its splits or rules name."""
     predictor = predictor.compact
     if isinstance(predictor, TreePredictor) and (predictor.scaling.stretch <= 1 or predictor.covariates is not None):
         predictor = replace(predictor, scaling=replace(predictor.scaling, limits=(-np.inf, np.inf)))  # never reached
@@ -89,7 +89,7 @@ def _bare_categories(predictor: Predictor) -> Categories:
 
 
 def _bare_levels(levels: list[tuple], named: set[int]) -> list[tuple]:
-    """From one variable's rows of the table of levels, each with its label's plain spelling."""
+    """One variable's rows of the table of levels, with the labels that the model does not name withheld."""
     are_groups = sum(code > 0 for _, _, code, _ in levels) <= _FEW_LEVELS
     rows = []
     for variable, label, code, plain in levels:
@@ -103,7 +103,7 @@ def _bare_levels(levels: list[tuple], named: set[int]) -> list[tuple]:
     return rows
 
 
-def _bare_numbers(predictor: Predictor) -> Numbers:
+def _bare_numbers(predictor: Predictor) -> BinnedNumbers:
     """Each threshold that nothing is cut at becomes the next that something is, which moves no value across a cut."""
     encoding = predictor.encoding
     rankings = {}
@@ -111,4 +111,4 @@ def _bare_numbers(predictor: Predictor) -> Numbers:
         cuts = predictor.cuts(encoding.variables.names.index(name))
         places = np.unique(cuts[(cuts >= 0) & (cuts < len(ranking))].astype(int))
         rankings[name] = ranking.gather(places.repeat(np.diff(places, prepend=-1)))
-    return Numbers(encoding.numbers.blocks, rankings)
+    return BinnedNumbers(encoding.numbers.blocks, rankings)

@@ -13,7 +13,7 @@ from forestry.statistics.performance import Assessment
 from forestry.study.design import Design
 
 _CALIBRATION_GROUPS = 10
-_MOST_PARTED = 0.05  # the share of the rows that a cut may part from rows just like them
+_MOST_PARTED = 0.05  # the share of the rows that a cut may part from identical rows
 _LARGE_PATTERN = 0.15  # a share of the rows; on noise, parting a group of this size misleads more than pooling it
 _PATTERN_VARIABLES = 100  # rows that agree in so many are alike
 
@@ -52,8 +52,8 @@ def roc(risks: Risks) -> dict[str, Array]:
     }
 
 
-def thirds(risks: Risks) -> Array:
-    """Each row's third, from the lowest. A large group of rows that are alike stays whole, so there may be fewer."""
+def tertiles(risks: Risks) -> Array:
+    """Each row's tertile of risk, from 0. A large group of identical rows stays whole, so there may be fewer."""
     values = risks.probabilities
     if risks.patterns is not None:
         sizes = np.bincount(risks.patterns)
@@ -89,7 +89,7 @@ def calibration(risks: Risks, level: float) -> dict[str, Array]:
 
 
 def net_benefit(risks: Risks, thresholds: Array) -> dict[str, Array]:
-    """True positives less false ones at the threshold's odds, as shares of all rows (Vickers and Elkin 2006)."""
+    """True positives minus false ones at the threshold's odds, as shares of all rows (Vickers and Elkin 2006)."""
     false, true = _weight_above(risks, np.append(thresholds, -np.inf)) / risks.design.weights.sum()
     odds = thresholds / (1 - thresholds)
     return {
@@ -100,7 +100,7 @@ def net_benefit(risks: Risks, thresholds: Array) -> dict[str, Array]:
 
 
 def _weight_above(risks: Risks, thresholds: Array) -> Array:
-    """(2, thresholds): of the rows without the outcome, and with it."""
+    """(2, thresholds): the weight above each threshold, of the rows without the outcome and of those with it."""
     order = np.argsort(-risks.probabilities)
     counts = np.searchsorted(-risks.probabilities[order], -thresholds)
     sides = np.array([1 - risks.outcomes, risks.outcomes]) * risks.truth.known_weights(risks.design.weights)
@@ -108,7 +108,7 @@ def _weight_above(risks: Risks, thresholds: Array) -> Array:
 
 
 def _fair_cuts(risks: Risks) -> Array:
-    """Midway between neighbouring probabilities, ascending.
+    """Thresholds midway between neighbouring probabilities, ascending.
 
     Out of bag, rows with equal predictors differ only by their own outcome, and the wrong way round. So no cut may run
     through a large group of them.

@@ -7,7 +7,7 @@ import numpy as np
 from forestry.engine.records import Trees
 from forestry.engine.routing import visit_all
 from forestry.engine.sampling import sampled_rows
-from forestry.engine.streams import Purpose, generator
+from forestry.engine.streams import Purpose, generator, subsample
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
@@ -34,7 +34,7 @@ def with_drawn_leaves(forest: Ensemble) -> Ensemble:
 
 
 def quantiles(drawn: Ensemble, codes: Array | None, levels: Array, rows: Array | None = None) -> Array:
-    """(rows, levels). Without `codes`, out-of-bag for the training rows, and NaN for those never left out."""
+    """(rows, levels): quantiles of the trees' draws. Without `codes`, out of bag; NaN for a row never left out."""
 
     def pick(draws: Array, _: Array) -> Array:
         ordered = np.sort(draws)
@@ -97,7 +97,7 @@ def central_levels(level: float) -> Array:
 
 
 def _calibration_rows(drawn: Ensemble) -> Array:
-    return generator(drawn.seed, Purpose.FOLDS).permutation(np.flatnonzero(drawn.out_of_bag_counts))[:_CALIBRATION_ROWS]
+    return subsample(np.flatnonzero(drawn.out_of_bag_counts), _CALIBRATION_ROWS, drawn.seed)
 
 
 def _map_draws(

@@ -17,7 +17,6 @@ from forestry.statistics.shadows import with_shadows
 _POOL_PER_VARIABLE = 4
 _SMALLEST_POOL = 1000
 _WEIGHT_RANGE = 0.001, 999  # so that no variable is shut out, and none shuts out the rest
-_SMALLEST_Q = 1e-6  # its weight is far beyond that range
 
 _XRF_REPLICATES = 10  # forests; enough for the rank-sum test to reach its level
 _XRF_TREES = 100, 1000
@@ -32,7 +31,8 @@ def enriched(recipe: Recipe, seeds: Array) -> Trees:
     size = max(_POOL_PER_VARIABLE * len(variables), _SMALLEST_POOL)
     for seed in seeds[:, None]:
         q_values = ADJUSTMENTS["bh"](_p_values(recipe, _distinct_in_bag(recipe, seed)))
-        weights = np.cumsum(np.clip(1 / np.maximum(q_values, _SMALLEST_Q) - 1, *_WEIGHT_RANGE))
+        with np.errstate(divide="ignore", over="ignore"):
+            weights = np.cumsum(np.clip(1 / q_values - 1, *_WEIGHT_RANGE))
         # A pool in which each variable is repeated in proportion to its weight.
         marks = np.floor(weights * (size / weights[-1]) + np.random.default_rng(seed).random()).astype(int)
         pool = np.repeat(variables, np.diff(marks, prepend=0))

@@ -14,12 +14,12 @@ from forestry.engine.anatomy import child_sums, split_ancestry
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.sampling import sampled_rows
 from forestry.engine.splits import goes_right
-from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array, kernel, signed, step, unsigned
 from forestry.runtime.tasks import blocks, even_size, run_tasks, stop_if_abandoned
 from forestry.runtime.vectors import WIDTH, load, padded_zeros, spread, store
 
+# Each row walks every node, so with all rows the time would grow as their square.
 MEAN_ROWS = 2_000  # for a mean size or a plot: the mean is then within about 2%
 
 _WALK_ROWS = 64  # walked together: enough to share a split's own work, few enough for the processor's first cache
@@ -47,15 +47,15 @@ class _Splits(NamedTuple):
     path_shares: Array  # the product of the shares taken at all such splits
 
 
-class _Walk(NamedTuple):
+class _ShapleyScratch(NamedTuple):
     """Scratch for some rows' walk down one tree. A last axis runs over the rows, or over the points and the rows."""
 
     points: Array  # t
     point_weights: Array
     path: Array  # (depth, 2): the split, and how many of its children have been entered
     agrees: Array  # (2 x depth + side, rows): 1 if the row takes this side, and the path's at every earlier split
-    pulls: Array  # (depth, rows): how knowing the variable changes the chance of going right
-    trusts: Array  # (depth, points): the chance that the variable is known, given a path that agrees with the row
+    shifts: Array  # (depth, rows): how knowing the variable changes the chance of going right
+    posteriors: Array  # (depth, points): the chance that the variable is known, given a path that agrees with the row
     gains: Array  # (points,): the weight of each point in a split's contribution
     reaches: Array  # (depth, points x rows): the chance of coming to the split
     means: Array  # (2 x depth + side, outputs, points x rows): the mean leaf under that node
@@ -65,7 +65,7 @@ class _Walk(NamedTuple):
 def rescaled(contributions: Array, totals: Array) -> Array:
     """(rows, variables, outputs) contributions to the mean leaf, made to add up to (rows, outputs) `totals`.
 
-    A row's all change by one factor: the stretch, or less where a bound holds the prediction back. What one factor
+    All of a row's change by one factor: the stretch, or less where a bound holds the prediction back. What one factor
     cannot match among many classes is shared out by size.
     """
     sums = contributions.sum(axis=1)
@@ -76,13 +76,8 @@ def rescaled(contributions: Array, totals: Array) -> Array:
     return contributions * factors[:, None] + shares * (totals - factors * sums)[:, None]
 
 
-def some_rows(rows: Array, seed: int, most: int = MEAN_ROWS) -> Array:
-    """Each row walks every node, so with all rows the time would grow as their square."""
-    return np.sort(generator(seed, Purpose.FOLDS).permutation(rows)[:most])
-
-
 class Explainer:
-    """Works out once what all rows share. Beside the leaves, only the in-bag rows' weights matter."""
+    """Computes a forest's Shapley values. What all rows share is worked out once, from the in-bag weights."""
 
     def __init__(self, forest: Ensemble) -> None:
         trees = forest.trees
@@ -106,11 +101,11 @@ class Explainer:
         self._point_weights = weights / 2
 
     def of_new_rows(self, codes: Array) -> Iterator[Shapley]:
-        """By all trees, in blocks of consecutive rows. `codes` holds only the variables in use."""
+        """Shapley values by all trees, in blocks of consecutive rows. `codes` holds only the variables in use."""
         return self._in_blocks(codes, np.arange(codes.shape[1]), out_of_bag=False)
 
     def out_of_bag(self, rows: Array) -> Iterator[Shapley]:
-        """For distinct training rows, each by the trees that left it out; in blocks, in the order of `rows`."""
+        """Shapley values of distinct training rows, each by the trees that left it out; in blocks, in order."""
         return self._in_blocks(self._forest.codes, rows, out_of_bag=True)
 
     def _in_bag_averages(self, trees: Trees) -> tuple[Array, Array]:
@@ -136,7 +131,7 @@ class Explainer:
         sums = np.zeros((len(self.variables), outputs, len(rows)))
         baseline_sums = np.zeros((len(rows), outputs))
         tree_counts = np.zeros(len(rows))
-        walk = self._new_walk()
+        walk = self._new_scratch()
 
         tree_steps = max(len(rows) * outputs * len(trees.splits) / tree_count, self._forest.codes.shape[1])
         for batch in blocks(tree_count, _BATCH_STEPS / tree_steps):
@@ -162,18 +157,18 @@ class Explainer:
         wanted = np.flatnonzero(visitors >= 0)
         return np.searchsorted(wanted, starts), visitors[wanted].astype(np.uint32)
 
-    def _new_walk(self) -> _Walk:
+    def _new_scratch(self) -> _ShapleyScratch:
         height = self._height
         points = len(self._points)
         outputs = self._tree_means.shape[1]
         rows = _WALK_ROWS if outputs <= _MANY_OUTPUTS else WIDTH
-        return _Walk(
+        return _ShapleyScratch(
             self._points,
             self._point_weights,
             path=np.empty((height, 2), np.int64),
             agrees=padded_zeros(2 * height, rows),
-            pulls=padded_zeros(height, rows),
-            trusts=np.empty((height, points)),
+            shifts=padded_zeros(height, rows),
+            posteriors=np.empty((height, points)),
             gains=np.empty(points),
             reaches=padded_zeros(height, points * rows),
             means=padded_zeros(2 * height + 2, outputs, points * rows),
@@ -211,7 +206,7 @@ def _trace_repeats(trees: Trees, depths: Array, parents: Array, splits: _Splits,
 
 @kernel
 def _add_contributions(
-    trees: Trees, splits: _Splits, codes: Array, starts: Array, visitors: Array, walk: _Walk, sums: Array
+    trees: Trees, splits: _Splits, codes: Array, starts: Array, visitors: Array, walk: _ShapleyScratch, sums: Array
 ) -> None:
     """Add to `sums[slot, output, row]` the values by tree t of the rows `visitors[starts[t] : starts[t + 1]]`."""
     for tree in range(len(trees.seeds)):
@@ -223,7 +218,9 @@ def _add_contributions(
 
 
 @step
-def _walk_tree(trees: Trees, tree: int, splits: _Splits, codes: Array, rows: Array, walk: _Walk, sums: Array) -> None:
+def _walk_tree(
+    trees: Trees, tree: int, splits: _Splits, codes: Array, rows: Array, walk: _ShapleyScratch, sums: Array
+) -> None:
     """Depth first: chances go down to each split, and mean leaves come back up."""
     first = trees.split_starts[tree]
     level_lists = trees.level_lists[trees.list_starts[tree] :]
@@ -264,7 +261,7 @@ def _read_sides(test: int, level_lists: Array, column: Array, rows: Array, sides
 
 
 @step
-def _enter_split(splits: _Splits, split: int, depth: int, vectors: int, walk: _Walk) -> None:
+def _enter_split(splits: _Splits, split: int, depth: int, vectors: int, walk: _ShapleyScratch) -> None:
     """A row that disagrees with an earlier split on this variable can only be here if the variable is unknown."""
     earlier = splits.earlier[split]
     left = walk.agrees[2 * depth]
@@ -274,35 +271,37 @@ def _enter_split(splits: _Splits, split: int, depth: int, vectors: int, walk: _W
         agrees_right = agreed * load(right, lane)
         store(right, lane, agrees_right)
         store(left, lane, agreed - agrees_right)
-        store(walk.pulls[depth], lane, agrees_right - agreed * splits.right_shares[split])
+        store(walk.shifts[depth], lane, agrees_right - agreed * splits.right_shares[split])
     for point in range(len(walk.points)):
         known = walk.points[point]
-        walk.trusts[depth, point] = known / (known + (1 - known) * splits.path_shares[split])  # Bayes' rule
+        walk.posteriors[depth, point] = known / (known + (1 - known) * splits.path_shares[split])  # Bayes' rule
 
 
 @step
-def _reach_child(right_share: float, side: int, depth: int, vectors: int, walk: _Walk) -> None:
+def _reach_child(right_share: float, side: int, depth: int, vectors: int, walk: _ShapleyScratch) -> None:
     share = right_share if side else 1 - right_share
     sign = 1.0 if side else -1.0
-    trusts = walk.trusts[depth]
+    posteriors = walk.posteriors[depth]
     reaches = walk.reaches[depth]
     child_reaches = walk.reaches[depth + 1]
     place = 0
     for lane in range(0, vectors * WIDTH, WIDTH):
-        pull = load(walk.pulls[depth], lane) * sign
-        for point in range(len(trusts)):
-            store(child_reaches, place, load(reaches, place) * (pull * trusts[point] + share))
+        shift = load(walk.shifts[depth], lane) * sign
+        for point in range(len(posteriors)):
+            store(child_reaches, place, load(reaches, place) * (shift * posteriors[point] + share))
             place += WIDTH
 
 
 @step
-def _credit_split(splits: _Splits, split: int, node: Array, depth: int, rows: Array, walk: _Walk, sums: Array) -> None:
+def _credit_split(
+    splits: _Splits, split: int, node: Array, depth: int, rows: Array, walk: _ShapleyScratch, sums: Array
+) -> None:
     """Mix the children's mean leaves, and credit the variable with what knowing it moves between them."""
     right_share = splits.right_shares[split]
-    trusts = walk.trusts[depth]
+    posteriors = walk.posteriors[depth]
     reaches = walk.reaches[depth]
-    for point in range(len(trusts)):  # the slope of the trust in t
-        ratio = trusts[point] / walk.points[point]
+    for point in range(len(posteriors)):  # the slope of the posterior in t
+        ratio = posteriors[point] / walk.points[point]
         walk.gains[point] = walk.point_weights[point] * splits.path_shares[split] * ratio * ratio
     side = walk.path[depth - 1, 1] - 1 if depth else 0
     left_stride = signed(node[LEFT] >= 0)  # a leaf has one vector for all points and rows
@@ -313,15 +312,15 @@ def _credit_split(splits: _Splits, split: int, node: Array, depth: int, rows: Ar
         means = walk.means[2 * depth + side, output]
         place = 0
         for lane in range(0, len(rows), WIDTH):
-            pull = load(walk.pulls[depth], lane)
+            shift = load(walk.shifts[depth], lane)
             credit = spread(0.0)
-            for point in range(len(trusts)):
+            for point in range(len(posteriors)):
                 left = load(left_means, place * left_stride)
                 difference = load(right_means, place * right_stride) - left
-                store(means, place, left + difference * (pull * trusts[point] + right_share))
+                store(means, place, left + difference * (shift * posteriors[point] + right_share))
                 credit += difference * load(reaches, place) * walk.gains[point]
                 place += WIDTH
-            store(walk.credits, lane, credit * pull)
+            store(walk.credits, lane, credit * shift)
         row_sums = sums[splits.slots[split], output]
         for i in range(len(rows)):
             row_sums[rows[i]] += walk.credits[i]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.encoder import Encoding
 from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, listing
 from forestry.regression.basis import Basis

@@ -12,10 +12,9 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import blocks
+from forestry.runtime.tasks import BLOCK_CELLS, blocks
 from forestry.study.roles import FEWEST_CLUSTERS
 
-_BLOCK_CELLS = 2**20
 _PROBED_COLUMNS = 64  # enough to tell most rows apart, and to find a column that is nearly free of the rest
 _CHANCE_SHARE = 0.25  # of the ties taken for copies. Joining a tie costs little, and missing a copy leaks.
 _LEVEL = 1e-4  # the share of frames without copies in which some are found
@@ -39,7 +38,7 @@ class Column(NamedTuple):
 
 
 def exact_columns(values: Array, codes: Array | None = None) -> list[Column]:
-    """Of (columns, rows) floats. Their `codes` spare a search wherever each value has its own."""
+    """A `Column` for each of (columns, rows) floats. Their `codes` spare a search wherever each value has its own."""
     columns = []
     for place, column in enumerate(values):
         distinct = np.unique(column)
@@ -53,7 +52,7 @@ def exact_columns(values: Array, codes: Array | None = None) -> list[Column]:
 
 
 def _is_typed(values: Array) -> Array:
-    """Whole, or of few digits but for the rounding of single precision."""
+    """Which values look typed in: whole, or of few digits but for the rounding of single precision."""
     is_whole = values == values.round()
     if is_whole.all():
         return is_whole
@@ -63,7 +62,7 @@ def _is_typed(values: Array) -> Array:
 
 
 def may_have_copies(codes: Array, variables: Array) -> bool:
-    """A quick look at a few of the variables."""
+    """Do any rows tie in a few of the variables? A quick check before the full search."""
     keys = np.sort(_row_keys(codes[_probed(variables)]))
     return bool((keys[1:] == keys[:-1]).any())
 
@@ -133,16 +132,16 @@ def _row_keys(*tables: Array) -> Array:
     keys = np.zeros(rows, np.uint64)
     multipliers = _multipliers(sum(map(len, tables)))
     for table in tables:
-        for block in blocks(len(table), _BLOCK_CELLS / rows):
+        for block in blocks(len(table), BLOCK_CELLS / rows):
             keys += (multipliers[block, None] * table[block]).sum(axis=0)
         multipliers = multipliers[len(table) :]
     return keys
 
 
 def _log_chances(codes: Array, exact: list[Column], sizes: Array) -> Array:
-    """Of another row equalling each pattern, if the columns are independent."""
+    """The log probability of another row equalling each pattern, if the columns are independent."""
     log_chances = np.zeros(len(sizes))
-    for block in blocks(len(codes), _BLOCK_CELLS / len(sizes)):
+    for block in blocks(len(codes), BLOCK_CELLS / len(sizes)):
         widths = codes[block].max(axis=1).astype(np.intp) + 1
         cells = codes[block] + (np.cumsum(widths) - widths)[:, None]
         shares = np.bincount(cells.ravel(), np.tile(sizes, len(cells))) / sizes.sum()

@@ -3,17 +3,16 @@
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import blocks
+from forestry.runtime.tasks import BLOCK_CELLS, blocks
 
-_BLOCK_CELLS = 2**20
 _FEWEST_PEERS = 6  # clusters that exchange with each other, so that few keep their own values
 
 
 def exchange_clusters(clusters: Array, columns: Array, rng: np.random.Generator, jointly: bool) -> Array:
-    """(columns, rows), with one donor cluster for all columns or one for each.
+    """The (columns, rows) permuted, with one donor cluster for all columns or one for each.
 
-    Where every column is constant within clusters, any cluster can stand for any other. Otherwise donors are of like
-    size. A donor's rows are read round and round from a random one, so that no trend over visits survives.
+    Where every column is constant within clusters, any cluster can stand for any other. Otherwise donors are of
+    similar size. A donor's rows are read round and round from a random one, so that no trend over visits survives.
     """
     by_cluster = np.argsort(clusters, kind="stable")
     sizes = np.bincount(clusters)
@@ -31,7 +30,7 @@ def exchange_clusters(clusters: Array, columns: Array, rng: np.random.Generator,
 
     if jointly:
         return columns.take(donor_rows(1)[0], axis=1)
-    parts = (columns[block] for block in blocks(len(columns), _BLOCK_CELLS / len(clusters)))
+    parts = (columns[block] for block in blocks(len(columns), BLOCK_CELLS / len(clusters)))
     return np.vstack([np.take_along_axis(part, donor_rows(len(part)), axis=1) for part in parts])
 
 

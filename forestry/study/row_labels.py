@@ -6,7 +6,7 @@ from decimal import Decimal
 import numpy as np
 import polars as pl
 
-from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.encoder import Encoding
 from forestry.data.formulas.formula import ROW_NUMBER_NAMES
 from forestry.data.formulas.syntax import columns_in, parse
 from forestry.errors import listing, warn
@@ -41,7 +41,7 @@ def _labels_rows(column: pl.Series) -> bool:
 
 
 def doubted_columns(frame: pl.DataFrame) -> list[str]:
-    """Those that `.` may take for labels of the rows, and that a formula must name to be sure of."""
+    """The columns that `.` may take for labels of the rows, and that a formula must name to be sure of."""
     # A look at the first rows rules out most of a wide frame.
     heads = zip(frame.columns, zip(*frame.head(_FEWEST_ROWS).rows(), strict=True), strict=True)
     suspects = [frame[name] for name, head in heads if _may_be_labels(head)]

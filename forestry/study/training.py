@@ -6,8 +6,8 @@ from functools import cached_property
 
 import numpy as np
 
-from forestry.data.encoding.numbers import as_floats
-from forestry.data.encoding.predictors import Encoding, learn_encoding
+from forestry.data.encoding.encoder import Encoding, learn_encoding
+from forestry.data.encoding.ordered import as_floats
 from forestry.data.encoding.surprises import is_empty
 from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, ForestryWarning, listing

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from forestry.data.encoding.predictors import Encoding
+from forestry.data.encoding.encoder import Encoding
 from forestry.runtime.kernels import Array
 
 

@@ -9,7 +9,7 @@ import pytest
 
 import forestry
 from forestry import ForestryError, ForestryWarning
-from forestry.data.encoding.numbers import learn_numbers
+from forestry.data.encoding.ordered import learn_numbers
 
 
 @functools.cache

@@ -12,12 +12,12 @@ from helpers import KINDS, noise, response_of
 from scipy import stats
 
 import forestry
-from forestry.engine.evidence import evidence as chi_square_evidence
-from forestry.engine.growing import association
-from forestry.engine.growing.candidates import QUADRATIC_ROWS, new_tests
+from forestry.engine.chi_square import evidence as chi_square_evidence
+from forestry.engine.growing import independence
 from forestry.engine.growing.node import new_scores, score_node
 from forestry.engine.growing.screening import root_tests
 from forestry.engine.growing.tally import new_tally
+from forestry.engine.growing.variable_choice import QUADRATIC_ROWS, new_tests
 from forestry.engine.records import UNBIASED
 from forestry.engine.splits import padded_rows
 from forestry.runtime.vectors import largest, spread_half
@@ -30,12 +30,12 @@ def _statistic(codes, nominal, target, sample, size, scores, tally, tests):
     node = score_node(target, sample, 0, size, scores, 1)
     rows = node.rows
     if not nominal:
-        basis = association.Basis((0, 0, 0, 0), spread_half(size) >= QUADRATIC_ROWS)
-        statistics, dfs = association.ordered_statistics(codes, basis, True, node, tests.sums)
+        candidates = independence.OrderedCandidates((0, 0, 0, 0), spread_half(size) >= QUADRATIC_ROWS)
+        statistics, dfs = independence.ordered_statistics(codes, candidates, True, node, tests.sums)
         return largest(statistics), largest(dfs), 1.0
-    statistic, df, kurtosis = association.nominal_statistic(codes[0], 255, node, tally)
-    kurtoses = kurtosis * association.score_kurtosis(node)
-    return statistic, df, association.dispersion(df, kurtoses, node.groups, len(rows))
+    statistic, df, kurtosis = independence.nominal_statistic(codes[0], 255, node, tally)
+    kurtoses = kurtosis * independence.score_kurtosis(node)
+    return statistic, df, independence.dispersion(df, kurtoses, node.groups, len(rows))
 
 
 def statistic(codes, nominal, y, outputs, weights=None, events=None):

@@ -11,7 +11,7 @@ from helpers import fingerprint, value
 
 import forestry
 from forestry import ForestryError, ForestryWarning
-from forestry.engine.risk_sets import fill_expected_events
+from forestry.engine.node_hazards import fill_expected_events
 from forestry.metrics.accuracy import mean_concordance
 from forestry.metrics.concordance import count_pairs
 from forestry.metrics.estimate import Scored

@@ -6,7 +6,7 @@ from helpers import value
 import forestry
 from forestry import ForestryError
 from forestry.statistics.selection.methods import METHODS
-from forestry.statistics.selection.validation import _weigh
+from forestry.statistics.selection.procedure import _weigh
 
 SIGNALS = {"column_0", "column_1", "column_2"}
 

@@ -10,16 +10,15 @@ import polars as pl
 
 from forestry.data.dtypes import as_labels, plain_spelling
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import blocks
+from forestry.runtime.tasks import BLOCK_CELLS, blocks
 
-_BLOCK_CELLS = 2**20
 _MISSING = pl.Series([""])
 WITHHELD = "\0"  # stands for a label that was left out of a file
 
 
 @dataclass(frozen=True)
 class Categories:
-    """A level's code is its place among its variable's, from 1.
+    """The levels of all categorical variables. A level's code is its place among its variable's, from 1.
 
     A level that stands for one training row has the code 0 instead. Trees are grown with it, but it is then treated
     like a level never met, so that no prediction needs its label. A file without rows has null for that label. It
@@ -35,18 +34,18 @@ class Categories:
 
     @property
     def as_grown(self) -> "Categories":
-        """With a code for every level."""
+        """The categories as trees were grown on them, with a code for every level."""
         return _categories(self.owners, self.levels["label"], _places_within(self.owners))
 
     def codes(self, variable: int) -> Array:
-        """Those of the levels that are told apart from new ones."""
+        """The codes of a variable's levels that are told apart from new ones."""
         return self.levels.filter(pl.col("variable") == variable, pl.col("code") > 0)["code"].to_numpy()
 
     def labels(self, variable: int) -> pl.Series:
         return self.levels.filter(pl.col("variable") == variable)["label"]
 
     def of(self, variables: Array) -> "Categories":
-        """Those of some variables, which are ascending, and are numbered anew."""
+        """The levels of some variables, which are ascending, and are numbered anew."""
         kept = np.isin(self.owners, variables)
         return Categories(self.levels.filter(kept).with_columns(variable=np.searchsorted(variables, self.owners[kept])))
 
@@ -62,8 +61,8 @@ class Categories:
         firsts = np.searchsorted(owners, variables)
         ends = np.searchsorted(owners, variables, "right")
         names = columns.columns
-        widest = math.sqrt(_BLOCK_CELLS / (ends - firsts).max(initial=1))  # a block's table has a column per label
-        for block in blocks(len(variables), min(widest, _BLOCK_CELLS / max(1, columns.height))):
+        widest = math.sqrt(BLOCK_CELLS / (ends - firsts).max(initial=1))  # a block's table has a column per label
+        for block in blocks(len(variables), min(widest, BLOCK_CELLS / max(1, columns.height))):
             known = slice(firsts[block.start], ends[block.stop - 1])
             labels = self.levels["label"][known]
             cells = _cells(columns[:, names[block]])
@@ -84,7 +83,7 @@ class Categories:
 
 
 def digest(label: str) -> str:
-    """Enough to know a label again, without holding it."""
+    """A short hash: enough to know a label again, without holding it."""
     return WITHHELD + hashlib.sha256(label.encode()).hexdigest()[:8]
 
 
@@ -124,7 +123,7 @@ def learn_categories(values: pl.DataFrame, variables: Array, ordered: list[int])
     unordered = np.setdiff1d(variables, ordered) if ordered else variables
     names = values.columns if len(unordered) else []
     parts = [(np.empty(0, np.int64), _MISSING.clear(), np.empty(0, bool))]
-    for block in blocks(len(unordered), _BLOCK_CELLS / max(1, values.height)):
+    for block in blocks(len(unordered), BLOCK_CELLS / max(1, values.height)):
         parts.append(_levels_met(values[:, [names[j] for j in unordered[block]]], unordered[block]))
     for variable in ordered:
         declared = values.to_series(variable).dtype.categories  # type: ignore[attr-defined]

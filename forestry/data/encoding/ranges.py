@@ -73,7 +73,7 @@ def far_cells(values: Array, ranges: Array, compared: int) -> tuple[Array, Array
 
 
 def _log_chance_outside(outside: Array, new: Array, trained: Array) -> Array:
-    """That the `outside` most extreme of all rows are new ones, if new and training rows are exchangeable."""
+    """The log probability that the `outside` most extreme rows are all new, if all rows are exchangeable."""
     from scipy.special import gammaln
 
     def log_draws(rows: Array) -> Array:

@@ -30,7 +30,7 @@ def learn_ranking(column: pl.Series) -> pl.Series:
 
 
 def _round_steps(dtype: pl.DataType) -> list[int]:
-    """Ascending, in the units that the type stores."""
+    """Round step sizes, ascending, in the units that the type stores."""
     if not dtype.is_temporal():
         return [10**power for power in range(19)]
     day = ticks_per_day(dtype)

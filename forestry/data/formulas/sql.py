@@ -46,7 +46,7 @@ def number(value: float) -> str:
 
 
 def double(value: float) -> str:
-    """With an exponent, without which SQL reads a decimal, and computes with few digits."""
+    """A float literal with an exponent, without which SQL reads a decimal, and computes with few digits."""
     shortest = repr(float(value))
     return number(value) if "inf" in shortest else shortest if "e" in shortest else f"{shortest}e0"
 

@@ -1,5 +1,5 @@
 """The one tree grower, top down.
 
-`grower` walks the tree and `search` finds each split: `node` scores the response, `candidates` ranks variables by the
-tests in `association`, and `cuts` splits the winner's `tally` where `gains` is largest.
+`grower` walks the tree and `split_search` finds each split: `node` scores the response, `variable_choice` ranks
+variables by the tests in `independence`, and `cuts` splits the winner's `tally` where `gains` is largest.
 """

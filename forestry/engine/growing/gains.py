@@ -111,7 +111,7 @@ def _add_purity(criterion: int, purity: Vector, size: Vector) -> Vector:
 
 @step
 def _x_log_x(x: Vector) -> Vector:
-    """By the series of atanh, since no vector instruction takes logarithms."""
+    """x log x by the series of atanh, since no vector instruction takes logarithms."""
     mantissa, power = binary_parts(x)
     ratio = (mantissa - math.sqrt(2)) / (mantissa + math.sqrt(2))
     series = spread(0)

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.engine.growing.gains import NO_GAIN
 from forestry.engine.growing.node import summarise_leaf
-from forestry.engine.growing.search import Search, find_split, new_search
+from forestry.engine.growing.split_search import Search, find_split, new_search
 from forestry.engine.records import LEFT, RIGHT, TEST, UNLIMITED, VARIABLE, Job, Trees
 from forestry.engine.sampling import Sampling, draw_sample
 from forestry.engine.splits import ALWAYS_BITS, WORD, partition

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forestry.engine.node_hazards import fill_expected_events
 from forestry.engine.records import ENTROPY, LOGRANK, MISCLASSIFICATION, Target
-from forestry.engine.risk_sets import fill_expected_events
 from forestry.runtime.kernels import Array, signed, step, unsigned
 from forestry.runtime.vectors import WIDTH, count, load, padded_zeros, spread, store, take, total, where
 
@@ -66,7 +66,7 @@ def new_scores(rows: int, target: Target, criterion: int, many_levels: bool = Fa
 
 @step
 def score_node(target: Target, sample: Array, start: int, end: int, scores: Scores, cause: int) -> Node:
-    """Of `sample[start:end]`, which a vector of valid rows follows. `cause` is for survival."""
+    """Score the rows `sample[start:end]`, which a vector of valid rows follows. `cause` is for survival."""
     rows = sample[start:end]
     size = end - start
     store(scores.values, size, 0)
@@ -136,7 +136,7 @@ def _score_classes(size: int, scores: Scores) -> int:
 
 @step
 def _score_times(target: Target, rows: Array, scores: Scores, cause: int) -> Node:
-    """Events less expected events. Weighing rows by the latter turns a cut's gain into (O - E)^2 / E."""
+    """Martingale residuals: events minus expected events. Weighing rows by the latter makes a gain (O - E)^2 / E."""
     fill_expected_events(target, rows, cause, scores.values, scores.weights)
     squares = weight = 0.0
     for i in range(len(rows)):

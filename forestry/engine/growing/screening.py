@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from forestry.engine.growing.candidates import test_candidates
 from forestry.engine.growing.node import score_node
-from forestry.engine.growing.search import Search, new_search
+from forestry.engine.growing.split_search import Search, new_search
+from forestry.engine.growing.variable_choice import test_candidates
 from forestry.engine.records import UNBIASED, Growth, Job, Predictors, Target
 from forestry.engine.splits import padded_rows
 from forestry.runtime.kernels import Array, kernel

@@ -1,1 +1,1 @@
-"""Importance: a module per measure, and their table in `measures`."""
+"""Importance: a module per measure or family of measures, and their table in `measures`."""

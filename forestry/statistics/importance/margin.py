@@ -1,4 +1,4 @@
-"""The fall in the forest's margin: the true class's share of the votes, less the largest other share."""
+"""The fall in the forest's margin: the true class's share of the votes, minus the largest other share."""
 
 import numpy as np
 

@@ -9,7 +9,7 @@ from forestry.runtime.kernels import Array
 
 
 def minimal_depth_importance(forest: Ensemble) -> dict[str, Array]:
-    """The `threshold` of chance, less the mean `depth` of the variable's first split (Ishwaran et al. 2010)."""
+    """The `threshold` of chance, minus the mean `depth` of the variable's first split (Ishwaran et al. 2010)."""
     count = len(forest.codes)
     depths = split_depths(forest.trees)
     tree_of = split_trees(forest.trees)

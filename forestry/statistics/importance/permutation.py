@@ -87,7 +87,7 @@ def permutation_importance(forest: Ensemble) -> dict[str, Array]:
 
 
 def scaled_importance(forest: Ensemble) -> dict[str, Array]:
-    """Divided by its standard error over the trees, so it grows with their number."""
+    """Permutation importance divided by its standard error over the trees, so it grows with their number."""
     return {"importance": standardised(loss_rises(forest))}
 
 
@@ -98,7 +98,7 @@ def standardised(rises: Rises) -> Array:
 
 
 def used_trees_importance(forest: Ensemble) -> dict[str, Array]:
-    """Averaged over only those trees that split on the variable (Meng et al. 2009)."""
+    """Permutation importance averaged over only those trees that split on the variable (Meng et al. 2009)."""
     rises = loss_rises(forest)
     means = np.divide(rises.sums, rises.users, np.full(len(rises.sums), np.nan), where=rises.users > 0)
     return {"importance": means, "trees": rises.users.astype(int)}
@@ -122,7 +122,7 @@ def class_importance(forest: Ensemble, label: int) -> Array:
 
 
 def group_rises(forest: Ensemble, groups: list[Array]) -> Rises:
-    """A group's variables share one permutation. Groups that overlap are perturbed in separate passes."""
+    """The rise in loss when each group's variables are permuted together. Groups that overlap take separate passes."""
     passes: list[Array] = []  # each gives every variable's group
     for index, members in enumerate(groups):
         free = next((group_of for group_of in passes if (group_of[members] == UNTOUCHED).all()), None)

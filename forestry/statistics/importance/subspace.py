@@ -13,7 +13,7 @@ _TREES_PER_VARIABLE = 50  # on average, so that its mean loss has a seventh of t
 
 
 def subspace_importance(forest: Ensemble) -> dict[str, Array]:
-    """The mean out-of-bag loss of all trees, less that of the trees whose random subset holds the variable."""
+    """The mean out-of-bag loss of all trees, minus that of the trees whose random subset holds the variable."""
     offered = forest.recipe.growth.variables
     trees = max(forest.recipe.trees, math.ceil(_TREES_PER_VARIABLE * len(offered) / _subset_size(offered)))
     grown = replace(forest.recipe, trees=trees, batch_grower=_grow_in_subspaces).grow(forest.seed)

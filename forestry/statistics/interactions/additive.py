@@ -27,12 +27,12 @@ class Additive:
     null: NullModel
 
     def fit(self, extra: Sequence[Array], rows: Array) -> NullModel:
-        """With some `extra` columns, on these rows."""
+        """The null model, refitted with some `extra` columns on these rows."""
         return self.null if not extra and len(rows) == len(self.study) else self.null.take(rows, *extra)
 
 
 def learn_additive(study: Study, variables: Array, family: Family, threads: int) -> Additive:
-    """All variables are held if the rows can pay for them. An effect may differ by a covariate, but not by another."""
+    """Fit the additive model, on all variables if the rows allow. Variables may interact only with covariates."""
     given = GivenVariables(study, variables[:0], family)
     relevance = association_test(given.on_all, study.predictors, variables, threads).p_values
     active = screened(variables, relevance)

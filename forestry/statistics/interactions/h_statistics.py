@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.streams import Purpose, generator
+from forestry.engine.streams import subsample
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
-from forestry.statistics.dependence import mean_dependence
+from forestry.statistics.partial_dependence import mean_dependence
 from forestry.terms.linear_predictor import RuleModel
 from forestry.terms.rules import Columns, Rule
 
@@ -48,7 +48,7 @@ def h_statistics(dependence: Dependence, cases: Sequence[tuple[int, ...]]) -> Ar
 
 
 def rule_dependence(model: RuleModel, columns: Columns, weights: Array) -> Dependence:
-    """Of the link, on all rows. Rules allow it to be worked out exactly."""
+    """The partial dependence of a rule model's linear predictor: exact, and on all rows."""
 
     def link_on(variables: frozenset[int]) -> Array:
         link = np.zeros((len(model.intercepts), len(weights)))
@@ -66,8 +66,8 @@ def rule_dependence(model: RuleModel, columns: Columns, weights: Array) -> Depen
 
 
 def forest_dependence(forest: Ensemble) -> Dependence:
-    """Of the prediction, on a sample of the rows."""
-    rows = np.sort(generator(forest.seed, Purpose.FOLDS).permutation(len(forest.study))[:_FOREST_ROWS])
+    """The partial dependence of a forest's prediction, on a sample of the rows."""
+    rows = np.sort(subsample(len(forest.study), _FOREST_ROWS, forest.seed))
     sample = forest.study.take(rows)
     codes = sample.predictors.codes
     offsets = forest.offsets(sample)

@@ -10,7 +10,7 @@ from forestry.regression.score_test import robust_p_values
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.interactions.additive import Additive
-from forestry.statistics.interactions.proposals import Pair, alternatives
+from forestry.statistics.interactions.candidate_pairs import Pair, alternatives
 from forestry.statistics.interactions.shapes import Shapes
 
 _TRENDS_SHARE = 0.7  # of a pair's level, for the product of its trends; the rest is for all its products together

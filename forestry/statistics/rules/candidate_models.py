@@ -1,4 +1,4 @@
-"""The tables that a tuned lasso can be shortened to, and the choice among them."""
+"""The candidate models that a tuned lasso can be shortened to, and the choice among them."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -7,8 +7,8 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds
+from forestry.statistics.rules.penalty_choice import Tuned
 from forestry.statistics.rules.shortening import shorten
-from forestry.statistics.rules.tuning import Tuned
 from forestry.statistics.rules.working_set import WorkingSet
 from forestry.terms.linear_predictor import RuleModel
 
@@ -17,11 +17,13 @@ _SIZES = 1, 2, 3, 4, 5, 6, 8, 10, 12, 15, 20, 25, 30, 40, 50, 65, 80, 100, 130, 
 # These were chosen on the ordinary sets of docs/benchmarks.md.
 _CHI_SQUARE_PER_TERM = 4  # what a plain term must gain beyond luck
 _NEGLIGIBLE = 0.001  # and this share of the loss besides, which matters with many rows
-_TERMS_PER_COMPLEXITY = 0.5  # a cut, a bend or a further condition makes a term dearer
-_MOST_CONCEDED = 0.04  # the share of the loss that a shorter table may cost in all
+_TERMS_PER_COMPLEXITY = 0.5  # a cut, a knot or a further condition makes a term dearer
+_MOST_CONCEDED = 0.04  # the share of the loss that a shorter model may cost in all
 
 
 class CandidateModel(NamedTuple):
+    """One size and relaxation of the rule model, fitted in each fold and on all rows."""
+
     fits: Sequence[WorkingSet]
     model: RuleModel  # on all rows
     losses: Array  # held out, by unit
@@ -30,32 +32,32 @@ class CandidateModel(NamedTuple):
     length: float  # in plain terms; 0 if none was chosen
 
 
-def empty_table(folds: Folds, tuned: Tuned) -> CandidateModel:
-    """With only the forced terms."""
-    return _table(folds, tuned, [lasso.first_fit for lasso in tuned.lassos])
+def empty_model(folds: Folds, tuned: Tuned) -> CandidateModel:
+    """The model with only the forced terms."""
+    return _candidate_model(folds, tuned, [lasso.first_fit for lasso in tuned.lassos])
 
 
-def shortened_tables(folds: Folds, tuned: Tuned) -> list[CandidateModel]:
-    """For each size, a shrunken table and a relaxed one."""
+def shortened_models(folds: Folds, tuned: Tuned) -> list[CandidateModel]:
+    """For each size, a shrunken model and a relaxed one."""
     paths = tuned.paths
     longest = paths[-1][-1].fit.size
     room = folds.problem.settings.max_terms - folds.problem.size(tuned.lassos[-1].as_model(tuned.lassos[-1].first_fit))
     sizes = sorted({size for size in (*_SIZES, room, longest) if 0 < size <= longest})
-    ladders = folds.each(lambda job: list(shorten(*job, sizes)), list(zip(tuned.lassos, paths, strict=True)))
-    tables = []
-    for rung in range(len(ladders[-1])):
-        shortened = [ladder[min(rung, len(ladder) - 1)] for ladder in ladders]
-        shrunken = _table(folds, tuned, [each.shrunken for each in shortened])
-        relaxed = _table(folds, tuned, [each.relaxed for each in shortened])
+    by_fold = folds.each(lambda job: list(shorten(*job, sizes)), list(zip(tuned.lassos, paths, strict=True)))
+    tried = []
+    for place in range(len(by_fold[-1])):
+        shortened = [by_size[min(place, len(by_size) - 1)] for by_size in by_fold]
+        shrunken = _candidate_model(folds, tuned, [each.shrunken for each in shortened])
+        relaxed = _candidate_model(folds, tuned, [each.relaxed for each in shortened])
         # What shortening costs has two estimates, one held out but noisy and one steady but trusting the lasso.
         held_out_cost = shrunken.losses - tuned.losses
         steady_cost = np.mean([each.distance for each in shortened[:-1]])
         to_their_mean = (steady_cost - held_out_cost) / 2
-        tables += [table._replace(risks=table.losses + to_their_mean) for table in (shrunken, relaxed)]
-    return tables
+        tried += [candidate._replace(risks=candidate.losses + to_their_mean) for candidate in (shrunken, relaxed)]
+    return tried
 
 
-def _table(folds: Folds, tuned: Tuned, fits: list[WorkingSet]) -> CandidateModel:
+def _candidate_model(folds: Folds, tuned: Tuned, fits: list[WorkingSet]) -> CandidateModel:
     lasso = tuned.lassos[-1]
     model = folds.model(lasso, fits[-1])
     chosen = fits[-1].terms[fits[-1].is_active & (fits[-1].penalties > 0)]
@@ -65,17 +67,17 @@ def _table(folds: Folds, tuned: Tuned, fits: list[WorkingSet]) -> CandidateModel
     return CandidateModel(fits, model, losses, losses, size, length)
 
 
-def best_table(
-    folds: Folds, tuned: Tuned, tables: list[CandidateModel], max_terms: float, judges: Array
+def best_model(
+    folds: Folds, tuned: Tuned, tried: list[CandidateModel], max_terms: float, judges: Array
 ) -> CandidateModel:
-    """By the `judges`, a mask of units: the least risk once the terms are paid for, or else within the cap.
+    """The model with the least risk once its terms are paid for or, if that is too long, the best within the cap.
 
-    The first table, which is empty, is only a last resort.
+    Risk is averaged over the `judges`, a mask of units. The first model, which is empty, is only a last resort.
     """
-    lengths = np.array([table.length for table in tables])
+    lengths = np.array([candidate.length for candidate in tried])
     if not lengths.any():
-        return tables[0]
-    risks = np.where(lengths > 0, [table.risks[judges].mean() for table in tables], np.inf)
+        return tried[0]
+    risks = np.where(lengths > 0, [candidate.risks[judges].mean() for candidate in tried], np.inf)
     noise = tuned.noise
     loss = min(abs(risks.min()), noise / 2)  # without the constant that a partial likelihood carries
     weights = folds.design.weights
@@ -85,5 +87,5 @@ def best_table(
     price = (_CHI_SQUARE_PER_TERM + luck) * chi_square + _NEGLIGIBLE * loss
     is_close = risks <= risks.min() + max(_MOST_CONCEDED * loss, chi_square)
     best = np.where(is_close, risks + price * lengths, np.inf).argmin()
-    is_short = np.array([table.size <= max_terms for table in tables])
-    return tables[best if is_short[best] else np.where(is_short, risks, np.inf).argmin()]
+    is_short = np.array([candidate.size <= max_terms for candidate in tried])
+    return tried[best if is_short[best] else np.where(is_short, risks, np.inf).argmin()]

@@ -14,7 +14,7 @@ from forestry.terms.linear_predictor import Term
 from forestry.terms.rules import Columns, Rule
 from forestry.terms.slopes import Linear
 
-SLOPE_SPREAD = 1.1  # a typical rule has 0.4, but is also the pick of many cuts; chosen as those of tables.py were
+SLOPE_SPREAD = 1.1  # a typical rule has 0.4, but is also the pick of many cuts; tuned on the ordinary benchmark sets
 
 
 class Slopes(NamedTuple):
@@ -60,7 +60,7 @@ class Candidates:
         return np.append(np.sqrt(shares * (1 - shares)), np.full(len(self.slopes.terms), SLOPE_SPREAD))
 
     def additive(self) -> "Candidates":
-        """Without the rules on several variables, unless they are forced."""
+        """The candidates without the rules on several variables, unless they are forced."""
         kept = self.penalties == 0
         kept |= [len(rule.conditions) == 1 for rule in self.rules] + [True] * len(self.slopes.terms)
         places = np.flatnonzero(kept[: len(self.rules)])
@@ -74,7 +74,7 @@ class Candidates:
         )
 
     def columns(self, chosen: Array, rows: Array) -> Array:
-        """(chosen, rows), where `rows` is a mask. The term -1 is an intercept."""
+        """(chosen, rows): the chosen terms' columns, where `rows` is a mask. The term -1 is an intercept."""
         dense = np.empty((len(chosen), np.count_nonzero(rows)))
         _fill_columns(self.bits, self.slopes.columns, self.means, chosen, np.flatnonzero(rows), dense)
         return dense

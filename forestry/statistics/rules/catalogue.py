@@ -1,4 +1,4 @@
-"""Which terms are on offer, and at what price. What depends on the predictors alone is kept for all folds."""
+"""Which terms are on offer, and with what penalty. What depends on the predictors alone is kept for all folds."""
 
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -14,7 +14,7 @@ from forestry.terms.slopes import Linear, linear_terms
 
 MANY_VARIABLES = 100  # with more, only those in some proposed rule get terms of their own
 _MOST_SLOPE_CELLS = 2**22  # variables x rows, if that allows more than MANY_VARIABLES
-_FEWEST_ROWS = 5  # on either side of a rule
+MIN_SUPPORT = 5  # rows on either side of a rule
 _PENALTY_PER_CONDITION = 0.25
 _PENALTY_FOR_HINGE = 0.1
 _COMPLEXITY_PER_CONDITION = 2
@@ -77,7 +77,7 @@ class Catalogue:
         )
 
     def _variables(self, proposed: list[Rule]) -> tuple[int, ...]:
-        """Those that get terms of their own."""
+        """The variables that get terms of their own."""
         if len(self.problem.variables) <= MANY_VARIABLES:
             return tuple(self.problem.variables.tolist())
         in_rules = dict.fromkeys(variable for rule in proposed for variable in rule.variables)
@@ -95,7 +95,7 @@ class Catalogue:
         """The rules that split the training rows in ways of their own, and the share that each holds."""
         everyone = _as_bits(training)
         rows = everyone.bit_count()
-        fewest = min(_FEWEST_ROWS, max(1, rows // 8))
+        fewest = min(MIN_SUPPORT, max(1, rows // 8))
         plainest_first = sorted(offered, key=lambda rule: self._rule_entry(rule)[1:])
         kept: dict[int, tuple[Rule, float]] = {}
         for rules, least in ((forced, 1), (plainest_first, fewest)):

@@ -3,7 +3,7 @@
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.fitting import FittedRules
+from forestry.statistics.rules.fit import FittedRules
 from forestry.statistics.rules.problem import Problem
 from forestry.terms.linear_predictor import RuleModel, term_values
 from forestry.terms.rules import Columns, Rule

@@ -19,7 +19,7 @@ _Effects = list[tuple[Term, float]]
 
 
 def disjoint(model: RuleModel, columns: Columns, forced: Collection[Term]) -> RuleModel:
-    """`columns` are those that the slopes' fills were learned from. Forced terms stay as they are."""
+    """The restated model. `columns` are those that the slopes' fills were learned from. Forced terms stay."""
     groups: dict[tuple[int, int | None], _Effects] = defaultdict(list)
     for term, output, coefficient in zip(model.terms, model.outputs.tolist(), model.coefficients, strict=True):
         is_restated = term not in forced and (isinstance(term, Linear) or lone_levels(term) is not None)

@@ -25,7 +25,7 @@ _FOLDS = 5
 
 
 class Folds:
-    """Lists of lassos, and of their fits, have one for each fold and then one for all rows."""
+    """The folds and their lassos. Any list of lassos or fits has one for each fold, and then one for all rows."""
 
     def __init__(self, problem: Problem, rows: Array, seed: int, threads: int) -> None:
         self.problem = problem
@@ -61,7 +61,7 @@ class Folds:
         return self.design.unit_sums(losses * weights) * (self.design.unit_count / weights.sum())
 
     def model(self, lasso: Lasso, fit: WorkingSet) -> RuleModel:
-        """The fit as it is printed."""
+        """A fit as the rule model that is printed: in the response's units, with terms that do not overlap."""
         model = lasso.as_model(fit).rescaled(self._centre, self.scale)
         return disjoint(model, self.catalogue.columns, self.problem.unpenalised)
 
@@ -69,7 +69,7 @@ class Folds:
         return self.design.unit_sums(1.0 * (self.of_rows == fold)) == 0
 
     def predictions(self, fold_models: list[RuleModel]) -> Array:
-        """(rows, outputs): each row's, by the fold that never saw it."""
+        """(rows, outputs): each row's prediction, by the fold that never saw it."""
         links = np.empty((self._response.outputs, len(self.of_rows)))
         for model, held in zip(fold_models, self._held_out, strict=True):
             rows = self.catalogue.rows[held]
@@ -87,7 +87,7 @@ class Folds:
 
 
 def standard_error(differences: Array) -> Array:
-    """Of the mean over units, which lie along the last axis."""
+    """The standard error of the mean over units, which lie along the last axis."""
     return differences.std(axis=-1) / np.sqrt(differences.shape[-1])
 
 

@@ -13,13 +13,13 @@ from forestry.terms.rules import Columns, Condition, Levels, Range
 
 
 class Grid:
-    """Each variable's cuts are worked out when first needed, since wide data uses few of them."""
+    """Each variable's round cuts. They are worked out when first needed, since wide data uses few of them."""
 
-    def __init__(self, predictors: Predictors, columns: Columns, steps: int | None = None) -> None:
+    def __init__(self, predictors: Predictors, columns: Columns) -> None:
         self.predictors = predictors
         self.columns = columns
         # A finer grid would offer near-copies of each rule, between which the rows could not decide.
-        self._steps = steps or int(np.clip(0.7 * math.sqrt(predictors.codes.shape[1]), 8, 100))
+        self._steps = int(np.clip(0.7 * math.sqrt(predictors.codes.shape[1]), 8, 100))
         self._word_sides = cache(self._find_word_sides)
         self._range_sides = cache(self._find_range_sides)
         self._stretch_cut = cache(self._find_stretch_cut)
@@ -31,7 +31,7 @@ class Grid:
         return min(int(self.predictors.levels[variable]) - 1, self._steps)
 
     def plain_conditions(self, variable: int) -> list[Condition]:
-        """Those that need no search: each level of a category, last first, or the higher of two values."""
+        """The conditions that need no search: each level of a category, last first, or the higher of two values."""
         levels = int(self.predictors.levels[variable])
         if self.predictors.nominal[variable]:
             return [Levels(variable, frozenset([code]), levels, False) for code in range(levels, 0, -1)]

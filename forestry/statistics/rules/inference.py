@@ -10,13 +10,12 @@ from forestry.regression.coefficients import Coefficients, estimate_coefficients
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.rules.catalogue import MIN_SUPPORT
 from forestry.statistics.rules.confounders import confounders
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.multiplicity import alternatives
 from forestry.statistics.rules.problem import Problem
 from forestry.terms.linear_predictor import RuleModel, term_reader, term_values
-
-_FEWEST_ROWS = 5  # on either side of a rule
 
 
 def term_tests(problem: Problem, model: RuleModel, level: float, threads: int) -> dict[str, Array]:
@@ -71,7 +70,7 @@ def _estimates(problem: Problem, model: RuleModel, threads: int) -> Array:
         estimates[:, is_forced] = _testable(adjusted)[:, is_forced[is_kept]]
     values = term_values(model.terms, problem.columns, len(problem.study))
     is_rule = ((values == 0) | (values == 1)).all(axis=1)
-    is_rare = np.minimum(values.sum(axis=1), (1 - values).sum(axis=1)) < _FEWEST_ROWS
+    is_rare = np.minimum(values.sum(axis=1), (1 - values).sum(axis=1)) < MIN_SUPPORT
     return np.where(is_rule & is_rare, np.nan, estimates)
 
 

@@ -1,4 +1,4 @@
-"""The lasso path, on a small working set that takes in the candidates which score hardest."""
+"""The lasso path, on a small working set that takes in the candidates with the largest scores."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -17,13 +17,15 @@ from forestry.terms.linear_predictor import RuleModel
 _NEWCOMERS = 20  # at least so many per check of all candidates
 
 
-class Step(NamedTuple):
+class PathPoint(NamedTuple):
     penalty: float
     fit: WorkingSet
 
 
 @dataclass(frozen=True)
 class Lasso:
+    """The lasso of a response on all candidates, in one fold or on all rows."""
+
     candidates: Candidates
     family: Family  # bound to the candidates' training rows
     tolerance: float = ROUGH
@@ -61,22 +63,22 @@ class Lasso:
     def _discounts(self) -> Array:
         return 1 / np.where(self.candidates.penalties > 0, self.candidates.penalties, np.inf)
 
-    def path(self, shares: Array) -> Iterator[Step]:
-        """A step for each share of the penalty that lets no term in."""
+    def path(self, shares: Array) -> Iterator[PathPoint]:
+        """The fit at each of these shares of the least penalty that lets no term in."""
         fit = self.first_fit
         scores = self.scores(fit, self.columns(fit.terms))
         for penalty in shares * scores.max(initial=0):
             fit, scores = self._advance(fit, scores, penalty)
-            yield Step(penalty, fit)
+            yield PathPoint(penalty, fit)
 
     def _advance(self, fit: WorkingSet, scores: Array, penalty: float) -> tuple[WorkingSet, Array]:
         for check in range(self.checks):
             stop_if_abandoned()
-            wanting = np.flatnonzero(scores > penalty * (1 + np.sqrt(self.tolerance)))
-            if check and len(wanting) == 0:
+            violators = np.flatnonzero(scores > penalty * (1 + np.sqrt(self.tolerance)))
+            if check and len(violators) == 0:
                 break
             room = max(_NEWCOMERS, fit.size // 2) + 2 * len(scores)
-            newcomers = wanting[np.argsort(-scores.flat[wanting], kind="stable")[:room]]
+            newcomers = violators[np.argsort(-scores.flat[violators], kind="stable")[:room]]
             outputs, terms = np.unravel_index(newcomers, scores.shape)
             fit = self.joined(fit, terms, outputs)
             columns = self.columns(fit.terms)
@@ -86,7 +88,7 @@ class Lasso:
         return fit, scores
 
     def as_model(self, fit: WorkingSet) -> RuleModel:
-        """The same fit, on the terms' own scales."""
+        """A fit as a rule model, on the terms' own scales."""
         candidates = self.candidates
         chosen = fit.keeping((fit.terms >= 0) & fit.is_active)
         slopes = chosen.coefficients * candidates.scales[chosen.terms]

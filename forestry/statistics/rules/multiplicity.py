@@ -1,4 +1,4 @@
-"""How many terms like a given one the search could have found, which a test of that term must allow for."""
+"""How many terms of a given one's form the search could have found, which a test of that term must allow for."""
 
 import math
 
@@ -20,14 +20,14 @@ def alternatives(term: Term, problem: Problem, grid: Grid) -> float:
     if isinstance(term, Linear):
         return count * (_STRETCHES if term.is_hinge else 1)
     for condition in term.conditions:
-        count *= _conditions_like(condition, grid)
+        count *= _similar_conditions(condition, grid)
     if len(term.conditions) > 1:  # alone, a condition and its opposite are the same term
         count *= 2 ** len(term.conditions)
     return min(count, _MOST)
 
 
-def _conditions_like(condition: Condition, grid: Grid) -> int:
-    """A condition and its opposite count once."""
+def _similar_conditions(condition: Condition, grid: Grid) -> int:
+    """How many conditions of this form its variable offers. A condition and its opposite count once."""
     sides_for_missing = 1 + bool(grid.predictors.incomplete[condition.variable])
     if isinstance(condition, Levels):
         lists = math.comb(condition.levels, len(condition.codes))

@@ -69,11 +69,11 @@ def _boost(problem: Problem, rows: Array, family: Family, rng: np.random.Generat
             family.adapt(link)
             mean = family.mean(link)
             residuals = family.residuals(mean)
-            curvatures = family.working_weights(mean)
-        curvature = np.maximum(curvatures[output], 1e-2 * curvatures[output].mean() + 1e-9)
+            working_weights = family.working_weights(mean)
+        floored = np.maximum(working_weights[output], 1e-2 * working_weights[output].mean() + 1e-9)
         # With these weights and values, a leaf's mean is the Newton step.
-        target.weights[rows] = family.weights * curvature
-        target.values[rows] = residuals[output] / curvature
+        target.weights[rows] = family.weights * floored
+        target.values[rows] = residuals[output] / floored
         growth = Growth(problem.variables, mtry, min_leaf, 2 * min_leaf, settings.max_conditions, leaves)
         seeds = rng.integers(2**64, size=trees_per_round, dtype=np.uint64)
         trees = grow_trees(Job(predictors, target, growth), sampling, seeds)
@@ -84,7 +84,7 @@ def _boost(problem: Problem, rows: Array, family: Family, rng: np.random.Generat
 
 
 def _sample_share(family: Family, link: Array) -> float:
-    """Friedman and Popescu's, but a rare class or event makes a row tell less, so that more rows are needed."""
+    """The share of rows for each tree: Friedman and Popescu's, but more where a rare class makes a row tell less."""
     rows = link.shape[1]
     information = np.clip(4 * family.working_weights(family.mean(link)).mean(axis=1).min(), 1e-6, 1)
     return min(0.5, (100 + 6 * math.sqrt(rows) / information) / rows)
@@ -101,7 +101,7 @@ def _schedule(candidates: int, settings: Settings, outputs: int) -> tuple[int, i
 
 
 def _leaf_counts(mean_leaves: float, rounds: int, rng: np.random.Generator) -> list[int]:
-    """Two plus an exponential, drawn at even quantiles so that a few rounds cover all sizes."""
+    """Each round's tree size: two plus an exponential, drawn at even quantiles so that a few rounds cover all."""
     quantiles = (rng.permutation(rounds) + 0.5) / rounds
     return (2 - (mean_leaves - 2) * np.log1p(-quantiles)).astype(int).tolist()
 

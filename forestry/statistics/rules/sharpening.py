@@ -3,6 +3,7 @@
 import numpy as np
 
 from forestry.runtime.kernels import Array
+from forestry.statistics.rules.catalogue import MIN_SUPPORT
 from forestry.statistics.rules.lasso import Lasso
 from forestry.terms.linear_predictor import Term
 from forestry.terms.rounding import roundest
@@ -14,7 +15,6 @@ _HANDICAP_PER_COMPLEXITY = 0.08  # or a rule on two variables would stand in for
 _STRONG = 30
 _WORTH_MOVING = 8  # the best of a few dozen places gains about this by chance one time in twenty
 _AS_GOOD = 2  # the roundest cut within this of the best is taken
-_FEWEST_ROWS = 5  # that a moved rule keeps
 
 
 def sharpened_rules(lasso: Lasso, columns: Columns) -> list[Rule]:
@@ -38,6 +38,8 @@ def sharpened_rules(lasso: Lasso, columns: Columns) -> list[Rule]:
 
 
 class _LeastSquares:
+    """A forward-stepwise linear regression of the residuals on a few terms, whose cuts can be moved."""
+
     def __init__(self, response: Array, weights: Array, columns: Columns) -> None:
         self._response = response
         self._weights = weights
@@ -117,7 +119,7 @@ def _better_cut(values: Array, gains: Array, present: float, noise: float) -> fl
     values = values[order]
     totals = np.cumsum(gains[order])
     ends = np.flatnonzero(values[:-1] < values[1:])  # the last row below each gap
-    ends = ends[(ends >= _FEWEST_ROWS - 1) & (ends < len(values) - _FEWEST_ROWS)]
+    ends = ends[(ends >= MIN_SUPPORT - 1) & (ends < len(values) - MIN_SUPPORT)]
     if len(ends) == 0:
         return None
     scores = totals[ends]

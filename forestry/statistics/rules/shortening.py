@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.lasso import Lasso, Step
+from forestry.statistics.rules.lasso import Lasso, PathPoint
 from forestry.statistics.rules.subsets import closest_subsets
 from forestry.statistics.rules.working_set import WorkingSet
 from forestry.terms.rules import Rule
@@ -28,8 +28,8 @@ class Shortened(NamedTuple):
     distance: float  # the mean loss that it adds, were the lasso fit the truth
 
 
-def shorten(lasso: Lasso, path: list[Step], sizes: list[int]) -> Iterator[Shortened]:
-    """Shorten the last step of the path to each of the ascending sizes, until one is as good as the whole."""
+def shorten(lasso: Lasso, path: list[PathPoint], sizes: list[int]) -> Iterator[Shortened]:
+    """Shorten the last fit of the path to each of the ascending sizes, until one is as good as the whole."""
     family = lasso.family
     penalty = path[-1].penalty
     pool = _pool(lasso, path)
@@ -38,32 +38,32 @@ def shorten(lasso: Lasso, path: list[Step], sizes: list[int]) -> Iterator[Shorte
     link = pool.link(columns)
     mean = family.mean(link)
     rows = columns.shape[1]
-    curvatures = matrix.hessian(family, link, mean) / rows
+    hessian = matrix.hessian(family, link, mean) / rows
     complexities = np.append(lasso.candidates.complexities, 0)[pool.terms]
     chi_square = family.dispersion(mean) / rows
     costs = _CHI_SQUARE_PER_COMPLEXITY * complexities * chi_square
     fixed = pool.penalties == 0
-    scores = curvatures @ pool.coefficients + matrix.scores(family.weights * family.residuals(mean)) / rows
-    for closest, coefficients in closest_subsets(curvatures, pool.coefficients, fixed, costs, sizes):
+    scores = hessian @ pool.coefficients + matrix.scores(family.weights * family.residuals(mean)) / rows
+    for closest, coefficients in closest_subsets(hessian, pool.coefficients, fixed, costs, sizes):
         fit = pool._replace(coefficients=coefficients)
         shrunken = fit.keeping(closest).fitted(family, columns[closest], penalty)
-        needed = _without_idle(curvatures, scores, closest, fixed, _IDLE * family.assumed_dispersion(mean) / rows)
+        needed = _without_idle(hessian, scores, closest, fixed, _IDLE * family.assumed_dispersion(mean) / rows)
         relaxed = shrunken.keeping(needed[closest]).fitted(family, columns[needed], _RELAXATION * penalty)
         difference = coefficients - pool.coefficients
-        distance = difference @ curvatures @ difference
+        distance = difference @ hessian @ difference
         yield Shortened(shrunken, relaxed, distance / 2)
         if distance < _CLOSE_ENOUGH * chi_square:
             return
 
 
-def _without_idle(curvatures: Array, scores: Array, kept: Array, fixed: Array, least: float) -> Array:
+def _without_idle(hessian: Array, scores: Array, kept: Array, fixed: Array, least: float) -> Array:
     """Drop in turn the terms that add under `least` to the others when fitted to the response without penalty.
 
     The lasso holds each term back, and lets in its neighbours to make up for that. These are such neighbours.
     """
     kept = kept.copy()
     members = np.flatnonzero(kept)
-    covariance = np.linalg.inv(curvatures[np.ix_(members, members)] + 1e-9 * np.eye(len(members)))
+    covariance = np.linalg.inv(hessian[np.ix_(members, members)] + 1e-9 * np.eye(len(members)))
     optional = ~fixed[members]
     while np.count_nonzero(optional) > 1:
         places = np.flatnonzero(optional)
@@ -76,13 +76,13 @@ def _without_idle(curvatures: Array, scores: Array, kept: Array, fixed: Array, l
     return kept
 
 
-def _pool(lasso: Lasso, path: list[Step]) -> WorkingSet:
+def _pool(lasso: Lasso, path: list[PathPoint]) -> WorkingSet:
     """The last fit, joined by the terms that left the path before it, and by plainer relatives of its own."""
     last = path[-1].fit
     members = _members(last)
     relatives = _plainer_relatives(lasso, {term for _, term in members})
     others = {(output, relative) for output, term in members for relative in relatives[term]}
-    others.update(*(_members(step.fit) for step in path[:-1]))
+    others.update(*(_members(point.fit) for point in path[:-1]))
     outputs, terms = np.array(sorted(others - members), int).reshape(-1, 2).T
     return lasso.joined(last, terms, outputs)
 

@@ -98,7 +98,7 @@ def _best_swap(search: _Search) -> tuple[int, int]:
 
 @step
 def _sweep(search: _Search, column: int) -> None:
-    """Take the column in, or out again."""
+    """The sweep operator: take the column into the regression, or out again."""
     pivot_row = search.table[column]
     pivot = pivot_row[column]
     sign = -1.0 if search.chosen[column] else 1.0

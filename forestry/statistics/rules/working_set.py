@@ -16,7 +16,7 @@ ROUGH = 1e-4  # a tolerance that is enough to choose between models
 
 
 class WorkingSet(NamedTuple):
-    """Its first members are the intercepts, one per output, with term -1."""
+    """The terms in a lasso fit, with their coefficients. The first are the intercepts, one per output, with term -1."""
 
     terms: Array
     outputs: Array
@@ -30,7 +30,7 @@ class WorkingSet(NamedTuple):
 
     @property
     def size(self) -> int:
-        """The members that have a penalty."""
+        """How many members have a penalty."""
         return int(np.count_nonzero(self.penalties))
 
     @property
@@ -45,14 +45,14 @@ class WorkingSet(NamedTuple):
         return WorkingSet(*map(np.concatenate, zip(self, added, strict=True)))
 
     def matrix(self, columns: Array) -> ChosenColumns:
-        """Of the members' (members, rows) columns."""
+        """The model matrix, from the (members, rows) columns."""
         return ChosenColumns(columns, self.outputs, int(np.count_nonzero(self.terms < 0)))
 
     def link(self, columns: Array) -> Array:
         return self.matrix(columns).link(self.coefficients)
 
     def fitted(self, family: Family, columns: Array, penalty: float, tolerance: float = ROUGH) -> "WorkingSet":
-        """With the least mean loss + penalty x the sum of each member's own penalty x |coefficient|."""
+        """Refitted to minimise the mean loss + penalty x the sum of each member's own penalty x |coefficient|."""
         lasso = penalty * columns.shape[1] * self.penalties
         if lasso.any():
             fit = fit_glm(family, self.matrix(columns), self.coefficients, lasso=lasso, tolerance=tolerance)

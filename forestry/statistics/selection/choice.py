@@ -27,11 +27,11 @@ class Choice:
 
     def of_size(self, size: int, offered: Array) -> "Choice":
         """The method's best so many variables, whatever it would have kept."""
-        strength = np.nan_to_num(next(iter(self.evidence.values())), nan=-np.inf)
+        scores = np.nan_to_num(next(iter(self.evidence.values())), nan=-np.inf)
         standing = self.evidence.get("smallest_set", ~self.selected)  # an elimination keeps its best the longest
-        best = offered[np.lexsort((-strength[offered], standing[offered]))][:size]
+        best = offered[np.lexsort((-scores[offered], standing[offered]))][:size]
         path = self.path | {"chosen": self.path["variables"] == size} if "chosen" in self.path else self.path
-        return replace(self, selected=np.isin(np.arange(len(strength)), best), undecided=None, path=path)
+        return replace(self, selected=np.isin(np.arange(len(scores)), best), undecided=None, path=path)
 
 
 Method = Callable[[Recipe, Criteria], Choice]

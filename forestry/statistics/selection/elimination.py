@@ -19,12 +19,12 @@ Judge = Callable[[Response, Array, Array], MeanError]  # of predictions and weig
 
 
 def backward(recipe: Recipe, criteria: Criteria) -> Choice:
-    """Ranked once. The smallest set whose out-of-bag error is within a standard error of the best."""
+    """Rank the variables once, and keep the smallest set whose out-of-bag error is within an SE of the best."""
     return _eliminate(recipe, criteria.seed, type(recipe.response).error, rerank=False)
 
 
 def recursive(recipe: Recipe, criteria: Criteria) -> Choice:
-    """Ranked again after every drop. The set with the best out-of-bag AUC, C-index or squared error."""
+    """Rank again after every drop, and keep the set with the best out-of-bag AUC, C-index or squared error."""
 
     def judge(truth: Response, predictions: Array, weights: Array) -> MeanError:
         return MeanError(truth.smooth_error(predictions, weights), 0.0)

@@ -40,13 +40,13 @@ def by_minimal_depth(recipe: Recipe, criteria: Criteria) -> Choice:
     measure = MEASURES["minimal_depth"]
     evidence = measure.compute(forest)
     request = Request(forest, measure, evidence["importance"])
-    scores = np.array(list(request.refit_each(_beside_shadows, request.seeds(_SHADOW_FORESTS))))
+    scores = request.refit_each(_beside_shadows, request.seeds(_SHADOW_FORESTS))
     real, shadows = np.hsplit(scores, 2)
     hits = recipe.among_all((real > shadows.max(axis=1, keepdims=True)).sum(axis=0)).astype(int)
     return Choice((evidence["importance"] >= 0) & (hits >= _FEWEST_HITS), evidence | {"hits": hits})
 
 
 def _beside_shadows(recipe: Recipe, seed: int) -> Recipe:
-    """With twice the candidates, or a lone one would reach the root no sooner than its shadow."""
+    """A recipe with shadows and twice the mtry, or a lone candidate would reach the root no sooner than its shadow."""
     shadowed = with_shadows(recipe, seed, jointly=True)
     return replace(shadowed, growth=shadowed.growth._replace(mtry=2 * recipe.growth.mtry))

@@ -13,7 +13,7 @@ _TIE = 1e-9  # rounding must not break a tie
 
 
 def altmann_test(request: Request) -> Verdict:
-    null = np.array(list(request.refit_each(permute_predictors, request.seeds(_default_refits(request)))))
+    null = request.refit_each(permute_predictors, request.seeds(_default_refits(request)))
     columns = {"null_95": np.quantile(null, 0.95, axis=0)}
     if request.fitted_null:
         return _fitted_verdict(request, null, columns)
@@ -22,7 +22,7 @@ def altmann_test(request: Request) -> Verdict:
 
 
 def _default_refits(request: Request) -> int:
-    """Enough for the smallest p to survive adjustment."""
+    """As many refits as the smallest p needs to survive adjustment."""
     needed = request.draws_to_survive
     if request.refits or request.fitted_null or request.by_max_t or needed <= _FEWEST_REFITS:
         return _FEWEST_REFITS
@@ -37,7 +37,7 @@ def _default_refits(request: Request) -> int:
 
 
 def _fitted_verdict(request: Request, null: Array, columns: dict[str, Array]) -> Verdict:
-    """Each variable's null has a mean and spread of its own, and the shape that all share. No tail is extrapolated."""
+    """P-values from the variables' standardised nulls, pooled to share one shape. No tail is extrapolated."""
     recipe = request.forest.recipe
     scores = np.vstack([request.importance, null])[:, recipe.growth.variables]
     variances = scores.var(axis=0)

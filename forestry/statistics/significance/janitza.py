@@ -3,10 +3,9 @@
 import numpy as np
 
 from forestry.errors import ForestryError
-from forestry.statistics.significance.request import Request, Verdict, permute_predictors, pooled_p_values
+from forestry.statistics.significance.request import FEWEST_DRAWS, Request, Verdict, permute_predictors, pooled_p_values
 
 _FEWEST_NULL_SCORES = 50  # fewer cannot place the null's upper 5%
-_REFITS = 20  # so that one variable alone can reach an adjusted p of 1 / 20
 
 
 def janitza_test(request: Request) -> Verdict:
@@ -23,7 +22,7 @@ def janitza_test(request: Request) -> Verdict:
         )
     mirrored = np.concatenate([scores[scores <= 0], -scores[scores < 0]])
     p_values = pooled_p_values(request.importance, mirrored)
-    permuted = np.array(list(request.refit_each(permute_predictors, request.seeds(_REFITS))))[:, variables]
+    permuted = request.refit_each(permute_predictors, request.seeds(FEWEST_DRAWS))[:, variables]
     is_beyond = request.importance > mirrored.max()
     p_values[is_beyond] = np.minimum(p_values, pooled_p_values(request.importance, permuted))[is_beyond]
     return Verdict(p_values, 1 / (1 + max(permuted.size, mirrored.size)))

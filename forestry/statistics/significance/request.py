@@ -1,7 +1,8 @@
 """What every test is given, and what it gives back."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
@@ -13,8 +14,8 @@ from forestry.statistics.importance.measures import Measure
 
 Change = Callable[[Recipe, int], Recipe]  # of the forest's recipe and a seed
 
-SMALLEST_FITTED_P = 1e-12  # no fitted law is trusted further into its tail
-_DRAWS_PER_VARIABLE = 20  # one over the customary level of 0.05
+SMALLEST_FITTED_P = 1e-12  # no fitted distribution is trusted further into its tail
+FEWEST_DRAWS = 20  # from the null, for a p to reach the customary level of 0.05
 
 
 @dataclass(frozen=True)
@@ -31,7 +32,7 @@ class Request:
     @property
     def draws_to_survive(self) -> int:
         """How many null scores a variable must beat for its p, alone, to survive adjustment."""
-        return _DRAWS_PER_VARIABLE * len(self.forest.recipe.growth.variables)
+        return FEWEST_DRAWS * len(self.forest.recipe.growth.variables)
 
     def seeds(self, default_refits: int) -> list[int]:
         return spawn_seeds(self.forest.seed, Purpose.REFITS, self.refits or default_refits).tolist()
@@ -41,8 +42,10 @@ class Request:
         forest = change(replace(self.forest.recipe, threads=1), seed).grow(seed)
         return np.nan_to_num(self.measure.compute(forest)["importance"])
 
-    def refit_each(self, change: Change, seeds: Sequence[int]) -> Iterator[Array]:
-        return run_refits(lambda seed: self.refit(change, seed), seeds, self.forest.recipe.threads, "Refitting")
+    def refit_each(self, change: Change, seeds: Sequence[int]) -> Array:
+        """(seeds, variables): the measure in a refit for each seed."""
+        threads = self.forest.recipe.threads
+        return np.array(list(run_refits(partial(self.refit, change), seeds, threads, "Refitting")))
 
 
 @dataclass(frozen=True)
@@ -58,11 +61,11 @@ def permute_variables(variables: Array, recipe: Recipe, seed: int) -> Recipe:
 
 
 def permute_predictors(recipe: Recipe, seed: int) -> Recipe:
-    """As good as permuting the response, which instead stays with its clusters."""
+    """Permute all predictors together. That equals permuting the response, which here stays with its clusters."""
     return permute_variables(recipe.growth.variables, recipe, seed)
 
 
 def pooled_p_values(scores: Array, null: Array) -> Array:
-    """Each score against all of the null. It counts as one of them, so that no p is 0."""
+    """Each score's p-value among all the null scores. It counts as one of them, so that no p is 0."""
     at_least = null.size - np.searchsorted(np.sort(null, axis=None), scores)
     return (1 + at_least) / (1 + null.size)

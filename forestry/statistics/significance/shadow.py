@@ -1,4 +1,4 @@
-"""Refitting beside permuted copies of all predictors, whose scores are pooled over like variables."""
+"""Refitting beside permuted copies of all predictors, whose scores are pooled over similar variables."""
 
 import math
 from functools import partial
@@ -12,7 +12,7 @@ from forestry.statistics.significance.request import Request, Verdict, pooled_p_
 
 _FEWEST_NULL_SCORES = 400  # in a typical pool, so that 20 lie beyond its upper 5%
 _MOST_REFITS = 200
-_MANY_VALUES = 8  # beyond so many, further cuts hardly change an amount's null
+_MANY_VALUES = 8  # beyond so many, further cuts hardly change a continuous variable's null
 
 
 def shadow_test(request: Request) -> Verdict:
@@ -21,7 +21,7 @@ def shadow_test(request: Request) -> Verdict:
     typical_pool = np.median(np.bincount(pools)[pools])
     wanted = max(request.draws_to_survive, _FEWEST_NULL_SCORES)
     seeds = request.seeds(min(math.ceil(wanted / typical_pool), _MOST_REFITS))
-    scores = np.array(list(request.refit_each(partial(with_shadows, jointly=True), seeds)))
+    scores = request.refit_each(partial(with_shadows, jointly=True), seeds)
     real, shadows = np.hsplit(scores, 2)
     means = real.mean(axis=0)
     p_values = np.ones(len(pools))
@@ -41,7 +41,7 @@ def _pools(recipe: Recipe) -> Array:
 
 
 def _traits(codes: Array, is_nominal: bool) -> tuple[bool, int, int, int]:
-    """In steps: of a factor of 1.4 in values, of 1.6 in the rows off the commonest value, and of a fifth missing."""
+    """A variable's kind, number of values, rarity and missing share, in steps of 1.4 times, 1.6 times and a fifth."""
     counts = np.bincount(codes)
     values = int(np.count_nonzero(counts))
     is_nominal = is_nominal and values > 2

@@ -21,7 +21,7 @@ def subsample_test(request: Request) -> Verdict:
         return recipe.on_rows(np.flatnonzero(recipe.study.folds(parts, seed) == 0))
 
     importance = request.importance
-    scores = np.array(list(request.refit_each(subsample, request.seeds(_REFITS))))
+    scores = request.refit_each(subsample, request.seeds(_REFITS))
     errors = np.sqrt(((scores - importance) ** 2).mean(axis=0) / (parts - 1))
     z = np.divide(importance, errors, np.full(len(errors), -np.inf), where=errors > 0)
     margins = ndtri(0.975) * errors

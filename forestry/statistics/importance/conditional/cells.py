@@ -14,7 +14,7 @@ from forestry.engine.splits import goes_right
 from forestry.engine.streams import Salt, random_word, shuffled
 from forestry.runtime.kernels import Array, kernel, step, unsigned
 
-_VACANT = 2**32 - 1
+NO_ITEM = 2**32 - 1  # in a table or linked list of uint32
 
 
 class Binned(NamedTuple):
@@ -37,7 +37,7 @@ class _Grouping(NamedTuple):
 
 
 class _UseSplits(NamedTuple):
-    """The splits' tests, use by use."""
+    """The splits' tests, grouped by tree and variable."""
 
     tests: Array
     starts: Array
@@ -52,18 +52,18 @@ class Donors(NamedTuple):
 
 
 def _new_grouping(items: int) -> _Grouping:
-    latest = np.full(4 << items.bit_length(), _VACANT, np.uint32)
+    latest = np.full(4 << items.bit_length(), NO_ITEM, np.uint32)
     return _Grouping(np.empty(items, np.uint64), latest, np.empty(items, np.uint32), np.empty(items, np.uint32))
 
 
 @step
 def _put(grouping: _Grouping, item: int) -> int:
-    """Returns the last item before it with the same hash, or _VACANT."""
+    """Returns the last item before it with the same hash, or NO_ITEM."""
     key = grouping.hashes[item]
     mask = unsigned(len(grouping.latest) - 1)
     place = key >> unsigned(32) & mask
     earlier = grouping.latest[place]
-    while earlier != _VACANT and grouping.hashes[earlier] != key:
+    while earlier != NO_ITEM and grouping.hashes[earlier] != key:
         place = place + unsigned(1) & mask
         earlier = grouping.latest[place]
     grouping.latest[place] = item
@@ -108,11 +108,11 @@ def _fill_bins(predictors: Predictors, uses: Uses, tests: _UseSplits, binned: Bi
         for code in range(size):
             is_like_last = code > 0 and codes.hashes[code] == codes.hashes[code - 1]
             twin = code - 1 if is_like_last else _put(codes, code)
-            code_bins[code] = end if twin == _VACANT else code_bins[twin]
-            end += twin == _VACANT
-            codes.places[code] = codes.places[code if twin == _VACANT else twin]
+            code_bins[code] = end if twin == NO_ITEM else code_bins[twin]
+            end += twin == NO_ITEM
+            codes.places[code] = codes.places[code if twin == NO_ITEM else twin]
         for code in range(size):
-            codes.latest[codes.places[code]] = _VACANT
+            codes.latest[codes.places[code]] = NO_ITEM
         binned.bin_ends[use] = end
         column = predictors.codes[uses.units[use]]
         bins = binned.bins[slot]
@@ -155,7 +155,7 @@ def _deal_donors(binned: Binned, related: Array, order: Array, cells: _Grouping,
             is_mixed = False
             for item in tree_order:
                 beneath[item] = earlier = _put(cells, item)
-                is_mixed |= bins[item] != bins[item if earlier == _VACANT else earlier]
+                is_mixed |= bins[item] != bins[item if earlier == NO_ITEM else earlier]
             for i in range(len(rows)):
                 top = cells.latest[cells.places[i]]
                 cells.latest[cells.places[i]] = beneath[top]

@@ -19,7 +19,7 @@ _COSTLY_VARIABLES = 20  # in a tree, whose pairs take about as long to test as t
 
 
 def conditional_importance(forest: Ensemble) -> dict[str, Array]:
-    """`permutable` is the share of the variable's trees in which a permutation could move it across a cut."""
+    """The importance, and `permutable`: the share of a variable's trees in which it could move across a cut."""
     count = len(forest.codes)
     batches = []
 

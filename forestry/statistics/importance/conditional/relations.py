@@ -4,18 +4,17 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.evidence import evidence
+from forestry.engine.chi_square import evidence
 from forestry.runtime.bits import bit_count
 from forestry.runtime.kernels import Array, kernel, step, unsigned
-from forestry.statistics.importance.conditional.cells import Binned
+from forestry.statistics.importance.conditional.cells import NO_ITEM, Binned
 
 _RELATED = 1.645  # the normal quantile of p = 0.05
 _FEW_BINS = 24  # a variable, on average: up to here, bit sets count a pair's table faster than a pass over its rows
-_END = 2**32 - 1
 
 
 class _Tables(NamedTuple):
-    """Scratch by bin, but for the last two."""
+    """Scratch for counting contingency tables. The last two are by row, and the others by bin."""
 
     sizes: Array
     shared: Array  # rows in common with the bin at hand
@@ -80,7 +79,7 @@ def _enter(bins: Array, slot: int, slot_bins: range, by_bits: bool, tables: _Tab
     """Note which rows are in each of one variable's bins."""
     for this_bin in slot_bins:
         tables.sizes[this_bin] = 0
-        tables.first_rows[this_bin] = _END
+        tables.first_rows[this_bin] = NO_ITEM
         for word in range(len(bins) // 64 + 1 if by_bits else 0):
             tables.bits[word, this_bin] = 0
     if by_bits:
@@ -107,7 +106,7 @@ def _count_shared(this_bin: int, earlier_bins: int, earlier_slots: int, words: i
         for k in range(earlier_bins):
             shared[k] += bit_count(bits[k] & members)
     row = tables.first_rows[this_bin]
-    while row != _END:
+    while row != NO_ITEM:
         bins = tables.by_row[row]
         row = tables.next_rows[row]
         for other in range(earlier_slots):

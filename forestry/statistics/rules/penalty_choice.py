@@ -7,7 +7,7 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.folds import Folds, beats
-from forestry.statistics.rules.lasso import Lasso, Step
+from forestry.statistics.rules.lasso import Lasso, PathPoint
 
 _SHARES = 0.6 ** np.arange(1, 19)  # of the penalty that lets no term in, down to 1e-4 as in glmnet
 _PATIENCE = 2  # steps along the path that gain nothing
@@ -18,13 +18,15 @@ _BEYOND_ADDITIVE = 1.0  # standard errors that rules on several variables must g
 
 @dataclass(frozen=True)
 class Tuned:
+    """The lassos of all folds, followed to the penalty with the least held-out loss."""
+
     lassos: list[Lasso]
-    fold_paths: list[list[Step]]  # as far as the best penalty
+    fold_paths: list[list[PathPoint]]  # as far as the best penalty
     losses: Array  # held out, by unit
 
     @cached_property
-    def paths(self) -> list[list[Step]]:
-        """The folds', and then that on all rows."""
+    def paths(self) -> list[list[PathPoint]]:
+        """The folds' lasso paths, and then the path on all rows."""
         return [*self.fold_paths, list(self.lassos[-1].path(_SHARES[: len(self.fold_paths[0])]))]
 
     @cached_property
@@ -34,7 +36,7 @@ class Tuned:
 
 
 def tune(folds: Folds) -> Tuned:
-    """Additive, unless rules on several variables clearly do better."""
+    """The best lasso: an additive one, unless rules on several variables clearly do better."""
     full = _best_penalty(folds, folds.lassos)
     has_conjunctions = any(len(rule.conditions) > 1 for lasso in folds.lassos for rule in lasso.candidates.rules)
     if not has_conjunctions or folds.problem.settings.terms == "leaves":
@@ -45,17 +47,17 @@ def tune(folds: Folds) -> Tuned:
 
 def _best_penalty(folds: Folds, lassos: list[Lasso]) -> Tuned:
     """Follow the folds' paths together, until the held-out loss stops falling."""
-    walkers = [lasso.path(_SHARES) for lasso in lassos[:-1]]
+    paths = [lasso.path(_SHARES) for lasso in lassos[:-1]]
     longest = max(_SHORTEST_PATH, _SPARE_TERMS * folds.problem.settings.max_terms)
-    steps: list[list[Step]] = []
+    points: list[list[PathPoint]] = []
     losses: list[Array] = []
     best = 0
     for place in range(len(_SHARES)):
-        steps.append(folds.each(next, walkers))
-        fits = [step.fit for step in steps[-1]]
+        points.append(folds.each(next, paths))
+        fits = [point.fit for point in points[-1]]
         losses.append(folds.losses(lassos, fits))
         if losses[-1].mean() < losses[best].mean():
             best = place
         if place - best >= _PATIENCE or np.mean([fit.size for fit in fits]) > longest:
             break
-    return Tuned(lassos, [list(path) for path in zip(*steps[: best + 1], strict=True)], losses[best])
+    return Tuned(lassos, [list(path) for path in zip(*points[: best + 1], strict=True)], losses[best])

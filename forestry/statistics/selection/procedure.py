@@ -50,7 +50,7 @@ class Procedure(NamedTuple):
         return self._final_forest(selected).predict_study(tested)
 
     def predict_training_rows(self, selected: Array) -> Array:
-        """Out of bag, so that they flatter the selection alone. In bag, a forest fits almost any rows perfectly."""
+        """Out-of-bag predictions, which flatter the selection alone. In bag, a forest fits almost perfectly."""
         uninformed = self.study.response.uninformed(self.study.design.weights, len(self.study))
         if not selected.any():
             return uninformed
@@ -62,7 +62,7 @@ class Procedure(NamedTuple):
         return fit_ensemble(recipe, self.criteria.seed)
 
     def validate(self, splits: list[tuple[Array, Array]], reported: Array) -> Validation:
-        """Each split has the rows to select and fit on, and those to predict."""
+        """Repeat the selection in each split, which has the rows to select and fit on, and those to predict."""
 
         def run(split: tuple[Array, Array]) -> tuple[Array, Array]:
             part = self._replace(study=self.study.take(split[0]), threads=1)
@@ -97,7 +97,7 @@ def bootstrap_splits(study: Study, resamples: int, seed: int) -> list[tuple[Arra
 
 
 def blend_632_plus(procedure: Procedure, selected: Array, left_out: list[Score], threshold: float) -> list[Score]:
-    """Efron and Tibshirani 1997. Calibration cannot be judged on the training rows, so it stays as left out."""
+    """The .632+ estimates (Efron and Tibshirani 1997). Calibration, which training rows cannot judge, stays as is."""
     study = procedure.study
     fitted = Scored(study.response, procedure.predict_training_rows(selected), study.design.weights, threshold)
     rng = generator(procedure.criteria.seed, Purpose.FOLDS)

@@ -4,7 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.growing.candidates import (
+from forestry.engine.growing.cuts import LevelOrder, level_test, new_level_order, nominal_cut, ordered_cut
+from forestry.engine.growing.gains import NO_GAIN
+from forestry.engine.growing.node import Node, Scores, new_scores, score_node
+from forestry.engine.growing.prefetch import prefetch_cells
+from forestry.engine.growing.tally import Tally, clear_tally, fill_tally, new_tally
+from forestry.engine.growing.variable_choice import (
     Tests,
     draw_candidates,
     is_beyond_doubt,
@@ -12,13 +17,8 @@ from forestry.engine.growing.candidates import (
     strongest,
     test_candidates,
 )
-from forestry.engine.growing.cuts import LevelOrder, level_test, new_level_order, nominal_cut, ordered_cut
-from forestry.engine.growing.gains import NO_GAIN
-from forestry.engine.growing.node import Node, Scores, new_scores, score_node
-from forestry.engine.growing.prefetch import prefetch_cells
-from forestry.engine.growing.tally import Tally, clear_tally, fill_tally, new_tally
+from forestry.engine.node_hazards import draw_cause
 from forestry.engine.records import UNBIASED, Job
-from forestry.engine.risk_sets import draw_cause
 from forestry.runtime.kernels import Array, signed, step
 
 # A node gives up after this many draws of mtry candidates, and tries this many of each for a legal cut.

@@ -1,4 +1,4 @@
-"""The whole of RuleFit: tune a lasso, ask whether it found anything, and shorten it to a table."""
+"""The whole of RuleFit: tune a lasso, ask whether it found anything, and shorten it to a few terms."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,12 +7,12 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
-from forestry.statistics.rules.candidate_models import CandidateModel, best_table, empty_table, shortened_tables
+from forestry.statistics.rules.candidate_models import CandidateModel, best_model, empty_model, shortened_models
 from forestry.statistics.rules.catalogue import MANY_VARIABLES
 from forestry.statistics.rules.evidence import has_clear_term
 from forestry.statistics.rules.folds import Folds, beats, standard_error
+from forestry.statistics.rules.penalty_choice import Tuned, tune
 from forestry.statistics.rules.problem import Problem
-from forestry.statistics.rules.tuning import Tuned, tune
 from forestry.terms.linear_predictor import RuleModel
 
 _THREADED_ROWS = 2_500  # smaller fits are mostly Python, which threads only slow down
@@ -32,12 +32,12 @@ class FittedRules:
     held_out: Array  # (rows, outputs): each row's prediction by the fold that never saw it
     folds: Array
     fold_models: list[RuleModel]
-    path: dict[str, Array]  # for each table that was tried: terms, loss, std_error, chosen
+    path: dict[str, Array]  # for each model that was tried: terms, loss, std_error, chosen
     longer: Longer | None = None  # for a forest's summary; it is not saved
 
 
 def fit_rules(problem: Problem, rows: Array, seed: int, threads: int) -> FittedRules:
-    """Fit on `rows`, which are ascending."""
+    """Fit and cross-validate a rule model on `rows`, which are ascending."""
     is_large = len(rows) >= _THREADED_ROWS or len(problem.variables) > 10 * MANY_VARIABLES
     with one_blas_thread():
         return _fit(Folds(problem, rows, seed, threads if is_large else 1))
@@ -45,38 +45,38 @@ def fit_rules(problem: Problem, rows: Array, seed: int, threads: int) -> FittedR
 
 def _fit(folds: Folds) -> FittedRules:
     tuned = tune(folds)
-    tables = [empty_table(folds, tuned)]
-    predicts = beats(tuned.losses, tables[0].losses, _BEYOND_CHANCE)
+    tried = [empty_model(folds, tuned)]
+    predicts = beats(tuned.losses, tried[0].losses, _BEYOND_CHANCE)
     if predicts or has_clear_term(folds.lassos[-1], folds.catalogue, folds.design):
-        tables += shortened_tables(folds, tuned)
+        tried += shortened_models(folds, tuned)
 
     max_terms = folds.problem.settings.max_terms
     everyone = np.ones(folds.design.unit_count, bool)
-    chosen = best_table(folds, tuned, tables, max_terms, everyone)
-    uncapped = best_table(folds, tuned, tables, np.inf, everyone)
+    chosen = best_model(folds, tuned, tried, max_terms, everyone)
+    uncapped = best_model(folds, tuned, tried, np.inf, everyone)
     longer = None
     if uncapped is not chosen:
-        longer = Longer(uncapped.size, folds.predictions(_fold_models(folds, tuned, tables, np.inf)))
-    fold_models = _fold_models(folds, tuned, tables, max_terms)
-    path = _path(tables, chosen, folds.scale)
+        longer = Longer(uncapped.size, folds.predictions(_fold_models(folds, tuned, tried, np.inf)))
+    fold_models = _fold_models(folds, tuned, tried, max_terms)
+    path = _path(tried, chosen, folds.scale)
     return FittedRules(chosen.model, folds.predictions(fold_models), folds.of_rows, fold_models, path, longer)
 
 
-def _fold_models(folds: Folds, tuned: Tuned, tables: list[CandidateModel], max_terms: float) -> list[RuleModel]:
-    """Each fold's table is chosen by the other folds' rows. Chosen by its own, it would flatter its performance."""
+def _fold_models(folds: Folds, tuned: Tuned, tried: list[CandidateModel], max_terms: float) -> list[RuleModel]:
+    """Each fold's model is chosen by the other folds' rows. Chosen by its own, it would flatter its performance."""
     models = []
     for fold, lasso in enumerate(tuned.lassos[:-1]):
-        table = best_table(folds, tuned, tables, max_terms, folds.units_outside(fold))
-        models.append(folds.model(lasso, table.fits[fold]))
+        candidate = best_model(folds, tuned, tried, max_terms, folds.units_outside(fold))
+        models.append(folds.model(lasso, candidate.fits[fold]))
     return models
 
 
-def _path(tables: list[CandidateModel], chosen: CandidateModel, scale: float) -> dict[str, Array]:
-    losses = np.array([table.losses for table in tables]) * scale**2
+def _path(tried: list[CandidateModel], chosen: CandidateModel, scale: float) -> dict[str, Array]:
+    losses = np.array([candidate.losses for candidate in tried]) * scale**2
     means = losses.mean(axis=1)
     return {
-        "terms": np.array([table.size for table in tables]),
+        "terms": np.array([candidate.size for candidate in tried]),
         "loss": means,
         "std_error": standard_error(losses - losses[means.argmin()]),
-        "chosen": np.array([table is chosen for table in tables]),
+        "chosen": np.array([candidate is chosen for candidate in tried]),
     }

@@ -10,7 +10,7 @@ import polars as pl
 from forestry.data.dtypes import CATEGORY, OTHER, TEMPORAL, TEXT, as_labels, conformed, kinds_of
 from forestry.data.encoding.bins import MAX_BINS
 from forestry.data.encoding.categories import Categories, learn_categories
-from forestry.data.encoding.numbers import Numbers, as_floats, learn_numbers
+from forestry.data.encoding.ordered import BinnedNumbers, as_floats, learn_numbers
 from forestry.data.encoding.surprises import warn_if_empty, warn_if_far_outside, warn_of_new_levels
 from forestry.data.formulas.formula import Variables
 from forestry.data.text import check_labels
@@ -26,7 +26,7 @@ _FEWEST_IDENTIFIED = 3
 class Encoding:
     variables: Variables
     dtypes: list[pl.DataType]
-    numbers: Numbers
+    numbers: BinnedNumbers
     categories: Categories
     labelled: Array  # the variables that have labels
     levels: Array  # (variables,) int32; 0 for an identifier, which is never used
@@ -34,10 +34,10 @@ class Encoding:
 
     @property
     def measured(self) -> Array:
-        """Which variables are amounts, so that a slope per unit has a meaning."""
-        amounts = np.array([name not in self.numbers.rankings for name in self.variables.names])
-        amounts[self.labelled] = False
-        return amounts
+        """Which variables are numeric, so that a slope per unit has a meaning."""
+        is_numeric = np.array([name not in self.numbers.rankings for name in self.variables.names])
+        is_numeric[self.labelled] = False
+        return is_numeric
 
     def of(self, variables: Array) -> "Encoding":
         """The encoding of only these variables, which are ascending."""
@@ -52,7 +52,7 @@ class Encoding:
         )
 
     def only(self, variables: Array) -> "Encoding":
-        """With the same numbering, but knowing nothing of the other variables, which new data may then lack."""
+        """The encoding of only these variables, under their present numbers. New data may then lack the others."""
         kept = self.of(variables)
         is_kept = np.isin(np.arange(len(self.levels)), variables)
         nothing = pl.Null()
@@ -61,7 +61,7 @@ class Encoding:
         return Encoding(
             self.variables,
             [dtype if keep else nothing for dtype, keep in zip(self.dtypes, is_kept.tolist(), strict=True)],
-            Numbers(blocks, kept.numbers.rankings),
+            BinnedNumbers(blocks, kept.numbers.rankings),
             Categories(levels.with_columns(variable=variables[kept.categories.owners])),
             variables[kept.labelled],
             self.levels * is_kept,
@@ -69,7 +69,7 @@ class Encoding:
         )
 
     def coarsened(self, variables: Array, codes: Array) -> tuple["Encoding", Array]:
-        """As `Numbers.coarsened`."""
+        """The encoding with only the cuts just above these codes of these variables; and what the codes become."""
         numbers, codes = self.numbers.coarsened(variables, codes)
         return replace(self, numbers=numbers, levels=_with_bin_counts(self.levels, numbers)), codes
 
@@ -93,7 +93,7 @@ class Encoding:
         return values
 
     def check_ranges(self, values: pl.DataFrame) -> None:
-        """For a model that does not `encode`, which checks them as it goes."""
+        """Warn of values far outside training. `encode` does so itself, so this is for models that do not call it."""
         warn_if_far_outside(*self.numbers.scan(values))
 
     def encode(self, values: pl.DataFrame, threads: int) -> Array:
@@ -105,7 +105,7 @@ class Encoding:
 
     @property
     def as_grown(self) -> "Encoding":
-        """For the training rows, where even a level of one row has its own code."""
+        """The encoding for the training rows, where even a level of one row has its own code."""
         return replace(self, categories=self.categories.as_grown)
 
     def encode_labels(self, values: pl.DataFrame, codes: Array) -> None:
@@ -166,7 +166,7 @@ def learn_encoding(variables: Variables, values: pl.DataFrame, threads: int) -> 
     return encoding, codes, notes + identifier_notes
 
 
-def _with_bin_counts(levels: Array, numbers: Numbers) -> Array:
+def _with_bin_counts(levels: Array, numbers: BinnedNumbers) -> Array:
     levels = levels.copy()
     for block in numbers.blocks:
         levels[block.variables] = np.diff(block.cuts.starts) + 1

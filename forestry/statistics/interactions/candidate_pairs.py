@@ -20,7 +20,7 @@ _SCANNED_OUTPUTS = 5
 
 
 def pairs_in_trees(trees: Trees) -> list[Pair]:
-    """Those most often split on one after the other. A split counts by the share of the rows at its depth."""
+    """The pairs most often split on one after the other. A split counts by the share of the rows at its depth."""
     depths, parents = split_ancestry(trees)
     variables = trees.splits[:, VARIABLE].astype(np.int64)
     children = np.flatnonzero((parents >= 0) & (variables != variables[parents]))
@@ -31,7 +31,7 @@ def pairs_in_trees(trees: Trees) -> list[Pair]:
 
 
 def pairs_by_scan(model: Additive) -> list[Pair]:
-    """Those whose product of trends stands out. Trees miss a pair if neither variable has an effect alone."""
+    """The pairs whose product of trends stands out. Trees miss a pair if neither variable has an effect alone."""
     count = min(_MOST_SCANNED, max(2, _SCAN_CELLS // len(model.study)))
     variables = np.sort(model.variables[np.argsort(model.relevance[model.variables], kind="stable")[:count]])
     codes = model.study.predictors.codes[variables]
@@ -39,10 +39,10 @@ def pairs_by_scan(model: Additive) -> list[Pair]:
     squares = trends**2
     evidence = np.zeros((len(variables), len(variables)), np.float32)
     for output in model.null.outputs[:_SCANNED_OUTPUTS]:
-        pulls = output.residuals * output.roots * np.sqrt(output.design.weights)
-        pulls = (pulls / (pulls.std() or 1)).astype(np.float32)
-        variances = (squares * pulls**2) @ squares.T
-        evidence = np.maximum(evidence, ((trends * pulls) @ trends.T) ** 2 / np.maximum(variances, 1e-9))
+        scores = output.residuals * output.roots * np.sqrt(output.design.weights)
+        scores = (scores / (scores.std() or 1)).astype(np.float32)
+        variances = (squares * scores**2) @ squares.T
+        evidence = np.maximum(evidence, ((trends * scores) @ trends.T) ** 2 / np.maximum(variances, 1e-9))
     is_active = np.isin(variables, model.active).astype(np.int8)
     # The largest of m chi-squares is about 2 log m.
     margins = evidence - 2 * np.log(alternatives(model))[is_active[:, None] + is_active]

@@ -4,8 +4,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.engine.evidence import evidence
-from forestry.engine.growing.association import Basis, dispersion, nominal_statistic, ordered_statistics, score_kurtosis
+from forestry.engine.chi_square import evidence
+from forestry.engine.growing.independence import (
+    OrderedCandidates,
+    dispersion,
+    nominal_statistic,
+    ordered_statistics,
+    score_kurtosis,
+)
 from forestry.engine.growing.node import Node
 from forestry.engine.growing.prefetch import prefetch_cells
 from forestry.engine.growing.tally import Tally
@@ -97,14 +103,14 @@ def _test_ordered(predictors: Predictors, count: int, node: Node, tests: Tests) 
             ordered[unsigned(first + 2)],
             ordered[unsigned(first + 3)],
         )
-        basis = Basis(variables, load_half(tests.takes_square, first) > 0)
+        candidates = OrderedCandidates(variables, load_half(tests.takes_square, first) > 0)
         incomplete = False
         for variable in variables:
             incomplete |= predictors.incomplete[variable]
         if incomplete:  # two calls, so that each is compiled with no branch in its loop
-            statistics, dfs = ordered_statistics(codes, basis, True, node, tests.sums)
+            statistics, dfs = ordered_statistics(codes, candidates, True, node, tests.sums)
         else:
-            statistics, dfs = ordered_statistics(codes, basis, False, node, tests.sums)
+            statistics, dfs = ordered_statistics(codes, candidates, False, node, tests.sums)
         store(tests.sums, 0, statistics)
         store(tests.sums, WIDTH, dfs)
         for lane in range(min(HALF_WIDTH, count - first)):

@@ -28,23 +28,25 @@ _ROUNDING = 1e-11  # a norm below this share of the moment that it came from is 
 _FLOATS = np.arange(256.0)  # looking a code up is quicker than converting it
 
 
-class Basis(NamedTuple):
-    """Half a vector of variables, each scored by its code, by being missing, and perhaps by its code squared."""
+class OrderedCandidates(NamedTuple):
+    """Four ordered variables, tested at once. The basis of each is its code, being missing, and perhaps its square."""
 
     variables: tuple[int, ...]
     takes_square: Vector
 
 
 @step
-def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node, sums: Array) -> tuple[Vector, Vector]:
-    """Statistics and degrees of freedom.
+def ordered_statistics(
+    codes: Array, candidates: OrderedCandidates, incomplete: bool, node: Node, sums: Array
+) -> tuple[Vector, Vector]:
+    """The test statistic and degrees of freedom of each of four ordered variables.
 
-    `sums` is scratch for three vectors a group: its scores summed against each of the basis.
+    `sums` is scratch for three vectors a group: its scores summed against each of those three.
     """
     rows = node.rows
     scores = node.scores
     groups = node.groups
-    origin = _codes_of(codes, basis.variables, rows[0])  # counting from a code in the node keeps the moments small
+    origin = _codes_of(codes, candidates.variables, rows[0])  # counting from a code in the node keeps the moments small
     sum_x = sum_x2 = sum_x3 = sum_x4 = spread_half(0)
     start = unsigned(0)
     count = spread_half(len(rows))  # of the values that are known
@@ -52,7 +54,7 @@ def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node,
         end = unsigned(scores.group_ends[group])
         missing_sum = linear_sum = square_sum = spread_half(0)
         for i in range(start, end):
-            code = _codes_of(codes, basis.variables, rows[i])
+            code = _codes_of(codes, candidates.variables, rows[i])
             score = scores.values[i]
             x = code - origin
             if incomplete:
@@ -72,7 +74,7 @@ def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node,
         store(sums, 3 * WIDTH * group + 2 * WIDTH, square_sum)
         start = end
 
-    # Gram and Schmidt: the code less its mean, then its square less its fit on the code.
+    # Gram and Schmidt: the code minus its mean, then its square minus its fit on the code.
     size = float(len(rows))
     per_row = 1 / count
     mean = sum_x * per_row
@@ -91,7 +93,7 @@ def ordered_statistics(codes: Array, basis: Basis, incomplete: bool, node: Node,
 
     has_missing = (count > 0) & (count < size)
     has_linear = linear_norm > _ROUNDING * sum_x2
-    has_square = has_linear & (square_norm > _ROUNDING * sum_x4) & basis.takes_square
+    has_square = has_linear & (square_norm > _ROUNDING * sum_x4) & candidates.takes_square
     share = (
         where(has_missing, _explained(missing) * size * per_row / (size - count), 0)
         + where(has_linear, _explained(linear) / linear_norm, 0)
@@ -172,7 +174,7 @@ def _kurtosis(squared_leverages: float, rank: int, rows: int) -> float:
 
 @step
 def dispersion(df: float, kurtoses: float, groups: int, rows: int) -> float:
-    """The statistic's exact variance over permutations, as a share of the chi-square law's.
+    """The statistic's exact variance over permutations, as a share of the chi-square distribution's.
 
     With many levels and few rows it is far below 1, which would starve such a variable of splits.
     `kurtoses` is the product of the variable's and the scores'.

@@ -10,10 +10,9 @@ from forestry.data.encoding.bins import Cuts, assign_codes, bin_marks, learn_cut
 from forestry.data.encoding.ranges import far_cells, ranges_of
 from forestry.data.encoding.rankings import Rankings, learn_ranking, ranks
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import blocks, run_tasks
+from forestry.runtime.tasks import BLOCK_CELLS, blocks, run_tasks
 
-_BLOCK_CELLS = 2**17
-_SCANNED_CELLS = 2**20
+_SORTED_CELLS = 2**17
 _THREADED_CELLS = 2**21
 _EXACT_INTEGERS = 2**53
 _BEYOND_NUMPY = {pl.Int128, pl.UInt128, pl.Decimal, pl.Boolean, pl.Null}
@@ -49,21 +48,23 @@ def _joined(parts: list[BinnedBlock]) -> BinnedBlock:
 
 
 @dataclass(frozen=True)
-class Numbers:
+class BinnedNumbers:
+    """The bins of all numbers, dates and times among the predictors."""
+
     blocks: list[BinnedBlock]
     rankings: Rankings
 
-    def of(self, variables: Array) -> "Numbers":
-        """Those of some variables, which are ascending, and are numbered anew. They make one block at most."""
+    def of(self, variables: Array) -> "BinnedNumbers":
+        """The bins of some variables, which are ascending and are numbered anew, in one block at most."""
         parts = [block.of(np.flatnonzero(np.isin(block.variables, variables, kind="table"))) for block in self.blocks]
         if not any(part.names for part in parts):
-            return Numbers([], {})
+            return BinnedNumbers([], {})
         block = _joined(parts)
         rankings = {name: self.rankings[name] for name in block.names if name in self.rankings}
-        return Numbers([block._replace(variables=np.searchsorted(variables, block.variables))], rankings)
+        return BinnedNumbers([block._replace(variables=np.searchsorted(variables, block.variables))], rankings)
 
-    def coarsened(self, variables: Array, codes: Array) -> tuple["Numbers", Array]:
-        """With only the cuts just above these codes of these variables; and what the codes then become."""
+    def coarsened(self, variables: Array, codes: Array) -> tuple["BinnedNumbers", Array]:
+        """The bins with only the cuts just above these codes of these variables; and what the codes then become."""
         codes = codes.copy()
         coarse_blocks = []
         for block in self.blocks:
@@ -81,7 +82,7 @@ class Numbers:
             cuts = Cuts(block.cuts.values[kept], np.searchsorted(kept, starts))
             codes[is_cut] = new_places[places] + 1 - cuts.starts[owners]
             coarse_blocks.append(block._replace(cuts=cuts))
-        return Numbers(coarse_blocks, self.rankings), codes
+        return BinnedNumbers(coarse_blocks, self.rankings), codes
 
     def cuts(self, variable: int) -> Array:
         block = next(block for block in self.blocks if variable in block.variables)
@@ -90,7 +91,7 @@ class Numbers:
     def scan(self, values: pl.DataFrame, codes: Array | None = None, threads: int = 1) -> tuple[list[str], Array]:
         """The variables that have values far outside training, and which rows hold any. Fills `codes` on the way."""
         compared = sum(len(block.names) for block in self.blocks)
-        width = _SCANNED_CELLS / max(1, values.height)
+        width = BLOCK_CELLS / max(1, values.height)
         pieces = [block.part(places) for block in self.blocks for places in blocks(len(block.names), width)]
         is_far = np.zeros(values.height, bool)
 
@@ -107,7 +108,9 @@ class Numbers:
         return [name for names in found for name in names], is_far
 
 
-def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int) -> Numbers:
+def learn_numbers(
+    values: pl.DataFrame, variables: Array, ranked: list[str], codes: Array, threads: int
+) -> BinnedNumbers:
     """Learn the bins, and fill `codes[variables]` on the way."""
     rankings = {name: learn_ranking(values[name]) for name in ranked}
     marks = bin_marks(values.height)
@@ -123,10 +126,10 @@ def learn_numbers(values: pl.DataFrame, variables: Array, ranked: list[str], cod
         is_ranked = [name in rankings for name in names]  # later dates are no surprise
         return BinnedBlock(variables[part], names, cuts, ranges_of(cuts, is_open=is_ranked))
 
-    parts = list(run_tasks(learn_block, blocks(len(variables), _BLOCK_CELLS / values.height), threads, "Encoding"))
+    parts = list(run_tasks(learn_block, blocks(len(variables), _SORTED_CELLS / values.height), threads, "Encoding"))
     if rounded := sorted(name for name in huge if not values[name].dtype.is_float()):
         return learn_numbers(values, variables, ranked + rounded, codes, threads)
-    return Numbers(parts, rankings)
+    return BinnedNumbers(parts, rankings)
 
 
 def as_floats(columns: pl.DataFrame, rankings: Rankings) -> Array:
