@@ -14,7 +14,7 @@ from forestry.statistics.importance import (
     permutation,
     random_routing,
     shapley_size,
-    splits,
+    split_measures,
     subspace,
 )
 from forestry.statistics.importance.conditional.measure import conditional_importance
@@ -33,17 +33,17 @@ class Measure(NamedTuple):
 
 MEASURES = {
     "permutation": Measure(permutation.permutation_importance, adjusts=True, centred=True),
-    "splits": Measure(splits.split_importance),
-    "impurity": Measure(splits.impurity_importance),
-    "corrected_impurity": Measure(splits.corrected_impurity_importance, grows_forests=True, permutes_rows=True),
+    "splits": Measure(split_measures.split_importance),
+    "impurity": Measure(split_measures.impurity_importance),
+    "corrected_impurity": Measure(split_measures.corrected_impurity_importance, grows_forests=True, permutes_rows=True),
     "conditional": Measure(conditional_importance, centred=True),
     "auc": Measure(permutation.auc_importance, _CLASSES, centred=True),
     "margin": Measure(margin.margin_importance, _CLASSES, centred=True),
     "used_trees": Measure(permutation.used_trees_importance, adjusts=True),
     "factorial": Measure(factorial.factorial_importance, centred=True),
     "minimal_depth": Measure(minimal_depth.minimal_depth_importance),
-    "depth": Measure(splits.depth_importance),
-    "chi_square": Measure(splits.chi_square_importance),
+    "depth": Measure(split_measures.depth_importance),
+    "chi_square": Measure(split_measures.chi_square_importance),
     "routing": Measure(random_routing.routing_importance, centred=True),
     "shapley": Measure(shapley_size.shapley_importance),
     "subspace": Measure(subspace.subspace_importance, grows_forests=True),
