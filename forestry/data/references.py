@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 
 _REFERENCES = {
     *("-", "absent", "alive", "benign", "censor", "censored", "censoring", "control", "controls", "ctrl", "false"),
-    *("healthy", "living", "neg", "negative", "never", "no", "none", "normal", "placebo", "sham", "unaffected"),
-    *("untreated", "vehicle", "wild type", "wild-type", "wildtype", "wt"),
+    *("healthy", "living", "neg", "negative", "never", "no", "none", "normal", "placebo", "sham", "survived"),
+    *("survivor", "unaffected", "untreated", "vehicle", "well", "wild type", "wild-type", "wildtype", "wt"),
 }
 _NEGATED = re.compile(r"(no|not|non|never|without)[ _-].*|.*[ _-]free")
 _NEGATIONS = ("un{}", "non{}", "in{}", "im{}", "ir{}", "dis{}", "{}free", "{}less")
-_EVENT = re.compile(r"(cases?|dead|deaths?|deceased|died|event|expired|progress(ed|ion)|recurre(d|nce)|relapsed?)\b.*")
+_EVENT = re.compile(
+    r"(cases?|dead|deaths?|deceased|died|event|expired|fatal|progress(ed|ion)|recurre(d|nce)|relapsed?)\b.*"
+)
 _NO_EVENT = re.compile(r"0|false|none|no[ _-]event|alive|living|surviv(ed|or)|censor(ed|ing)?|.*[ _-]free")
 
 

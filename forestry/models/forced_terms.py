@@ -40,6 +40,10 @@ def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]
         return [Rule((Levels(variable, frozenset([code]), levels, False),)) for code in others]
     if encoding.measured[variable] and (linear := linear_terms(variable, values)):
         return [max(linear, key=lambda term: term.upper - term.lower)]  # winsorised, its tails would confound
+    if encoding.dtypes[variable].is_temporal():
+        raise ForestryError(
+            f"force has {name!r}, a date or duration. For a slope, put as.numeric({name}) in its place."
+        )
     cuts = np.unique(values[~np.isnan(values)])[:-1].tolist()
     return [Rule((Range(variable, cut, np.inf, False),)) for cut in cuts[: max_terms + 1]]
 

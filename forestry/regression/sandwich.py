@@ -10,6 +10,8 @@ from forestry.regression.sampling_design import SamplingDesign
 from forestry.regression.solver import with_ridge
 from forestry.runtime.kernels import Array
 
+_MOST_LEVERAGE = 0.75  # Fay and Graubard's (2001) bound: a row that is fitted exactly has a part of 0 over 0
+
 
 class Sandwich(NamedTuple):
     """Of some statistics, each the sum of its rows' parts."""
@@ -58,11 +60,16 @@ def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, de
 
     leverages = np.zeros(link.shape[1])
     shares = np.zeros(matrix.columns.shape)  # each row's of each coefficient's variance
+    own_derivatives = mean if family.outputs_compete else derivatives
     for output in np.unique(matrix.outputs):
         members = matrix.outputs == output
         influences = inverse[:, members] @ matrix.columns[members]
-        leverages += (influences[members] * matrix.columns[members]).sum(axis=0) * family.weights * derivatives[output]
+        leverages += (influences[members] * matrix.columns[members]).sum(axis=0) * own_derivatives[output]
         shares += influences**2 * family.weights**2 * derivatives[output]
+    if family.outputs_compete:
+        expected = matrix.columns * mean[matrix.outputs]
+        leverages -= (inverse @ expected * expected).sum(axis=0)
+    leverages *= family.weights / (len(link) - family.outputs_compete)
     shares = design.unit_sums(shares)
     df = shares.sum(axis=1) ** 2 / np.maximum((shares**2).sum(axis=1), 1e-300)
 
@@ -75,7 +82,7 @@ def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, de
             steps[:, unit] = np.linalg.solve(whole - own, steps[:, unit])
         sandwich = Sandwich(steps)
     else:
-        sandwich = Sandwich(inverse @ scores).corrected(np.minimum(leverages, 1 - 1e-9))
+        sandwich = Sandwich(inverse @ scores).corrected(np.minimum(leverages, _MOST_LEVERAGE))
 
     score_weights = family.score_weights(mean)
     meat = matrix.cross_products(family, score_weights, mean, derivatives)

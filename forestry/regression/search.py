@@ -51,11 +51,12 @@ def _forward(search: "LeastSquaresSearch", pool: TermPool, room: int) -> tuple[l
     added: list[Array] = []
     while len(added) < room and (pick := search.best()) is not None:
         picks.append(pick)
-        columns = [search.offers.values[pick]]
+        added += filter(search.admit, [search.offers.values[pick]])
         # One by one, the lesser terms of a curve would each fall short, and together let confounding through.
         if (owner := int(search.offers.owners[pick])) != SEVERAL:
-            columns += [*pool.main_columns(owner), *pool.spline_columns(owner)]
-        added += [column for column in columns[: room - len(added)] if search.admit(column)]
+            curve = np.vstack([pool.main_columns(owner), pool.spline_columns(owner)])
+            if search.lowers_aic(curve):
+                added += filter(search.admit, curve[: room - len(added)])
     return picks, np.array(added)
 
 
@@ -118,6 +119,15 @@ class LeastSquaresSearch:
         parts = self._residualise(self._columns[offers])[:, None] * self._residuals
         variances = np.maximum(Sandwich.of(parts, self._fit.design).variances, self._plain_variances()[offers])
         return self._summed(self._scores[offers] ** 2 / variances)
+
+    def lowers_aic(self, columns: Array) -> bool:
+        """Of the response's model. A curve of the tested columns alone confounds nothing, and would cost them power."""
+        whitened = self._fit.whitened(columns)
+        _, sizes, directions = np.linalg.svd(self._residualise(whitened), full_matrices=False)
+        directions = directions[sizes**2 > _ALIASED * (whitened**2).sum()]
+        responses = self._residuals[self._sides[0]]
+        shares = ((directions @ responses.T) ** 2).sum(axis=0) / np.maximum((responses**2).sum(axis=1), 1e-9)
+        return bool(self._df * shares.max() > 2 * len(directions))
 
     def admit(self, column: Array) -> bool:
         """False if the model holds it already."""

@@ -30,7 +30,7 @@ from forestry.responses.response import MeanError, Response, TreeSize
 from forestry.runtime.kernels import Array
 
 _ROUNDING_ERROR = 1.5e-8  # relative; the tolerance of R's aeqSurv
-_CENSORING_FLAG = re.compile(r"(?<!un)(cnsr|censor)", re.IGNORECASE)
+_CENSORING_FLAG = re.compile(r"(?<!un)(cnsr|censor)|^(is_?)?(alive|living|survived)$", re.IGNORECASE)
 
 
 @dataclass(frozen=True)

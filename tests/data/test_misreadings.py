@@ -131,6 +131,18 @@ def test_a_forced_category_is_given_against_its_reference(labels, dtype, forced)
     assert sorted(term for term in terms if "arm" in term) == [f"arm IN ('{label}')" for label in forced]
 
 
+@pytest.mark.parametrize(("reference", "other"), [("Survived", "Fatal"), ("Well", "Diseased")])
+def test_the_good_outcome_is_the_reference(reference, other):
+    data = BASE.with_columns(s=np.where(Y > 0, other, reference))
+    assert list(observe("s ~ x", data).response.labels) == [reference, other]
+
+
+def test_a_forced_duration_is_refused_with_its_mend():
+    data = BASE.with_columns(stay=pl.duration(days=pl.col("t").cast(int)))
+    with pytest.raises(ForestryError, match=r"as\.numeric\(stay\)"):
+        forestry.rulefit("y ~ x + stay", data, force="stay")
+
+
 def test_a_text_status_is_refused_with_its_event():
     data = BASE.with_columns(s=np.resize(["DECEASED", "LIVING"], ROWS), c=np.resize(["Dead", "Living", "Moved"], ROWS))
     with pytest.raises(ForestryError, match="s == 'DECEASED'"):
@@ -139,7 +151,7 @@ def test_a_text_status_is_refused_with_its_event():
         observe("Surv(t, factor(c)) ~ x", data)
 
 
-@pytest.mark.parametrize("name", ["CNSR", "censored", "os_censor", "isCensored"])
+@pytest.mark.parametrize("name", ["CNSR", "censored", "os_censor", "isCensored", "alive", "Survived"])
 def test_a_status_named_for_censoring_must_say_its_event(name):
     data = BASE.with_columns(pl.col("e").alias(name), cens="e")
     for status in (name, f"factor({name})"):

@@ -92,6 +92,18 @@ def test_the_information_of_many_classes_is_that_of_multinom():
     link = fit_glm(family, matrix, np.zeros(12)).link
     variances = np.diag(np.linalg.inv(information(family, matrix, link))).reshape(3, 4)[:, 1:]
     assert variances.ravel() == pytest.approx(R["unpenalised"]["multinomial"]["model_based"], rel=1e-5)
+    jackknife = coefficient_variances(family, matrix, link, SamplingDesign(ONES)).jackknife.reshape(3, 4)[:, 1:]
+    assert jackknife == pytest.approx(variances, rel=0.4)
+
+
+def test_a_row_that_is_fitted_exactly_leaves_the_other_variances_alone():
+    family = family_of("binomial")
+    lone = ChosenColumns(np.vstack([MATRIX.columns, np.arange(240) == 0]), np.zeros(5, int), 1)
+    plain, beside = (
+        coefficient_variances(family, matrix, fit_glm(family, matrix).link, SamplingDesign(ONES)).jackknife
+        for matrix in (MATRIX, lone)
+    )
+    assert beside[1:4] == pytest.approx(plain[1:], rel=0.1) and beside[4] < 100
 
 
 def penalised_problem(name):

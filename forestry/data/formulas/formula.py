@@ -57,15 +57,20 @@ class Variables:
     @property
     def products(self) -> dict[int, Array]:
         """For each variable such as `a:b:c`, those among the others that are `a`, `b:c` and so on, if any are."""
-        crossed = [j for j, name in enumerate(self.names) if name in self.transforms and ":" in name]
-        places = {frozenset(name.split(":")): j for j, name in enumerate(self.names)} if crossed else {}
+        crossed = {j: self._factors(name) for j, name in enumerate(self.names) if name in self.transforms}
+        places = {frozenset(crossed.get(j, [name])): j for j, name in enumerate(self.names)} if crossed else {}
         found = {}
-        for product in crossed:
-            parts = self.names[product].split(":")
+        for product, parts in crossed.items():
             subsets = (frozenset(some) for size in range(1, len(parts)) for some in combinations(parts, size))
             if factors := sorted({places[subset] for subset in subsets if subset in places} - {product}):
                 found[product] = np.array(factors)
         return found
+
+    def _factors(self, name: str) -> list[str]:
+        """Of `a:b`, and of `I(a * b)` if both are variables."""
+        multiplied = name.removeprefix("I(").removesuffix(")").split(" * ")
+        is_product = len(set(multiplied)) == len(multiplied) > 1 and set(multiplied) <= set(self.names)
+        return multiplied if is_product else name.split(":")
 
     def declared(self, name: str) -> str | None:
         return self.transforms[name].declared if name in self.transforms else None

@@ -66,6 +66,9 @@ def test_a_product_is_tested_given_its_factors_as_least_squares_does(rng, method
     assert by_lm < 0.01 and by_lm**1.3 < value(real, "trt:age", "p_value") < by_lm**0.7
     assert value(real, "trt:age", "direction") == "+"
 
+    written_out = table_of("y ~ trt + age + I(trt * age)", frame, method)
+    assert value(written_out, "I(trt * age)", "p_value") == pytest.approx(value(real, "trt:age", "p_value"))
+
     idle = table_of("y ~ trt * weight", frame, method)
     assert value(idle, "trt:weight", "p_value") > 0.05 and value(idle, "trt", "p_value") < 1e-5
 
