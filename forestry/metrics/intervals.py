@@ -1,4 +1,8 @@
-"""The uncertainty of an estimate, from its rows' influences summed by unit."""
+"""Standard errors, confidence intervals and p-values of a performance metric, from its influence function.
+
+The rows' influences are summed within each independent unit: a cluster, or else a row. `inflation` multiplies the
+standard error, for predictions that depend on one another.
+"""
 
 from typing import NamedTuple
 
@@ -13,13 +17,15 @@ _FEWEST_UNITS = 1.5  # from one case alone, no variance can be estimated
 
 
 class Uncertainty(NamedTuple):
+    """The sampling distribution of an estimate."""
+
     std_error: float
     df: float
     skewness: float = 0.0
 
 
 def uncertainty(estimate: Estimate, design: SamplingDesign, inflation: float) -> Uncertainty:
-    """The degrees of freedom are Satterthwaite's, so they are few where few units decide the variance."""
+    """The HC3 standard error, with Satterthwaite's degrees of freedom, which are few if few units decide it."""
     units = design.unit_count
     if units < 2 or not estimate.influences.any():
         return Uncertainty(0.0, max(1, units - 1))
@@ -32,6 +38,7 @@ def uncertainty(estimate: Estimate, design: SamplingDesign, inflation: float) ->
 
 
 def interval(estimate: Estimate, design: SamplingDesign, level: float, inflation: float = 1.0) -> tuple[float, float]:
+    """The confidence limits, within the range that the metric can take."""
     lower, upper = np.clip(_on_its_scale(estimate, design, level, inflation), -estimate.largest, estimate.largest)
     return float(lower), float(upper)
 
@@ -53,7 +60,7 @@ def _on_its_scale(estimate: Estimate, design: SamplingDesign, level: float, infl
 
 
 def p_value(estimate: Estimate, design: SamplingDesign, inflation: float) -> float:
-    """Two-sided, for a true value of 0."""
+    """The two-sided t-test that the true value is 0."""
     from scipy.special import stdtr
 
     if np.isnan(estimate.value) or design.unit_count < 2:
@@ -72,12 +79,15 @@ def _t_quantile(df: float, level: float) -> float:
 
 
 def _of_positive(value: float, spread: Uncertainty, level: float) -> tuple[float, float]:
-    """On the log scale. A sample mostly lacks the largest errors, so skewness raises the upper limit (Hall 1992)."""
+    """The t interval of a positive metric, on the log scale.
+
+    A sample mostly lacks the largest errors, so skewness raises the upper limit (Hall 1992).
+    """
     if value <= 0:
         return value, value
     quantile = _t_quantile(spread.df, level)
-    reach = max(0, spread.skewness) * (2 * _t_quantile(np.inf, level) ** 2 + 1) / 6
-    steps = np.array([-quantile, quantile + reach]) * spread.std_error / value
+    skew_term = max(0, spread.skewness) * (2 * _t_quantile(np.inf, level) ** 2 + 1) / 6
+    steps = np.array([-quantile, quantile + skew_term]) * spread.std_error / value
     lower, upper = value * np.exp(np.clip(steps, -_LARGEST_LOG, _LARGEST_LOG))
     return float(lower), float(upper)
 
@@ -85,7 +95,7 @@ def _of_positive(value: float, spread: Uncertainty, level: float) -> tuple[float
 def _of_share(
     estimate: Estimate, design: SamplingDesign, level: float, std_error: float, inflation: float
 ) -> tuple[float, float]:
-    """Wilson's, for the number of independent rows whose share would be as uncertain (Korn and Graubard 1998)."""
+    """Wilson's interval for a proportion, at its effective sample size (Korn and Graubard 1998)."""
     assert estimate.weights is not None
     share = estimate.value
     units = design.effective_units(estimate.weights)
@@ -97,7 +107,7 @@ def _of_share(
 
 
 def _wilson(share: float, rows: float, quantile: float) -> tuple[float, float]:
-    pull = quantile**2 / rows
-    centre = (share + pull / 2) / (1 + pull)
-    margin = np.sqrt(max(0, pull * share * (1 - share)) + pull**2 / 4) / (1 + pull)
+    shrinkage = quantile**2 / rows
+    centre = (share + shrinkage / 2) / (1 + shrinkage)
+    margin = np.sqrt(max(0, shrinkage * share * (1 - share)) + shrinkage**2 / 4) / (1 + shrinkage)
     return float(np.clip(centre - margin, 0, share)), float(np.clip(centre + margin, share, 1))

@@ -8,8 +8,8 @@ from forestry.runtime.kernels import Array, kernel, step
 
 SMALLEST_P = 1e-300
 
-_NEAR_CENTRE = 1.0  # in standard deviations; nearer than that, the normal law serves
-_NEGLIGIBLE = 0.02  # a relative change of p by skewness and kurtosis, below which the normal law serves too
+_NEAR_CENTRE = 1.0  # in standard deviations; nearer than that, the normal distribution serves
+_NEGLIGIBLE = 0.02  # a relative change of p by skewness and kurtosis, below which the normal serves too
 _MOST_STEPS = 60
 _LARGEST_TILT = 500.0  # times a coefficient; its exponential is still a float
 
@@ -52,7 +52,10 @@ def _fill_two_sided(coefficients: Array, means: Array, distances: Array, is_pois
 def _upper_tail(
     coefficients: Array, sign: float, means: Array, distance: float, is_poisson: bool, tilt: float, limit: float
 ) -> float:
-    """Newton's method finds the tilt at which the sum's mean is `distance`. Each step stays within what is known."""
+    """The chance that `sign` x the sum passes `distance`.
+
+    Newton's method, kept within a bracket, finds the saddlepoint: the exponential tilt that makes `distance` the mean.
+    """
     low = 0.0
     high = limit
     tilt = min(tilt, limit / 100)

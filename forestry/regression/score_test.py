@@ -1,7 +1,8 @@
-"""Testing columns against a null model. A column's score is the sum of its products with the residuals.
+"""Rao's score test of columns against a fitted null model.
 
-For independent rows, the score's law follows from the response's own: normal, Bernoulli or Poisson. With clusters or
-weights no such law is known, and the units' sums are taken to have random signs.
+A column's score is the sum of its products with the model's residuals. For independent rows, the score's distribution
+follows from the response's: normal, Bernoulli or Poisson. With clusters or weights, the score is summed within each
+independent unit (a cluster, or else a row), and its distribution is that of these sums with random signs.
 """
 
 from dataclasses import replace
@@ -11,25 +12,26 @@ import numpy as np
 
 from forestry.regression.null_model import NullModel, Projection
 from forestry.regression.saddlepoints import SMALLEST_P, quadratic_tails, two_sided_tails
+from forestry.regression.sampling_design import SamplingDesign
 from forestry.regression.sandwich import Sandwich
 from forestry.runtime.kernels import Array
 
 _SKEWED = 0.5  # squared skewness; a two-valued column has it when one value is in a third of the rows
-_FEW_MEETINGS = 10.0  # expected units that are rare in both the column and the response
+_FEW_COINCIDENCES = 10.0  # expected units that are rare in both the column and the response
 _MOST_LEVERAGE = 0.9
 _ROUNDING = 1e-12  # as a share of the largest possible score
 _NORMAL_ENOUGH = 0.01  # squared skewness of tied normal scores
 
 
 class Findings(NamedTuple):
-    """For each case."""
+    """The result of a score test, for each case: a set of columns that are tested together."""
 
     p_values: Array
-    correlations: Array  # of what the null model leaves of either side; NaN unless one column meets one output
+    correlations: Array  # partial, given the null model; NaN unless one column meets one output
 
 
 class _Scores(NamedTuple):
-    """For each column, against one output."""
+    """The test of each single column against one output of the null model, such as one class or cause."""
 
     p_values: Array
     z: Array  # the score over its standard error
@@ -69,33 +71,34 @@ def robust_p_values(null: NullModel, columns: Array) -> Array:
 
 
 def normal_quantiles(p_values: Array) -> Array:
-    """The distance from 0 that has this two-sided p."""
+    """The size of the standard normal deviate that has each two-sided p-value."""
     from scipy.special import ndtri
 
     return -ndtri(p_values / 2)
 
 
 def _model_based(null: NullModel, index: int, columns: Array, gaps: Array) -> _Scores:
+    """The test for independent rows of equal weight, by the variance and the tail that the family implies."""
     output = null.outputs[index]
-    left = output.residualise(columns)
-    scores = left @ output.residuals
-    squares = np.einsum("jr,jr->j", left, left)
+    residualised = output.residualise(columns)
+    scores = residualised @ output.residuals
+    squares = np.einsum("jr,jr->j", residualised, residualised)
     correlations = _ratio(scores, np.sqrt(squares * (output.residuals @ output.residuals)))
-    directions = left * _ratio(1, np.sqrt(squares))[:, None]
+    directions = residualised * _ratio(1, np.sqrt(squares))[:, None]
     if null.family.distribution == "normal":
         # A column that lies where the residuals are widest has a wider score.
         deflated = correlations / np.sqrt(np.maximum(directions**2 @ output.relative_variances, 1))
         z = deflated * np.sqrt(max(output.df, 0))
         return _Scores(_normal_tails(output, directions, deflated), z, directions, correlations)
 
-    coefficients = left / output.roots
+    coefficients = residualised / output.roots
     # Given its fit, the response varies a little more than at the fitted means, as in Mantel and Haenszel's test.
-    variances = np.einsum("jr,jr,r->j", left, left, 1 / (1 - output.leverages))
+    variances = np.einsum("jr,jr,r->j", residualised, residualised, 1 / (1 - output.leverages))
     variances = np.maximum(
         variances - (null.family.baseline_loadings(coefficients, null.link, index) ** 2).sum(axis=1), 0
     )
     variances *= null.family.tie_factor(index)
-    # Half a step, for a score on a lattice. Covariates blur the lattice, but not the largest possible score.
+    # Yates's continuity correction. Covariates blur the score's lattice, but not its largest possible value.
     distances = np.abs(scores) - gaps * (0.5 if null.is_intercept_only else 0.25)
     distances *= np.sqrt(_ratio(squares, variances))
     p_values = two_sided_tails(coefficients, output.means, distances, null.family.distribution == "poisson")
@@ -103,7 +106,10 @@ def _model_based(null: NullModel, index: int, columns: Array, gaps: Array) -> _S
 
 
 def _normal_tails(output: Projection, directions: Array, correlations: Array) -> Array:
-    """Student's law, which is exact if either side is normal. If ties skew both, a Poisson law of that skewness."""
+    """Two-sided p-values of partial correlations, by Student's t, which is exact if either side is normal.
+
+    Where ties skew the residuals, the tail is at least that of Poisson residuals with the same skewness.
+    """
     from scipy.special import betainc
 
     if output.df < 2:
@@ -120,20 +126,21 @@ def _normal_tails(output: Projection, directions: Array, correlations: Array) ->
 
 
 def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _Scores:
+    """The test for clusters or weights, by a sandwich variance and the tail of sign flips of the units' scores."""
     output = null.outputs[index]
     design = null.design
-    left = output.residualise(columns)
-    sums = design.unit_sums(_row_scores(null, index, left))
-    sizes = np.sqrt(np.einsum("jr,jr->j", left, left) * (output.residuals @ output.residuals))
+    residualised = output.residualise(columns)
+    sums = design.unit_sums(_row_scores(null, index, residualised))
+    sizes = np.sqrt(np.einsum("jr,jr->j", residualised, residualised) * (output.residuals @ output.residuals))
     # Sets that tell nothing leave rounding errors, which may all be of one sign.
     sums[np.abs(sums) <= _ROUNDING * sizes[:, None]] = 0
     scores = sums.sum(axis=1)
-    # Where clusters are not made alike, a large one pulls the fit further: the jackknife's correction allows for that.
-    is_unlevelled = design.is_clustered and output.pooling is None and design.sets is None
-    corrected = Sandwich(sums).corrected(_unit_leverages(output, left), 1 if is_unlevelled else 0.5)
+    # Without GEE's weighting, a large cluster moves the fit further than its leverage says: HC3 then, not HC2.
+    is_unpooled = design.is_clustered and output.pooling is None and design.sets is None
+    corrected = Sandwich(sums).corrected(_unit_leverages(output, residualised), 1 if is_unpooled else 0.5)
     sums = corrected.parts
     sandwich = corrected.variances
-    shortfall = _shortfall(output, left, sandwich)
+    shortfall = _shortfall(null, index, residualised, sandwich)
     if design.is_weighted:
         # A score is large when a few heavy rows against it are missed, and the sandwich misses them too. This is the
         # first term of the empirical likelihood ratio beyond the normal law (Owen 2001).
@@ -148,16 +155,23 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, _ratio(scores, sizes))
 
 
-def _row_scores(null: NullModel, index: int, left: Array) -> Array:
+def _has_risk_sets(null: NullModel) -> bool:
+    """Is it Cox's model? With matched sets, survival has a linear model of the martingale residuals instead."""
+    return null.family.compares_risk_sets and null.design.sets is None
+
+
+def _row_scores(null: NullModel, index: int, residualised: Array) -> Array:
     """(columns, rows): each row's part in each score."""
     output = null.outputs[index]
-    if not null.family.compares_risk_sets or null.design.sets is not None:
-        return left * output.residuals
+    if not _has_risk_sets(null):
+        return residualised * output.residuals
     weights = null.design.weights
-    return weights * null.family.scores(left / (output.roots * np.sqrt(weights)), null.link, np.full(len(left), index))
+    return weights * null.family.scores(
+        residualised / (output.roots * np.sqrt(weights)), null.link, np.full(len(residualised), index)
+    )
 
 
-def _unit_leverages(output: Projection, left: Array) -> Array:
+def _unit_leverages(output: Projection, residualised: Array) -> Array:
     """(columns, units): the share by which the fit has shrunk the variance of a unit's part in a score.
 
     A cluster's mean may be shrunk far more than what varies within it, and each column has its own mix of the two.
@@ -169,38 +183,66 @@ def _unit_leverages(output: Projection, left: Array) -> Array:
     constant /= np.sqrt(design.unit_sums(constant**2))[design.units]
     of_means = (design.unit_sums(output.basis * constant) ** 2).sum(axis=0)
     of_rest = (design.unit_sums(output.leverages) - of_means) / np.maximum(np.bincount(design.units) - 1, 1)
-    between = _ratio(design.unit_sums(left * constant) ** 2, design.unit_sums(left**2))
+    between = _ratio(design.unit_sums(residualised * constant) ** 2, design.unit_sums(residualised**2))
     return np.clip(between * of_means + (1 - between) * of_rest, 0, _MOST_LEVERAGE)
 
 
-def _shortfall(output: Projection, left: Array, sandwich: Array) -> Array:
+def _shortfall(null: NullModel, index: int, residualised: Array, sandwich: Array) -> Array:
     """What to add to the sandwich variance where a column is mostly one value, and so is the response or the weight.
 
-    Their rare values may never meet by chance, and the sandwich then sees only many small products of one sign. The
-    variance is raised toward that under permutation, within clusters and between them.
+    By chance no unit may have both rare values, and the sandwich then sees only many small products of one sign. It is
+    raised toward a variance that does not depend on which units have both, by less the more of them are expected.
     """
+    output = null.outputs[index]
     design = output.design
     root_weights = np.sqrt(design.weights)
-    response_skew = _skewness(output.residuals * output.roots / root_weights) ** 2
-    if design.is_weighted:
-        response_skew = np.maximum(response_skew, _skewness(design.weights - design.weights.mean()) ** 2)
-    if response_skew < _SKEWED:
-        return np.zeros(len(left))
-    columns = left / root_weights
+    columns = residualised / root_weights
     residuals = output.residuals * root_weights
+    if _has_risk_sets(null):
+        # Rows count by their expected events, so it does not matter into how many a subject's follow-up is cut.
+        events = null.family.y[index]
+        expected = output.roots**2
+        weight_skew = _skewness(design.weights, expected) ** 2 if design.is_weighted else 0.0
+        response_skew = np.maximum(design.unit_count / max(events.sum(), 1), weight_skew)  # Poisson's is 1 / mean
+        column_skews = _skewness(columns / output.roots, expected) ** 2
+        pooled = _poisson_variances(output, columns, residuals, events)
+    else:
+        weight_skew = _skewness(design.weights) ** 2 if design.is_weighted else 0.0
+        response_skew = np.maximum(_skewness(output.residuals * output.roots / root_weights) ** 2, weight_skew)
+        if response_skew < _SKEWED:
+            return np.zeros(len(columns))
+        column_skews = _skewness(columns) ** 2
+        pooled = _permutation_variances(design, columns, residuals)
+    coincidences = design.unit_count / ((1 + column_skews) * (1 + response_skew))
+    return np.maximum(pooled - sandwich, 0) * np.exp(-coincidences / _FEW_COINCIDENCES) * (column_skews > _SKEWED)
+
+
+def _permutation_variances(design: SamplingDesign, columns: Array, residuals: Array) -> Array:
+    """The variance of each column's score when the residuals are permuted, within clusters and between them."""
     sizes = np.bincount(design.units)
     between = design.unit_sums(columns) ** 2 / sizes
     within = design.unit_sums(columns**2) - between
     residuals_between = design.unit_sums(residuals) ** 2 / sizes
     residuals_within = design.unit_sums(residuals**2) - residuals_between
-    permuted = between.sum(axis=1) * residuals_between.mean() + within @ (residuals_within / np.maximum(sizes - 1, 1))
-    column_skews = _skewness(columns) ** 2
-    meetings = design.unit_count / ((1 + column_skews) * (1 + response_skew))
-    return np.maximum(permuted - sandwich, 0) * np.exp(-meetings / _FEW_MEETINGS) * (column_skews > _SKEWED)
+    return between.sum(axis=1) * residuals_between.mean() + within @ (residuals_within / np.maximum(sizes - 1, 1))
+
+
+def _poisson_variances(output: Projection, columns: Array, residuals: Array, events: Array) -> Array:
+    """The variance of each column's score when events are Poisson within clusters, and overdispersed between them."""
+    design = output.design
+    expected = design.unit_sums(output.roots**2)
+    between = (design.unit_sums(columns * output.roots) ** 2 / expected).sum(axis=1)
+    within = (columns**2).sum(axis=1) - between
+    dispersion_between = (design.unit_sums(residuals * output.roots) ** 2).sum() / expected.sum()
+    dispersion_within = events @ design.weights**2 / expected.sum()
+    return between * dispersion_between + within * dispersion_within
 
 
 def _together(null: NullModel, by_output: list[_Scores], cases: int) -> Array:
-    """The sum of the squared scores, each no larger than its own tail allows, against a sum of chi-squares."""
+    """One p-value for each case, by the sum of its squared z over columns and outputs, against a sum of chi-squares.
+
+    Each z is capped at the normal deviate of its own p-value, so that one sparse cell cannot decide the test.
+    """
     squares = np.array([np.minimum(np.abs(each.z), normal_quantiles(each.p_values)) ** 2 for each in by_output])
     statistics = squares.reshape(len(by_output), cases, -1).sum(axis=(0, 2))
     directions = [each.directions.reshape(cases, -1, each.directions.shape[1]) for each in by_output]
@@ -228,15 +270,18 @@ def _together(null: NullModel, by_output: list[_Scores], cases: int) -> Array:
 
 
 def _eigenvalues(vectors: Array) -> Array:
-    """Of the products of the vectors on the last axis but one, from the smaller of the two matrices that have them."""
+    """Those of the Gram matrix of (..., vectors, length), from the smaller of the two products that have them."""
     transposed = np.swapaxes(vectors, -1, -2)
     products = vectors @ transposed if vectors.shape[-2] <= vectors.shape[-1] else transposed @ vectors
     return np.maximum(np.linalg.eigvalsh(products), 0)
 
 
-def _skewness(centred: Array) -> Array:
+def _skewness(values: Array, weights: Array | None = None) -> Array:
+    """Along the last axis."""
+    shares = np.full(values.shape[-1], 1 / values.shape[-1]) if weights is None else weights / weights.sum()
+    centred = values - (values @ shares)[..., None]
     squares = centred * centred
-    return _ratio((squares * centred).mean(axis=-1), squares.mean(axis=-1) ** 1.5)
+    return _ratio((squares * centred) @ shares, (squares @ shares) ** 1.5)
 
 
 def _ratio(above: Array | float, below: Array) -> Array:

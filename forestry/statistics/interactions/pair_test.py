@@ -1,4 +1,4 @@
-"""Does a pair add to the additive model, and to the other pairs that do?"""
+"""Score tests of two-way interactions: do a pair's products add to an additive model and to the other pairs found?"""
 
 from functools import lru_cache
 from typing import NamedTuple
@@ -24,6 +24,8 @@ _FEWEST_ROWS = 10  # in which both variables are known
 
 
 class PairTest(NamedTuple):
+    """The test of the interaction between two variables."""
+
     pair: Pair
     p_value: float  # holds its level on average over the pairs listed (Benjamini and Yekutieli 2005)
     p_adjusted: float  # holds it for any false pair at all
@@ -31,7 +33,10 @@ class PairTest(NamedTuple):
 
 
 def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
-    """The clearest first. A true pair leaks into those like it, so each is tested given the others that are found."""
+    """A test of each pair, the most significant first.
+
+    A true interaction also shows in pairs of correlated variables, so each is tested given the others that are found.
+    """
     tester = _Tester(model)
     by_active = alternatives(model)
     counts = {pair: by_active[len(set(pair).intersection(model.active.tolist()))] for pair in pairs}
@@ -54,7 +59,7 @@ def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
 
 
 def _find(tester: "_Tester", alone: dict[Pair, float], counts: dict[Pair, float]) -> tuple[Pair, ...]:
-    """Forward from the clearest, then backward, since a later pair may explain an earlier one."""
+    """The pairs that interact, by forward selection, then backward, since a later pair may explain an earlier one."""
 
     def adds(pair: Pair, given: tuple[Pair, ...]) -> bool:
         return tester.p_value(pair, given) * counts[pair] <= _FOUND_LEVEL
@@ -70,7 +75,7 @@ def _find(tester: "_Tester", alone: dict[Pair, float], counts: dict[Pair, float]
 
 
 def _most_alike(shapes: Shapes, pair: Pair, others: list[Pair]) -> list[Pair]:
-    """By the largest cosine between a product of each."""
+    """The `others` that could stand in for the pair, by the largest cosine between a product of each."""
 
     def directions(of: Pair) -> Array:
         products = shapes.products(*of)
@@ -86,7 +91,7 @@ def _without(pairs: tuple[Pair, ...], pair: Pair) -> tuple[Pair, ...]:
 
 
 class _Tester:
-    """Pairs share a null model where they can."""
+    """Gives the p-value of a pair given other pairs, and caches the null models that pairs share."""
 
     def __init__(self, model: Additive) -> None:
         self._model = model

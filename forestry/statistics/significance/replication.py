@@ -1,4 +1,4 @@
-"""Do the splits on a variable separate the out-of-bag rows as they did the in-bag rows?
+"""The replication test: do a forest's splits on a variable separate the out-of-bag rows as they did the in-bag rows?
 
 This finds what a test of one variable at a time cannot: interactions, and effects that stronger ones mask. Nothing
 is permuted. That would make rows unlike any seen, and with many rows would find correlated noise significant.
@@ -20,7 +20,10 @@ _SMALL_NODE = 5  # a difference between so few rows is halved, as mostly noise
 
 
 def replication_test(forest: Ensemble, importance: Array) -> Array:
-    """One-sided p-values, from each row's part in the agreement of in-bag and out-of-bag differences."""
+    """A one-sided p-value for each variable; 1 unless its `importance` is positive.
+
+    It is a z-test of the agreement between in-bag and out-of-bag differences at its splits, with a sandwich variance.
+    """
     from scipy.special import ndtr
 
     p_values = np.ones(len(importance))
@@ -32,8 +35,8 @@ def replication_test(forest: Ensemble, importance: Array) -> Array:
     agreements = _agreements(forest, tested, rows)
     agreements = forest.study.design.take(rows).unit_sums(agreements)
     # Every row helps to predict every other, which can double the variance of the sum, but no more.
-    spread = np.sqrt(2 * (agreements**2).sum(axis=1))
-    p_values[tested] = ndtr(np.divide(-agreements.sum(axis=1), spread, np.full(len(tested), np.inf), where=spread > 0))
+    errors = np.sqrt(2 * (agreements**2).sum(axis=1))
+    p_values[tested] = ndtr(np.divide(-agreements.sum(axis=1), errors, np.full(len(tested), np.inf), where=errors > 0))
     return p_values
 
 
@@ -69,8 +72,8 @@ def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
         # Centring the side among the node's own out-of-bag rows makes the mean exactly 0 for noise.
         splits, sides, passing = visited_paths(trees, visits, (slots >= 0) & (left > 0) & (right > 0))
         centred = (sides - (right / np.maximum(left + right, 1e-300)).take(splits)) * weights.take(passing)
-        less_means = y.take(passing, axis=0) - node_means.take(splits, axis=0)
-        residuals = forest.response.node_residuals(less_means, weights, passing, splits)
+        deviations = y.take(passing, axis=0) - node_means.take(splits, axis=0)
+        residuals = forest.response.node_residuals(deviations, weights, passing, splits)
         along = np.einsum("ij,ij->i", differences.take(splits, axis=0), residuals)
         return slots.take(splits) * len(rows) + row_slots.take(passing), centred * along
 
