@@ -101,7 +101,7 @@ def test_cox_scores_and_information_equal_those_of_survival():
 def test_forced_cox_terms_have_the_estimates_and_robust_errors_of_survival():
     frame = DATA.with_columns(pl.col("flag") == 1)
     model = forestry.rulefit("Surv(entry, time, status) ~ x + flag", frame, force=["x", "flag"], weights="w")
-    tests = model.significance().sort("kind")
+    tests = model.significance().filter(pl.col("term").is_in(["x", "flag"])).sort("kind")
     expected = R["late"]["efron"]
     assert tests["coefficient"].abs().to_list() == pytest.approx(np.abs(expected["coefficients"]), abs=0.02)
     margins = tests["std_error"].to_numpy() / expected["std_errors"]  # the jackknife exceeds the plain sandwich
