@@ -202,12 +202,16 @@ def _shortfall(null: NullModel, index: int, residualised: Array, sandwich: Array
         # Rows count by their expected events, so it does not matter into how many a subject's follow-up is cut.
         events = null.family.y[index]
         expected = output.roots**2
-        weight_skew = _skewness(design.weights, expected) ** 2 if design.is_weighted else 0.0
+        weight_skew = (
+            _skewness(design.weights - np.average(design.weights, weights=expected), expected) ** 2
+            if design.is_weighted
+            else 0.0
+        )
         response_skew = np.maximum(design.unit_count / max(events.sum(), 1), weight_skew)  # Poisson's is 1 / mean
         column_skews = _skewness(columns / output.roots, expected) ** 2
         pooled = _poisson_variances(output, columns, residuals, events)
     else:
-        weight_skew = _skewness(design.weights) ** 2 if design.is_weighted else 0.0
+        weight_skew = _skewness(design.weights - design.weights.mean()) ** 2 if design.is_weighted else 0.0
         response_skew = np.maximum(_skewness(output.residuals * output.roots / root_weights) ** 2, weight_skew)
         if response_skew < _SKEWED:
             return np.zeros(len(columns))
@@ -276,10 +280,9 @@ def _eigenvalues(vectors: Array) -> Array:
     return np.maximum(np.linalg.eigvalsh(products), 0)
 
 
-def _skewness(values: Array, weights: Array | None = None) -> Array:
-    """Along the last axis."""
-    shares = np.full(values.shape[-1], 1 / values.shape[-1]) if weights is None else weights / weights.sum()
-    centred = values - (values @ shares)[..., None]
+def _skewness(centred: Array, weights: Array | None = None) -> Array:
+    """Along the last axis, and about 0: residuals that are pooled within clusters have their mean elsewhere."""
+    shares = np.full(centred.shape[-1], 1 / centred.shape[-1]) if weights is None else weights / weights.sum()
     squares = centred * centred
     return _ratio((squares * centred) @ shares, (squares @ shares) ** 1.5)
 

@@ -16,7 +16,6 @@ from forestry.runtime.kernels import Array
 _MOST_VARIABLES = 200  # the most important ones; the rest get p = 1, which is always valid
 _MOST_CELLS = 2**23  # rows x variables; beyond that, a random sample of rows
 _MOST_ROWS = 20_000
-_SMALL_NODE = 5  # a difference between so few rows is halved, as mostly noise
 
 
 def replication_test(forest: Ensemble, importance: Array) -> Array:
@@ -62,8 +61,7 @@ def _agreements(forest: Ensemble, tested: Array, rows: Array) -> Array:
         sums = by_child(trees, forest.visits(trees, in_bag=True), weights * np.vstack([np.ones(len(y)), y.T]))
         sizes = sums[:, :, :1]
         totals = sums[:, :, 1:]
-        information = sizes.prod(axis=1) / sizes.sum(axis=1) / weights.mean()
-        differences = np.diff(totals / sizes, axis=1)[:, 0] * information / (information + _SMALL_NODE)
+        differences = np.diff(totals / sizes, axis=1)[:, 0]
         node_means = totals.sum(axis=1) / sizes.sum(axis=1)
 
         visits = forest.visits(trees, among=row_slots >= 0)
