@@ -73,7 +73,7 @@ def _weights(sample_weight: Any, rows: int) -> Array | None:
         raise ForestryError(f"sample_weight must have one value for each of {rows:,} rows, not shape {weights.shape}.")
     if not weights.any():
         raise ForestryError("sample_weight is zero in every row. Give some rows a positive weight.")
-    return weights
+    return weights / np.abs(weights).max()  # or whole numbers might be refused as a table's counts
 
 
 def _labels(y: Array) -> pl.Series:

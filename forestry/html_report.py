@@ -15,6 +15,7 @@ from forestry.analyses.horizons import summary_times
 from forestry.api.forest import Forest
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
+from forestry.data.formulas.level_slopes import slopes_sharing
 from forestry.errors import ForestryError
 from forestry.report import methods_paragraph
 from forestry.report.render import Section, as_html
@@ -77,7 +78,7 @@ def _contents(model: Forest | RuleFit | Selection, is_conditional: bool) -> tupl
         figures |= {"ROC curve": partial(plots.roc, model), "Calibration": partial(plots.calibration, model)}
     drawable = model.variables.filter((pl.col("kind") == "ordered") | pl.col("levels").is_between(2, 29))["term"]
     for term in model.importance().head(2)["term"]:
-        if term in drawable:
+        if term in drawable and not slopes_sharing(model._model.training.variables, term):
             figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
     if isinstance(model, Forest):
         size = " ".join(study_sentences.of_trees(model._model))

@@ -8,8 +8,9 @@ import polars as pl
 
 from forestry.analyses.horizons import checked_times
 from forestry.analyses.tables import free_name
+from forestry.data.formulas.level_slopes import slopes_sharing
 from forestry.engine.streams import subsample
-from forestry.errors import ForestryError
+from forestry.errors import ForestryError, listing
 from forestry.models.fitted import FittedModel
 from forestry.runtime.kernels import Array
 from forestry.study.training import Training
@@ -22,6 +23,12 @@ _BLOCK_CELLS = 2**24  # rows x points x variables
 
 
 def partial_dependence(model: FittedModel, variables: list[int], points: int, time: Any = None) -> pl.DataFrame:
+    for name in (model.training.names[j] for j in variables):
+        if slopes := slopes_sharing(model.training.variables, name):
+            raise ForestryError(
+                f"{name} cannot be varied while {listing(slopes)} stays as it is. Set the column to each value in "
+                "your frame, and average predict()."
+            )
     if len(variables) > 2:
         raise ForestryError(f"partial_dependence() takes one or two variables, not {len(variables)}.")
     training = model.training

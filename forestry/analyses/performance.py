@@ -24,6 +24,7 @@ from forestry.statistics import curves
 from forestry.statistics import performance as scoring
 from forestry.statistics.performance import Assessment
 from forestry.study.design import Design
+from forestry.study.frequencies import Frequencies, read_frequencies
 from forestry.study.roles import read_groups, read_weights, relative_weights
 from forestry.study.training import Training
 
@@ -68,7 +69,10 @@ def read_sample(model: FittedModel, data: Any) -> Sample | None:
 
 
 def _read_sample(training: Training, frame: pl.DataFrame) -> Sample:
-    """It is weighted and clustered by the columns that training was, if the frame has them."""
+    """It is repeated, weighted and clustered by the columns that training was, if the frame has them."""
+    table = _frequencies(training, frame)
+    given = frame
+    frame = given if table is None else given[table.origins]
     truth = training.response.read(frame)
     known = ~np.isnan(truth.values)
     if not known.any():
@@ -79,7 +83,17 @@ def _read_sample(training: Training, frame: pl.DataFrame) -> Sample:
     clusters = read_groups("clusters", training.clusters_column, frame, known) if is_clustered else None
     truth = truth.take(known)
     seen = training_rows(training, frame, known, truth, weights[known])
-    return Sample(frame, np.flatnonzero(known), truth, Design(weights[known], clusters), seen)
+    places = np.flatnonzero(known) if table is None else table.origins[known]
+    return Sample(given, places, truth, Design(weights[known], clusters), seen)
+
+
+def _frequencies(training: Training, frame: pl.DataFrame) -> Frequencies | None:
+    if training.frequencies is None:
+        return None
+    column = training.frequencies.column
+    if column is None:
+        warn("Each of these rows counts once. To score a table, fit with frequencies= as the name of its column.")
+    return read_frequencies(column if column in frame.columns else None, frame)
 
 
 def _as_trained(sample: Sample, training: Training, order: Array) -> Sample:

@@ -47,12 +47,15 @@ class ShapleyValues:
         """The values as arrays. With `sample`, for only as many rows as a plot needs."""
         if data is None:
             self._forest.refuse_if_selected("An out-of-bag explanation")
-            rows = self._affordable(np.flatnonzero(self._forest.ensemble.out_of_bag_counts), sample)
+            # A plot shows everyone, and a table has each of the user's rows once.
+            frame_rows = self._training.frame_rows
+            is_shown = sample | (np.diff(frame_rows, prepend=-1) > 0)
+            rows = self._affordable(np.flatnonzero(self._forest.ensemble.out_of_bag_counts * is_shown), sample)
             values = self._training.values[rows, self._explainer.variables.tolist()]
             blocks = self._explainer.out_of_bag(rows)
             offsets = self._forest.ensemble.held_out_offsets
             offsets = None if offsets is None else offsets[rows]
-            rows = np.flatnonzero(self._training.used)[rows]
+            rows = frame_rows[rows]
         else:
             frame = as_frame(data)
             rows = self._affordable(np.arange(frame.height), sample)

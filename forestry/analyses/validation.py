@@ -43,6 +43,7 @@ def site_folds(training: Training, by: Any) -> Array:
             )
         sites = read_groups("by", by, holders[0], np.ones(holders[0].height, bool))
     else:
+        by = by if training.frequencies is None else training.frequencies.repeated("by", by)
         sites = read_groups("by", by, pl.DataFrame({"used": training.used}), training.used)
     sizes = np.bincount(sites)
     if not 2 <= len(sizes) <= min(MAX_SITES, len(sites) / 2) or len(sites) - sizes.max() < _FEWEST_ROWS:

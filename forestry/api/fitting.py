@@ -33,6 +33,7 @@ def fit(
     task: str | None = None,
     positive: Any = None,
     weights: Any = None,
+    frequencies: Any = None,
     clusters: Any = None,
     trees: int | None = None,
     mtry: int | None = None,
@@ -57,6 +58,7 @@ def fit(
         task: "classification" or "regression". By default, labels and two-valued numbers are classes.
         positive: Which of two classes is the event. By default, the last in order, unless it is like "control".
         weights: A column's name, or a value per row. Only their ratios matter.
+        frequencies: Likewise, how many like rows each row counts. The result is that of a row for each.
         clusters: Likewise, the subject or site that a row belongs to. Clusters are sampled whole.
         trees: How many trees. This default, and that of `mtry`, follow from the data's shape.
         mtry: How many variables compete for each split.
@@ -84,6 +86,7 @@ def fit(
         task=task,
         positive=positive,
         weights=weights,
+        frequencies=frequencies,
         clusters=clusters,
         trees=trees,
         mtry=mtry,
@@ -108,6 +111,7 @@ def rulefit(
     task: str | None = None,
     positive: Any = None,
     weights: Any = None,
+    frequencies: Any = None,
     clusters: Any = None,
     family: str | None = None,
     max_terms: int | None = None,
@@ -130,7 +134,8 @@ def rulefit(
         max_terms: The most terms (100, or 4 a class). Within that, the model takes as many as pay for themselves.
         terms: "both", "rules", "linear", or "leaves" for only the rules that end in a leaf.
         force: Variables, and SQL rules such as "age > 60 AND smoker", that stay in the model without penalty. A rule
-            is restated with > and <=, selecting the same training rows.
+            is restated with > and <=, selecting the same training rows. A category by a number, "arm:age", forces
+            both, and the difference of each level's slope from the reference's.
         candidates: About how many rules the boosted trees propose; by default 500 to 2,000, by the rows.
         mean_leaves: The mean size of those trees (4).
         max_conditions: Their greatest depth (3).
@@ -152,11 +157,20 @@ def rulefit(
     if family is not None:
         family = options.one_of("family", family, FAMILIES)
         task = task or FAMILIES[family].task
-    observed = observe(formula, data, task=task, positive=positive, weights=weights, clusters=clusters)
+    observed = observe(
+        formula,
+        data,
+        task=task,
+        positive=positive,
+        weights=weights,
+        frequencies=frequencies,
+        clusters=clusters,
+        force=force,
+    )
     family = observed.response.checked_family(family)
     training = encode(observed, threads)
     settings = with_room_for(observed.response.outputs, settings, max_terms)
-    given = RuleOptions(family, settings, forced_terms(training, force, settings.max_terms))
+    given = RuleOptions(family, settings, forced_terms(training, observed.force, settings.max_terms))
     return RuleFit(fit_rulefit(training, given, seed, threads))
 
 
@@ -208,10 +222,13 @@ def _prepare_forest(
     task: Any = None,
     positive: Any = None,
     weights: Any = None,
+    frequencies: Any = None,
     clusters: Any = None,
     **forest_options: Any,
 ) -> tuple[Training, ForestOptions]:
     """The one path of `fit` and `select`. An option that it does not know is an error, so none can be dropped."""
-    observed = observe(formula, data, task=task, positive=positive, weights=weights, clusters=clusters)
+    observed = observe(
+        formula, data, task=task, positive=positive, weights=weights, frequencies=frequencies, clusters=clusters
+    )
     checked = check_options(observed, **forest_options)
     return encode(observed, threads), checked

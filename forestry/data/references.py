@@ -3,6 +3,10 @@
 import re
 from collections.abc import Callable, Sequence
 
+import polars as pl
+
+from forestry.data.dtypes import as_labels
+
 _REFERENCES = {
     *("-", "absent", "alive", "benign", "censor", "censored", "censoring", "control", "controls", "ctrl", "false"),
     *("healthy", "living", "neg", "negative", "never", "no", "none", "normal", "placebo", "sham", "survived"),
@@ -20,6 +24,24 @@ def reference_first(labels: Sequence[str]) -> list[str]:
     """Labels that have no order of their own: references, negations, the rest and then events, each by the alphabet."""
     by_alphabet = sorted(labels, key=lambda label: (_folded(label), label))
     return sorted(by_alphabet, key=reference_rank(labels))
+
+
+def compared_levels(column: pl.Series) -> list[str]:
+    """The labels that have several rows, with the reference first.
+
+    That is an Enum's first level; a label such as placebo; or else the first of two, or the commonest.
+    """
+    sizes = dict(
+        as_labels(column.sort()).drop_nulls().to_frame("label").group_by("label", maintain_order=True).len().rows()
+    )
+    labels = [label for label, size in sizes.items() if size > 1]
+    if isinstance(column.dtype, pl.Enum) or not labels:
+        return labels
+    if len(labels) == 2 and column.dtype in (pl.String, pl.Categorical):  # as its tests are
+        return reference_first(labels)
+    commonest_first = sorted(labels, key=lambda label: -sizes[label])
+    reference = min(commonest_first, key=reference_rank(labels))
+    return sorted(labels, key=lambda label: label != reference)
 
 
 def reference_rank(labels: Sequence[str]) -> Callable[[str], tuple[bool, ...]]:

@@ -1,12 +1,13 @@
 """The terms that a user forces into a rule model."""
 
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
 
 from forestry.data.dtypes import in_days
-from forestry.data.references import reference_first, reference_rank
+from forestry.data.references import compared_levels
 from forestry.errors import ForestryError, suggestion
 from forestry.runtime.kernels import Array
 from forestry.study.training import Training
@@ -17,7 +18,7 @@ from forestry.terms.rules import Condition, Levels, Range, Rule
 from forestry.terms.slopes import linear_terms
 
 
-def forced_terms(training: Training, force: list[str], max_terms: int) -> tuple[Term, ...]:
+def forced_terms(training: Training, force: Sequence[str], max_terms: int) -> tuple[Term, ...]:
     terms: dict[Term, None] = {}
     for text in force:
         is_variable = text in training.indexes
@@ -35,8 +36,9 @@ def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]
         raise ForestryError(f"force has {name!r}, which has no two values to compare.")
     if encoding.nominal[variable]:
         codes = encoding.categories.codes(variable).tolist()
-        reference = _reference(training, variable, values) if codes else None
-        others = [code for code in codes if code != reference]
+        labels = encoding.categories.labels(variable)
+        reference = compared_levels(training.values[name])[:1]
+        others = [code for code in codes if labels[code - 1] not in reference]
         return [Rule((Levels(variable, frozenset([code]), levels, False),)) for code in others]
     if encoding.measured[variable] and (linear := linear_terms(variable, values)):
         return [max(linear, key=lambda term: term.upper - term.lower)]  # winsorised, its tails would confound
@@ -46,20 +48,6 @@ def _variable_terms(training: Training, name: str, max_terms: int) -> list[Term]
         )
     cuts = np.unique(values[~np.isnan(values)])[:-1].tolist()
     return [Rule((Range(variable, cut, np.inf, False),)) for cut in cuts[: max_terms + 1]]
-
-
-def _reference(training: Training, variable: int, values: Array) -> int:
-    """The code of an Enum's first level; of a label such as placebo; or else of the first of two, or the commonest."""
-    categories, dtype = training.encoding.categories, training.encoding.dtypes[variable]
-    labels = categories.labels(variable)
-    codes = {labels[code - 1]: code for code in categories.codes(variable).tolist()}
-    if isinstance(dtype, pl.Enum):
-        return next(codes[label] for label in dtype.categories if label in codes)
-    if len(codes) == 2 and dtype in (pl.String, pl.Categorical):  # as its tests are
-        return codes[reference_first(list(codes))[0]]
-    sizes = np.bincount(values)
-    commonest_first = sorted(codes, key=lambda label: -sizes[codes[label]])
-    return codes[min(commonest_first, key=reference_rank(commonest_first))]
 
 
 def _rule(training: Training, text: str) -> Rule:

@@ -55,6 +55,8 @@ def check_observations(observed: Observations) -> None:
     design = observed.design
     require(observed.values.columns == observed.variables.names, "variables")
     require(observed.used.dtype == bool and observed.used.sum() == rows > 1, "rows")
+    if table := observed.frequencies:
+        require(_within(table.counts, 0, len(observed.used) + 1) and table.counts.sum() == len(observed.used), "rows")
     for column in (design.weights, *(field for field in vars(response).values() if isinstance(field, np.ndarray))):
         require(column.dtype == float and column.shape == (rows,) and np.isfinite(column).all(), "rows")
     require(design.weights > 0, "weights")

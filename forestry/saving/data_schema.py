@@ -21,6 +21,7 @@ from forestry.saving import checks
 from forestry.saving.archive import Document
 from forestry.saving.stripping import without_other_rows
 from forestry.study.design import Design
+from forestry.study.frequencies import Frequencies
 from forestry.study.observations import Observations
 from forestry.study.training import Training, replay
 
@@ -38,6 +39,7 @@ _RESPONSES: dict[str, tuple[type[Response], dict[str, str]]] = {
 
 def write_training(training: Training) -> Document:
     training = without_other_rows(training)
+    table = training.frequencies
     return {
         "formula": training.formula,
         "encoding": write_encoding(training.encoding),
@@ -46,6 +48,7 @@ def write_training(training: Training) -> Document:
         "response": write_response(training.response),
         "weights": training.design.weights,
         "weights_column": training.weights_column,
+        "frequencies": table and {"counts": table.counts, "column": table.column},
         "clusters_column": training.clusters_column,
         "clusters": training.design.clusters,
         "covariate_count": training.covariate_count,
@@ -57,6 +60,7 @@ def write_training(training: Training) -> Document:
 
 def read_training(saved: Document, threads: int) -> Training:
     encoding = read_encoding(saved["encoding"])
+    table = saved.get("frequencies")
     observed = Observations(
         formula=saved["formula"],
         variables=encoding.variables,
@@ -69,6 +73,7 @@ def read_training(saved: Document, threads: int) -> Training:
         clusters_column=saved["clusters_column"],
         other_columns=pl.DataFrame(),
         notes=tuple(saved["notes"]),
+        frequencies=table and Frequencies(table["counts"], table["column"]),
     )
     checks.check_observations(observed)
     training = replay(observed, encoding, threads)

@@ -1,6 +1,7 @@
 """A formula applied to a frame, before any predictor is encoded."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
@@ -9,6 +10,7 @@ import polars as pl
 
 from forestry.data.encoding.categories import learn_categories
 from forestry.data.formulas.formula import Variables, declared_columns, resolve
+from forestry.data.formulas.level_slopes import with_forced_slopes, with_slopes
 from forestry.data.frames import training_frame
 from forestry.data.text import check_labels
 from forestry.errors import ForestryError, listing, warn
@@ -16,6 +18,7 @@ from forestry.responses.kinds import learn_response
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.study.design import Design
+from forestry.study.frequencies import Frequencies, read_frequencies, refuse_counts_as_weights, row_names
 from forestry.study.roles import read_clusters, read_weights, relative_weights
 
 _FEWEST_ROWS = 4
@@ -28,7 +31,7 @@ class Observations:
     formula: str
     variables: Variables  # the predictors, then any covariates
     covariate_count: int
-    used: Array  # for each row of the user's frame: has it a response, and weight? All below is for those rows.
+    used: Array  # for each row, once repeated by its frequency: has it a response, and weight? All below is for those.
     values: pl.DataFrame  # of the variables
     response: Response
     design: Design
@@ -36,6 +39,8 @@ class Observations:
     clusters_column: str | None
     other_columns: pl.DataFrame  # those that may name sites, for `validate`; never saved or pickled
     notes: tuple[str, ...]
+    frequencies: Frequencies | None = field(default=None, kw_only=True)
+    force: Sequence[str] = field(default=(), kw_only=True)  # a rule model's, with `arm:age` spelt out; never saved
 
     @cached_property
     def names(self) -> list[str]:
@@ -50,21 +55,49 @@ class Observations:
     def indexes(self) -> dict[str, int]:
         return {name: index for index, name in enumerate(self.names)}
 
+    @property
+    def frame_rows(self) -> Array:
+        """For each row used, its row of the user's frame."""
+        return np.flatnonzero(self.used) if self.frequencies is None else self.frequencies.origins[self.used]
+
     def on_all_rows(self, results: Array) -> Array:
-        """Results for the rows used, placed among all rows of the user's frame."""
-        placed = np.full((len(self.used), results.shape[1]), np.nan)
-        placed[self.used] = results
+        """Results for the rows used, placed among all rows of the user's frame. A repeated row has its first's."""
+        height = len(self.used if self.frequencies is None else self.frequencies.counts)
+        rows, firsts = np.unique(self.frame_rows, return_index=True)
+        placed = np.full((height, results.shape[1]), np.nan)
+        placed[rows] = results[firsts]
         return placed
 
 
 def observe(
-    text: str, data: Any, *, task: str | None = None, positive: Any = None, weights: Any = None, clusters: Any = None
+    text: str,
+    data: Any,
+    *,
+    task: str | None = None,
+    positive: Any = None,
+    weights: Any = None,
+    frequencies: Any = None,
+    clusters: Any = None,
+    force: Sequence[str] = (),
 ) -> Observations:
     frame = training_frame(data, [*declared_columns(text), *[clusters] * isinstance(clusters, str)])
-    formula = resolve(text, frame, [option for option in (weights, clusters) if isinstance(option, str)])
-    variables = formula.predictors.joined(formula.covariates)
+    reserved = [option for option in (weights, clusters) if isinstance(option, str)]
+    labels = []
+    if table := read_frequencies(frequencies, frame):
+        reserved += [table.column] if table.column else []
+        labels = [name for name in row_names(frame) if name not in reserved]
+        weights = table.repeated("weights", weights)
+        clusters = table.repeated("clusters", clusters)
+        frame = frame[table.origins]
+    formula = resolve(text, frame, reserved + labels)
     response = learn_response(formula, frame, task, positive)
     notes = list(formula.notes)
+    is_plain = weights is None and table is None
+    modelled = [] if is_plain else formula.response.joined(formula.predictors).joined(formula.covariates).columns
+    if table:
+        notes.append(f"The {len(table.counts):,} rows of the table are repeated by their frequencies.")
+    if labels := [name for name in labels if name not in modelled]:
+        notes.append(f"Taken for names of the table's rows, and left out of '.': {listing(labels)}.")
     if empty := _empty_levels(response):
         warn(f"No row of {response.name} has the level {listing(empty)}, so it is never predicted.")
         # Notes are saved, so they must not name what was filtered out.
@@ -74,6 +107,8 @@ def observe(
     if not used.all():
         notes.append(f"Rows left out for having no {response.name}: {(~used).sum():,}.")
     row_weights = read_weights(weights, frame, used)
+    if weights is not None and table is None:
+        refuse_counts_as_weights(frame, modelled, weights, row_weights, used)
     if (weightless := used & (row_weights == 0)).any():
         notes.append(f"Rows left out for a weight of 0: {weightless.sum():,}.")
         used &= ~weightless
@@ -82,6 +117,9 @@ def observe(
     if used.sum() < _FEWEST_ROWS:
         raise ForestryError(f"Only {used.sum()} rows have a value of {response.name!r}; at least {_FEWEST_ROWS} must.")
 
+    predictors, force = with_forced_slopes(formula.predictors, force, frame, used)
+    covariates = with_slopes(formula.covariates, frame, used)
+    variables = predictors.joined(covariates)
     values = variables.read(frame)
     if not used.all():
         _check_dropped_text(values, variables)
@@ -92,7 +130,7 @@ def observe(
     return Observations(
         formula=text,
         variables=variables,
-        covariate_count=len(formula.covariates.names),
+        covariate_count=len(covariates.names),
         used=used,
         values=values,
         response=response.take(used),
@@ -101,6 +139,8 @@ def observe(
         clusters_column=clusters if isinstance(clusters, str) else None,
         other_columns=_site_columns(frame, variables, used),
         notes=tuple(notes),
+        frequencies=table,
+        force=force,
     )
 
 

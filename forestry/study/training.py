@@ -97,7 +97,8 @@ def _with_codes(observed: Observations, encoding: Encoding, codes: Array) -> Tra
 def _originals(training: Training, variables: Array) -> Array:
     """For each row, the first that it is a copy of in these variables and the response, or else itself."""
     codes = training.predictors.codes
-    if len(variables) == 0 or not copies.may_have_copies(codes, variables):
+    are_counted = training.frequencies is not None and training.frequencies.counts.max() > 1  # so not copied
+    if are_counted or len(variables) == 0 or not copies.may_have_copies(codes, variables):
         return np.arange(codes.shape[1])
     amounts = np.setdiff1d(variables, training.encoding.labelled)
     finest = amounts[np.argsort(-training.encoding.levels[amounts], kind="stable")[:_EXACT_COLUMNS]]

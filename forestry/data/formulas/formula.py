@@ -31,6 +31,7 @@ class Variables:
 
     names: list[str]
     transforms: dict[str, Transform]
+    mixed_terms: tuple[list[Transform], ...] = ()  # the factors of each that crosses numbers with categories
 
     @property
     def columns(self) -> list[str]:
@@ -260,23 +261,21 @@ def _variables(terms: Terms, types: Types) -> Variables:
             return compile_transform(factor, types)
         return Transform(str(factor), sql.identifier(str(factor)), {str(factor): types[str(factor)]})
 
-    def is_categorical(factor: Transform) -> bool:
-        dtype = factor.dtype
-        return factor.declared is not None or not (dtype.is_numeric() or dtype.is_temporal())
-
     if set(map(type, terms)) == {str}:  # the usual case, which may have very many
         return Variables(list(terms), {})  # type: ignore[arg-type]
     variables: list[str | Transform] = []
+    mixed_terms = []
     for term, factors in terms.items():
         if factors is None:
             variables.append(term if isinstance(term, str) else as_transform(term))  # type: ignore[arg-type]
             continue
         parts = [as_transform(factor) for factor in factors]
-        kinds = {is_categorical(part) for part in parts}
+        kinds = {part.is_categorical for part in parts}
         if len(kinds) == 1:
             variables.append(interaction(parts, kinds.pop()))
         else:  # a number within a category is what a tree makes of the two
             variables += [f if isinstance(f, str) else part for f, part in zip(factors, parts, strict=True)]
+            mixed_terms.append(parts)
 
     distinct = dict.fromkeys(variables)
     transforms = {variable.name: variable for variable in distinct if isinstance(variable, Transform)}
@@ -284,4 +283,4 @@ def _variables(terms: Terms, types: Types) -> Variables:
     if transforms and len(set(names)) < len(names):
         name = Counter(names).most_common(1)[0][0]
         raise ForestryError(f"{name} is both a column and a term of the formula. Rename the column.")
-    return Variables(names, transforms)
+    return Variables(names, transforms, tuple(mixed_terms))

@@ -62,6 +62,11 @@ class Transform:
     def dtype(self) -> pl.DataType:
         return self.evaluate(pl.DataFrame(schema=self.columns)).dtype
 
+    @property
+    def is_categorical(self) -> bool:
+        dtype = self.dtype
+        return self.declared is not None or not (dtype.is_numeric() or dtype.is_temporal())
+
     def evaluate(self, frame: pl.DataFrame) -> pl.Series:
         sources = pl.DataFrame([conformed(frame[name], dtype) for name, dtype in self.columns.items()])
         try:
