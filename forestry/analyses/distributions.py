@@ -14,6 +14,7 @@ from forestry.forests.ensemble import Ensemble
 from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
 from forestry.statistics import quantiles as quantile_forest
+from forestry.statistics.count_quantiles import negative_binomial_quantiles
 
 
 class Distributions:
@@ -27,6 +28,8 @@ class Distributions:
         self._response.require("predict_quantiles()", "regression")
         self._refuse_sets()
         levels = options.numbers("quantiles", quantiles, 0, 1)
+        if self._response.family_type.is_multiplicative:
+            return self._table(plain_numbers(levels), self._count_quantiles(data, levels), data)
         is_plain = self._forest.ensemble.recipe.stretch == 1
         estimate = quantile_forest.quantiles if is_plain else quantile_forest.calibrated_quantiles
         codes, offsets = self._read(data)
@@ -36,14 +39,23 @@ class Distributions:
         self._response.require("predict_interval()", "regression")
         self._forest.refuse_if_selected("An interval")
         self._refuse_sets()
+        levels = quantile_forest.central_levels(level)
+        if self._response.family_type.is_multiplicative:
+            return self._table(["lower", "upper"], self._count_quantiles(data, levels), data)
         margin = quantile_forest.interval_margin(self._drawn, level)
         if margin == np.inf:
             raise ForestryError(f"Too few rows are out of bag to calibrate level={level}. Lower it.")
-        levels = quantile_forest.central_levels(level)
         codes, offsets = self._read(data)
         lower, upper = (offsets + quantile_forest.quantiles(self._drawn, codes, levels)).T
         margins = np.maximum(margin, (lower - upper) / 2)
         return self._table(["lower", "upper"], np.column_stack([lower - margins, upper + margins]), data)
+
+    def _count_quantiles(self, data: Any, levels: Array) -> Array:
+        forest = self._forest
+        held_out = forest.held_out
+        means = held_out.predictions if data is None else forest.predictor.predict(as_frame(data), forest.threads)
+        scored = held_out.predicted().scored()
+        return negative_binomial_quantiles(means[:, 0], levels, scored)
 
     @cached_property
     def _drawn(self) -> Ensemble:
@@ -63,11 +75,13 @@ class Distributions:
         return codes, 0.0 if offsets is None else offsets
 
     def _refuse_sets(self) -> None:
-        if self._forest.training.design.sets is not None:
+        if self._forest.training.design.keeps_sets_whole:
             raise ForestryError(
                 "Quantiles and intervals cannot allow for a new matched set's own level. Fit with the sets as "
                 "clusters=, and not after |."
             )
 
     def _table(self, names: list[str], results: Array, data: Any) -> pl.DataFrame:
+        if self._forest.covariates is not None:
+            results = np.clip(results, *self._forest.scaling.limits)
         return as_table(names, self._forest.training.on_all_rows(results) if data is None else results)

@@ -88,7 +88,10 @@ class ImportanceTables:
             self._training.design.refuse_covariates("With many classes, by='row'", "explain()")
         if self._forest.codes.size > MAX_ROW_CELLS:
             raise ForestryError(f"by='row' is limited to {MAX_ROW_CELLS:,} rows x variables. Refit on fewer variables.")
-        return as_table(self._training.names, self._training.on_all_rows(rowwise.row_importance(self._forest).T))
+        return as_table(
+            self._training.names,
+            self._training.on_all_rows(rowwise.row_importance(self._forest)[: len(self._training.names)].T),
+        )
 
     def compare(self, measures: Sequence[str]) -> Comparison:
         names = list(dict.fromkeys(self.checked(name) for name in options.several("measures", measures)))

@@ -6,13 +6,12 @@ from typing import NamedTuple
 import polars as pl
 
 from forestry.analyses.tables import ranked_table
-from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
 from forestry.models.rules import FittedRuleFit
 from forestry.regression.families import Family
 from forestry.runtime.resources import one_blas_thread
-from forestry.statistics.interactions.additive import Additive, learn_additive
+from forestry.statistics.interactions.additive import learn_additive
 from forestry.statistics.interactions.candidate_pairs import Pair, pairs_by_scan, pairs_in_trees
 from forestry.statistics.interactions.h_statistics import Dependence, forest_dependence, h_statistics, rule_dependence
 from forestry.statistics.interactions.pair_test import pair_tests
@@ -24,13 +23,13 @@ class Proposal(NamedTuple):
     variables: set[int]
     pairs: set[Pair]
     dependence: Dependence
-    family: Family  # on whose link the variables are additive under the null
+    family_type: type[Family]  # on whose link the variables are additive under the null
 
 
 def forest_proposal(model: FittedForest) -> Proposal:
-    pairs = set(pairs_in_trees(model.ensemble.trees))
-    family = model.training.response.tested_family(model.training.design)
-    return Proposal(set().union(*pairs), pairs, forest_dependence(model.ensemble), family)
+    pairs = set(pairs_in_trees(model.ensemble.trees, len(model.training.names)))
+    family_type = model.training.response.tested_family_type
+    return Proposal(set().union(*pairs), pairs, forest_dependence(model.ensemble), family_type)
 
 
 def rule_proposal(model: FittedRuleFit) -> Proposal:
@@ -40,10 +39,9 @@ def rule_proposal(model: FittedRuleFit) -> Proposal:
     variables = set(dependence.variables).intersection(range(len(model.training.names)))
     pairs = {pair for term in rules.terms for pair in itertools.combinations(term.variables, 2)}
     response = model.training.response
-    family = response.tested_family(model.training.design)
-    if response.task == "regression":  # a rule model has a choice of links
-        family = problem.family()
-    return Proposal(variables, set(filter(variables.issuperset, pairs)), dependence, family)
+    has_choice_of_links = response.task == "regression"
+    family_type = problem.family_type if has_choice_of_links else response.tested_family_type
+    return Proposal(variables, set(filter(variables.issuperset, pairs)), dependence, family_type)
 
 
 def by_variable(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
@@ -55,7 +53,7 @@ def by_variable(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
 
 def by_pair(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
     with one_blas_thread():
-        additive = _additive_model(model, proposal.family)
+        additive = learn_additive(model.training.study, model.training.varying, proposal.family_type, model.threads)
         tests = pair_tests(additive, sorted(proposal.pairs.union(pairs_by_scan(additive))))
     h, strengths = h_statistics(proposal.dependence, [test.pair for test in tests])
     names = model.training.names
@@ -70,13 +68,3 @@ def by_pair(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
     }
     texts = ("term", "other", "masked_by")
     return pl.DataFrame(columns, {name: pl.String if name in texts else pl.Float64 for name in columns})
-
-
-def _additive_model(model: FittedModel, family: Family) -> Additive:
-    training = model.training
-    if training.design.sets is not None and family.ratio is not None:
-        raise ForestryError(
-            "Interactions within matched sets can be tested only for a numeric response. Give the sets as clusters= "
-            "instead, and put what they were matched on after the |."
-        )
-    return learn_additive(training.study, training.varying, family, model.threads)

@@ -33,8 +33,7 @@ def rules_table(model: FittedRuleFit) -> pl.DataFrame:
     """The terms by importance. One without an estimate has no ratio, but keeps the coefficient that predicts."""
     table = terms_table(model).with_columns(term_labels(model))
     if model.ratio:
-        rules = model.fitted.model
-        is_lost = lost_to_separation(model.problem, rules)[model.problem.is_own(rules)]
+        is_lost = lost_to_separation(model.problem, model.shown)
         table = table.with_columns(pl.when(pl.Series(~is_lost)).then(model.ratio.replace(" ", "_")))
     return table.sort("importance", descending=True, maintain_order=True)
 
@@ -97,7 +96,7 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
 
 
 def significance(model: FittedRuleFit, level: float) -> pl.DataFrame:
-    tests = pl.DataFrame(term_tests(model.problem, model.fitted.model, level, model.threads), nan_to_null=True)
+    tests = pl.DataFrame(term_tests(model.problem, model.shown, level), nan_to_null=True)
     table = named_terms(model.training, model.shown).with_columns(tests).select(pl.exclude(LIMITS), *LIMITS)
     if model.ratio:
         names = {"coefficient": model.ratio.replace(" ", "_"), "conf_low": "ratio_low", "conf_high": "ratio_high"}

@@ -80,8 +80,10 @@ class ShapleyValues:
         if fitted_offsets is None:
             return Explained(rows, [Part(INTERCEPT, "intercept", starts)], values, contributions)
         intercepts = scaled(baselines, fitted_offsets.mean(axis=0))
-        parts = [Part(INTERCEPT, "intercept", intercepts), Part(COVARIATES, "covariates", starts - intercepts)]
-        return Explained(rows, parts, values, contributions)
+        own = np.count_nonzero(self._explainer.variables < len(self._training.names))
+        of_covariates = starts - intercepts + contributions[:, own:].sum(axis=1)
+        parts = [Part(INTERCEPT, "intercept", intercepts), Part(COVARIATES, "covariates", of_covariates)]
+        return Explained(rows, parts, values[:, :own], contributions[:, :own])
 
     def table(self, data: Any) -> pl.DataFrame:
         rows, parts, values, by_variable = self.explained(data)
@@ -136,7 +138,7 @@ class ShapleyValues:
     def _as_numbers(self, values: pl.DataFrame, rows: int) -> Array:
         """(rows, variables), with NaN for labels, dates and missing values."""
         numbers = np.full((rows, values.width), np.nan)
-        measured = np.flatnonzero(self._training.encoding.measured[self._explainer.variables])
+        measured = np.flatnonzero(self._training.encoding.measured[self._explainer.variables[: values.width]])
         if len(measured):
             numbers[:, measured] = values[:, measured.tolist()].cast(pl.Float64).to_numpy()
         return numbers

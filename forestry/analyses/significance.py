@@ -32,6 +32,12 @@ _SUMMARY_ROWS_PER_TERM = 5
 _SUMMARY_WORK = 3_000_000  # variables x terms x rows x outputs: about three seconds of one core
 _SEARCH_TERMS = 30  # the search costs as much as so many, however few there are
 _LEVEL = 0.05
+_CONDITIONAL_NAMES = {
+    "p_value": "p_conditional",
+    "p_adjusted": "p_conditional_adjusted",
+    "direction": "direction_conditional",
+    "rows": "rows_conditional",
+}
 
 Groups = tuple[tuple[str, tuple[int, ...]], ...]  # each one's name and variables
 
@@ -84,9 +90,8 @@ class SignificanceTables:
         conditional, its_facts = self.test(
             "conditional", None, adjust if adjust in ADJUSTMENTS else "holm", None, "empirical"
         )
-        columns = conditional.select(
-            "term", p_conditional="p_value", p_conditional_adjusted="p_adjusted", direction_conditional="direction"
-        )
+        names = {name: renamed for name, renamed in _CONDITIONAL_NAMES.items() if name in conditional.columns}
+        columns = conditional.select("term", *names).rename(names)
         given = GivenOthers(adjustment=its_facts.adjustment, masked=self._masked(conditional))
         return table.join(columns, "term", maintain_order="left"), facts._replace(given_others=given)
 
@@ -102,10 +107,8 @@ class SignificanceTables:
             return f"{len(study):,} rows are too few for {terms:,} slopes and levels"
         if terms > MAX_TERMS:
             return f"there are over {MAX_TERMS} slopes and levels"
-        if (
-            variables * max(terms, _SEARCH_TERMS) * len(study) * study.response.tested_family(study.design).outputs
-            > _SUMMARY_WORK
-        ):
+        outputs = study.response.tested_family_type(study.outcome).outputs
+        if variables * max(terms, _SEARCH_TERMS) * len(study) * outputs > _SUMMARY_WORK:
             return 'it would be slow on so much data. Ask for it by significance("conditional")'
         return None
 
@@ -193,4 +196,6 @@ class SignificanceTables:
             null += ", given the covariates"
         facts = TestFacts(method, measure, null, "maxT" if adjust == "maxt" else ADJUSTMENTS[adjust].title)
         own = with_level_names(self._training, verdict.columns) if "correlation" in verdict.columns else verdict.columns
+        if verdict.rows is not None and np.min(verdict.rows) < len(self._training.study):
+            own = {**own, "rows": np.broadcast_to(verdict.rows, len(importance)).copy()}
         return ranked_table(names, {**columns, **own}), facts

@@ -17,6 +17,8 @@ def of_design(training: Training) -> list[str]:
             f"All results are adjusted for {', '.join(training.covariate_names)}, through a regression model with "
             "piecewise linear terms for numbers."
         )
+        if (known := len(training.study.with_known_covariates)) < len(training.study):
+            sentences.append(f"Tests and estimates rest on the {known:,} rows that had every covariate.")
     if design.sets is not None:
         sentences.append(f"Rows were compared within {design.set_count:,} matched sets.")
     if design.is_clustered:
@@ -28,8 +30,8 @@ def of_design(training: Training) -> list[str]:
         sentences.append("The rows were weighted in fitting, tests and performance.")
     if incomplete := int(training.predictors.incomplete.sum()):
         sentences.append(
-            f"Values were missing in {incomplete:,} of the predictors. No row was dropped for that: a split sent "
-            "missing values to the side that fitted better, and a linear term gave them the mean."
+            f"Values were missing in {incomplete:,} of the predictors. No row was dropped from the model for that: "
+            "a split sent missing values to the side that fitted better, and a linear term gave them the mean."
         )
     if left_out := int((~training.used).sum()):
         sentences.append(f"Of the rows, {left_out:,} had no response or no weight, and were left out.")

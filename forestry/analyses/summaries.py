@@ -38,9 +38,6 @@ def forest_summary(
         sections.tested_importance(importance, test),
         *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
     ]
-    if forest.training.design.sets is not None:
-        parts.append(Section("Rules", notes=["None are fitted, as rules cannot compare rows within matched sets."]))
-        return Summary(scores, importance, pl.DataFrame(), parts)
     settings = Settings(max_terms=max(_SHORT_TABLE, 2 * len(response.labels)))
     rule_model = fit_rulefit(forest.training, RuleOptions(response.families[0], settings), forest.seed, forest.threads)
     rules = rule_tables.rules_table(rule_model)

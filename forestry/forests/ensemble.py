@@ -60,7 +60,7 @@ class Recipe:
 
     @property
     def predictors(self) -> Predictors:
-        return self.study.predictors
+        return self.study.with_covariates
 
     @property
     def response(self) -> Response:
@@ -72,6 +72,8 @@ class Recipe:
     def weights(self) -> Array:
         """What the trees weigh the rows by."""
         weights = self.study.design.weights
+        if (fit := self.study.covariate_model) is not None:
+            return weights * fit.residuals.precisions
         return weights if self.class_weights is None else weights * np.take(self.class_weights, self.response.strata)
 
     @cached_property
@@ -92,15 +94,27 @@ class Recipe:
         mtry = min(self.mtry_for(len(variables)), len(variables))
         return replace(self, growth=self.growth._replace(variables=variables.astype(np.uint32), mtry=mtry))
 
+    @property
+    def _covariates(self) -> Array:
+        """Those that trees may split on, since an effect may differ by them. They follow the predictors."""
+        covariates = self.study.design.covariates
+        if covariates is None:
+            return np.empty(0, np.uint32)
+        return covariates.basis.places(covariates.predicting) + np.uint32(len(self.study.predictors.codes))
+
     def among_all(self, values: Array, fill: float = 0.0) -> Array:
         """Values for the variables on offer, placed among all variables."""
-        placed = np.full(len(self.predictors.codes), fill, float)
+        placed = np.full(len(self.study.predictors.codes), fill, float)
         placed[self.growth.variables] = values
         return placed
 
     def grow_batch(self, seeds: Array, growth: Growth | None = None) -> Trees:
         stop_if_abandoned()
-        return grow_trees(Job(self.predictors, self.target, growth or self.growth), self.sampling, seeds)
+        growth = growth or self.growth
+        variables = np.append(growth.variables, self._covariates)
+        # A covariate that kept a predictor from competing would stand in for it, and shrink its effect.
+        growth = growth._replace(variables=variables, mtry=growth.mtry + len(self._covariates))
+        return grow_trees(Job(self.predictors, self.target, growth), self.sampling, seeds)
 
     def grow(self, seed: int) -> "Ensemble":
         """With these very settings; `tuning.fit_ensemble` first chooses those that are open."""
@@ -168,7 +182,7 @@ class Ensemble:
 
     def offsets(self, study: Study) -> Array | None:
         fit = self.study.covariate_model
-        return None if fit is None else fit.links(study.design)
+        return None if fit is None else fit.links(study)
 
     @property
     def held_out_offsets(self) -> Array | None:
@@ -211,7 +225,9 @@ class Ensemble:
         return self.scaled(mean_leaves(self.trees, codes, self.recipe.threads))
 
     def predict_study(self, study: Study) -> Array:
-        return self.scaled(mean_leaves(self.trees, study.predictors.codes, self.recipe.threads), self.offsets(study))
+        return self.scaled(
+            mean_leaves(self.trees, study.with_covariates.codes, self.recipe.threads), self.offsets(study)
+        )
 
     def out_of_bag_sums(self, trees: Trees) -> Array:
         """(rows, outputs + 1): each row's leaves summed over those of `trees` that left it out, then their number."""

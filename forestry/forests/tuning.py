@@ -5,6 +5,7 @@ shrinkages (Agarwal et al. 2022). The best says how many rows it takes to tell s
 that is diluted as it would be in such a leaf, so that a rare value with a large effect keeps the leaves small.
 """
 
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 
@@ -18,6 +19,7 @@ from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.forests.scaling import Scaling, limits_of
 from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.tasks import blocks, even_size, run_tasks
+from forestry.study.covariate_model import best_intercepts
 
 # These were chosen by cross-validated loss on real data, which hardly changes if any of them is halved or doubled.
 _PILOT_SHARE = 0.08  # of the trees
@@ -118,35 +120,56 @@ def _shrink(trees: Trees, sums: Array, shrinkages: Array, nodes: Array, leaves: 
 
 def _chosen_scaling(forest: Ensemble) -> Scaling:
     recipe = forest.recipe
-    response = recipe.response
-    outputs = response.as_outputs(recipe.weights)
-    fit = recipe.study.covariate_model
-    limits = limits_of(response, recipe.study.design.units)
-    plain = Scaling(response.uninformed(recipe.weights, 1)[0], 1.0, limits, fit and fit.gains)
+    study = recipe.study
+    response = study.response
+    plain = _plain_scaling(recipe)
     if recipe.stretch is not None:
         return replace(plain, stretch=recipe.stretch)
     rows = np.flatnonzero(_scored_rows(recipe, len(_STRETCHES), forest.seed) & (forest.out_of_bag_counts > 0))
     if len(rows) == 0:
         return plain
     means = forest.out_of_bag_means[rows]
-    outputs = outputs[rows]
-    weights = recipe.weights[rows]
-    units = max(1, recipe.study.design.take(rows).effective_units(recipe.study.design.weights[rows]))
-    truth = recipe.study.response.take(rows)
-    family = None if fit is None else truth.family(weights)
+    if study.covariate_model is None:
+        outputs = response.as_outputs(recipe.weights)[rows]
+        units = max(1, study.design.take(rows).effective_units(study.design.weights[rows]))
 
-    @cache
-    def cost(stretch: float) -> float:
+        def cost(stretch: float) -> float:
+            errors = ((replace(plain, stretch=stretch).predictions(response, means) - outputs) ** 2).sum(axis=1)
+            return recipe.weights[rows] @ errors * (1 + _STRETCH_PRIOR * np.log(stretch) ** 2 / units)
+
+        return replace(plain, stretch=_best_stretch(cost))
+
+    offsets = study.covariate_model.held_out_links[rows]
+    family = response.take(rows).family(study.design.weights[rows])
+
+    def centred(stretch: float) -> Scaling:
+        """A link is curved, so steps that average 0 would still move the mean prediction."""
         scaling = replace(plain, stretch=stretch)
-        if fit is not None and family is not None:
-            return float(weights @ family.losses((fit.held_out_links[rows] + scaling.link_steps(means)).T))
-        errors = ((scaling.predictions(response, means) - outputs) ** 2).sum(axis=1)
-        return weights @ errors * (1 + _STRETCH_PRIOR * np.log(stretch) ** 2 / units)
+        return replace(scaling, centre=best_intercepts(family, scaling.links(response, means, offsets).T))
 
+    def loss(stretch: float) -> float:
+        return float(family.weights @ family.losses(centred(stretch).links(response, means, offsets).T))
+
+    return centred(_best_stretch(loss))
+
+
+def _plain_scaling(recipe: Recipe) -> Scaling:
+    study = recipe.study
+    response = study.response
+    if study.covariate_model is None:
+        return Scaling(response.uninformed(recipe.weights, 1)[0], limits=limits_of(response, study.design.units))
+    unlimited = Scaling(np.zeros(response.outputs), gains=study.covariate_model.gains)
+    if response.family_type.ratio is None and response.values.min() >= 0:  # a slope may pass any other limit
+        return replace(unlimited, limits=(0.0, np.inf))
+    return unlimited
+
+
+def _best_stretch(cost: Callable[[float], float]) -> float:
+    cost = cache(cost)
     best = 1.0
     for outward in (_STRETCHES[_STRETCHES > 1], _STRETCHES[_STRETCHES < 1][::-1]):
         for stretch in outward.tolist():
             if cost(stretch) >= cost(best):
                 break
             best = stretch
-    return replace(plain, stretch=best)
+    return best

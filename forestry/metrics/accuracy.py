@@ -3,6 +3,7 @@
 import numpy as np
 
 from forestry.metrics.estimate import Estimate, Metric, Scale, Scored, mean_estimate, undefined
+from forestry.regression.families import Outcome, Poisson
 from forestry.runtime.kernels import Array
 
 
@@ -74,6 +75,16 @@ def root_squared_error(scored: Scored) -> Estimate:
 
 def absolute_error(scored: Scored) -> Estimate:
     return mean_estimate(np.abs(scored.truth.values - scored.predictions[:, 0]), scored.weights, Scale.POSITIVE)
+
+
+def poisson_deviance(scored: Scored) -> Estimate:
+    family = Poisson(Outcome(scored.truth.values[None], scored.weights))
+    link = np.log(np.maximum(scored.predictions.T, 1e-300))
+    return mean_estimate(2 * family.losses(link), scored.weights, Scale.POSITIVE)
+
+
+def deviance_explained(scored: Scored) -> Estimate:
+    return skill(poisson_deviance, scored)
 
 
 def r_squared(scored: Scored) -> Estimate:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from forestry.metrics.estimate import Estimate, Scale, Scored, mean_estimate, undefined
-from forestry.regression.families import Binomial, Family, Outcome
+from forestry.regression.families import Binomial, Family, Outcome, Poisson
 from forestry.regression.matrices import ModelMatrix
 from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
@@ -62,6 +62,8 @@ def _on_link_scale(scored: Scored) -> tuple[Family, Array]:
     """Many classes are laid end to end, each against the rest."""
     truth = scored.truth
     outcome = Outcome(truth.as_outputs(scored.weights).T.reshape(1, -1), np.tile(scored.weights, truth.outputs))
+    if truth.family_type.is_multiplicative:
+        return Poisson(outcome), np.log(np.maximum(scored.predictions[:, 0], 1e-300))
     if not truth.labels:
         return Family(outcome), scored.predictions[:, 0]
     shares = np.clip(scored.predictions.T.ravel(), _LEAST_PROBABILITY, 1 - _LEAST_PROBABILITY)
@@ -73,6 +75,6 @@ def _coefficient(family: Family, columns: Array, rows: int) -> Estimate:
     matrix = ModelMatrix(columns)
     coefficients, link = fit_glm(family, matrix)
     mean = family.mean(link)
-    inverse = np.linalg.pinv(matrix.hessian(family, link, mean)[0])
+    inverse = np.linalg.pinv(matrix.cross_products(family.newton_weights(mean)[0]))
     influences = inverse[-1] @ columns * family.weights * family.residuals(mean)[0]
     return Estimate(float(coefficients[0, -1]), influences.reshape(-1, rows).sum(axis=0))

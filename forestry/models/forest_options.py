@@ -47,7 +47,7 @@ class ForestOptions:
         criterion = study.response.cart_splits.get(self.split, UNBIASED)
         growth = Growth(variables, 1, size.min_leaf, size.min_split, self.max_depth or UNLIMITED, criterion=criterion)
         recipe = Recipe(
-            study=study,
+            study=study.offering(variables),
             growth=growth,
             mtry_for=partial(min, self.mtry) if self.mtry else partial(defaults.default_mtry, len(study)),
             trees=self.trees or defaults.default_trees(len(study), len(variables)),

@@ -110,13 +110,12 @@ class TreePredictor(Predictor):
         return self.scaling.predictions(self.response, means, self.offsets(values))
 
     def named_levels(self, variable: int) -> set[int]:
-        if self._covariate_part is not None and variable in self._covariate_part.used:
-            return self._covariate_part.named_levels(variable)
+        in_terms = set() if self._covariate_part is None else self._covariate_part.named_levels(variable)
         trees = self.trees
         levels = int(self.encoding.levels[variable])
         splits = np.flatnonzero(trees.splits[:, VARIABLE] == variable)
         list_starts = trees.list_starts[np.searchsorted(trees.split_starts, splits, "right") - 1]
-        return named_by_any(trees.splits[splits, TEST], list_starts, levels, trees.level_lists)
+        return in_terms | named_by_any(trees.splits[splits, TEST], list_starts, levels, trees.level_lists)
 
     def cuts(self, variable: int) -> Array:
         tests = self.trees.splits[self.trees.splits[:, VARIABLE] == variable, TEST]

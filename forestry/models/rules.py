@@ -6,7 +6,6 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
 from forestry.models.predictors import RulePredictor
@@ -116,8 +115,7 @@ class FittedRuleFit(FittedModel):
 def covariates_alone(training: Training) -> FittedRuleFit:
     """The model that an adjusted one must improve on."""
     study = training.study
-    fit = study.covariate_model
-    assert fit is not None
+    fit = study.covariates_alone
     family = study.response.families[0]
     held_out = FAMILIES[family].prediction(fit.held_out_links.T).T
     fitted = FittedRules(fit.fits.model, held_out, fit.fits.folds, fit.fits.fold_models, path={})
@@ -127,7 +125,5 @@ def covariates_alone(training: Training) -> FittedRuleFit:
 
 
 def fit_rulefit(training: Training, options: RuleOptions, seed: int, threads: int) -> FittedRuleFit:
-    if training.design.sets is not None:
-        raise ForestryError("Rules cannot compare rows within matched sets. Use a forest, or the sets as clusters=.")
     fitted = fit_rules(options.problem(training), np.arange(len(training.response)), seed, threads)
     return FittedRuleFit(training, seed, threads, options, fitted)

@@ -1,6 +1,5 @@
 """Variables as the terms of a regression: slopes, linear splines and levels. The response has no part in them."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise
@@ -23,7 +22,7 @@ _SAME_AS_SCORES = 0.95  # the correlation of a number with its normal scores, fr
 class Basis:
     """Some of a study's variables, on some rows. Each is named by its number in the study."""
 
-    variables: Array  # ascending
+    variables: Array  # consecutive
     binned: Predictors  # in the order of `variables`
     measured: Array  # likewise: has a slope per unit a meaning?
     values: Columns
@@ -35,25 +34,14 @@ class Basis:
     def take(self, rows: Array) -> "Basis":
         return replace(self, binned=self.binned.take(rows), values=RowsOf(self.values, rows))
 
-    def joined(self, later: "Basis") -> "Basis":
-        """With variables of higher numbers, whose values come from the same rows."""
-        binned = Predictors(*map(np.concatenate, zip(self.binned, later.binned, strict=True)))
-        return Basis(
-            np.append(self.variables, later.variables), binned, np.append(self.measured, later.measured), self.values
-        )
-
-    @cached_property
-    def _places(self) -> dict[int, int]:
-        return {variable: place for place, variable in enumerate(self.variables.tolist())}
-
-    def places(self, variables: Iterable[int]) -> Array:
-        return np.array([self._places[variable] for variable in variables], np.uint32)
+    def places(self, variables: Array) -> Array:
+        return (variables - self.variables[0]).astype(np.uint32)
 
     def codes(self, variable: int) -> Array:
-        return self.binned.codes[self._places[variable]]
+        return self.binned.codes[variable - self.variables[0]]
 
     def is_factor(self, variable: int) -> bool:
-        return bool(self.binned.nominal[self._places[variable]])
+        return bool(self.binned.nominal[variable - self.variables[0]])
 
     @cached_property
     def main_counts(self) -> Array:
@@ -68,10 +56,11 @@ class Basis:
 
     def main_terms(self, variable: int, every_level: bool = False) -> list[Term]:
         """A factor's levels, but for its commonest; or else a slope, and a term for being missing."""
-        place = self._places[variable]
+        place = variable - self.variables[0]
         if self.binned.nominal[place]:
             counts = np.bincount(self.binned.codes[place])
-            codes = [code for code in np.flatnonzero(counts).tolist() if every_level or code != counts.argmax()]
+            commonest = counts.argmax()
+            codes = [code for code in np.flatnonzero(counts).tolist() if every_level or code != commonest]
             levels = int(self.binned.levels[place])
             return [Rule((Levels(variable, frozenset({code} - {0}), levels, code == 0),)) for code in codes]
         known, distinct = self._known(variable)
@@ -138,7 +127,9 @@ class Basis:
 
     def _has_slope(self, variable: int) -> bool:
         distinct = self._known(variable)[1]
-        return bool(self.measured[self._places[variable]]) and len(distinct) > 2 and has_square(*distinct[[0, -1]])
+        return (
+            bool(self.measured[variable - self.variables[0]]) and len(distinct) > 2 and has_square(*distinct[[0, -1]])
+        )
 
     @cached_property
     def _sorted(self) -> dict[int, tuple[Array, Array]]:

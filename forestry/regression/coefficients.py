@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.regression.families import Family
-from forestry.regression.matrices import ChosenColumns, standardisation, with_intercept
+from forestry.regression.conditional_logit import ConditionalLogit
+from forestry.regression.families import Binomial, Family
+from forestry.regression.matrices import ChosenColumns, Factor, FactorMatrix, standardisation, with_intercept
 from forestry.regression.null_model import orthonormal
 from forestry.regression.sampling_design import SamplingDesign
 from forestry.regression.sandwich import coefficient_variances, information
@@ -20,54 +21,109 @@ _ERROR_GROWTH = 10  # from the start to the fit
 class Coefficients(NamedTuple):
     """Of each term."""
 
-    coefficients: Array
+    values: Array
     std_errors: Array  # the larger of the jackknife's and the model's
     df: Array
     is_infinite: Array  # as where the terms separate the outcomes
-    is_aliased: Array
+    is_aliased: Array  # or else there are too few units
+
+    @staticmethod
+    def none(count: int) -> "Coefficients":
+        return Coefficients(
+            np.zeros(count), np.ones(count), np.ones(count), np.zeros(count, bool), np.ones(count, bool)
+        )
+
+    @property
+    def are_estimates(self) -> Array:
+        return ~(self.is_infinite | self.is_aliased)
+
+    def take(self, terms: Array) -> "Coefficients":
+        return Coefficients(*(field[terms] for field in self))
+
+    def put(self, terms: Array, found: "Coefficients") -> None:
+        for whole, part in zip(self, found, strict=True):
+            whole[terms] = part
 
 
 def estimate_coefficients(
     family: Family, design: SamplingDesign, values: Array, outputs: Array, adjusted_for: Array | None = None
 ) -> Coefficients:
-    """Of the (terms, rows) of `values`, each for one output, beside any columns that all outputs are adjusted for."""
-    count = len(values)
-    matrix = _matrix(family, values, outputs, adjusted_for)
-    start = np.append(family.intercepts(), np.zeros(len(matrix.columns) - family.outputs))
-    coefficients, link = fit_glm(family, matrix, start)
-    if family.outputs_compete:  # only differences between the classes' intercepts are known
-        is_known = np.arange(len(start)) != family.y.sum(axis=1).argmax()
-        matrix = ChosenColumns(matrix.columns[is_known], matrix.outputs[is_known], family.outputs)
-    own = slice(len(matrix.columns) - count, None)
+    """Of the (terms, rows) of `values`, each for one output, given any strata and any columns to adjust for."""
+    shared = np.empty((0, len(design.weights))) if adjusted_for is None else adjusted_for
+    if design.strata is not None and family.outputs_compete:
+        return _by_pairs_of_classes(family, design, values, outputs, shared)
+    if design.strata is not None and family.distribution == "bernoulli":
+        shares = np.bincount(design.strata, family.y[0]) / np.bincount(design.strata)
+        rows = np.flatnonzero((shares % 1 > 0)[design.strata])  # strata of one class tell nothing
+        if len(rows) == 0:
+            return Coefficients.none(len(values))
+        design, values, shared = design.take(rows), values[:, rows], shared[:, rows]
+        outcome = family.outcome.take(rows)._replace(strata=design.strata)
+        family = Binomial(outcome) if design.is_weighted else ConditionalLogit(outcome)
 
-    def variances_at(at_link: Array) -> Array:
-        return np.abs(np.diag(np.linalg.inv(information(family, matrix, at_link))))[own]  # rounding may negate one
+    spreads = standardisation(values)[1]
+    terms = design.within_strata(with_intercept(values)[1:])
+    if len(shared):
+        shared = orthonormal(design.within_strata(with_intercept(shared)[1:])) * np.sqrt(len(design.weights))
+    if design.unit_count <= len(values) + 2 or len(design.weights) <= len(values) + len(shared) + design.stratum_count:
+        return Coefficients.none(len(values))
+    if design.strata is not None and not family.has_baseline:
+        family, columns = _with_fixed_effects(family, design, np.vstack([shared, terms]))
+        shared, terms = np.split(columns, [len(shared)])
+    found = _of_last_columns(family, design, _matrix(family, shared, terms, outputs), len(values))
+    return found._replace(values=found.values / spreads, std_errors=found.std_errors / spreads)
+
+
+def _of_last_columns(family: Family, design: SamplingDesign, matrix: ChosenColumns, count: int) -> Coefficients:
+    coefficients, link = fit_glm(family, matrix)
+    family.adapt(link)
+    coefficients, link = fit_glm(family, matrix, coefficients)
+    if family.outputs_compete:  # only differences between the classes' intercepts are known
+        is_known = np.arange(len(coefficients)) != family.y.sum(axis=1).argmax()
+        matrix = ChosenColumns(matrix.columns[is_known], matrix.outputs[is_known], family.outputs)
+    start, end = (information(family, matrix, each) for each in (family.constant_link(), link))
+    at_start, at_end = (np.abs(np.diag(np.linalg.inv(each)))[-count:] for each in (start, end))
 
     # Under separation the fit runs off, and the information along its way falls to 0 (Lesaffre and Albert 1989).
-    at_start = variances_at(family.constant_link())
-    at_fit = variances_at(link)
-    is_vast = np.sqrt(at_fit) * np.ptp(matrix.columns[own], axis=1) > _VAST_ERROR
-    is_infinite = is_vast & (at_fit > _ERROR_GROWTH**2 * at_start) & (family.ratio is not None)
-    is_aliased = (at_start * np.diag(information(family, matrix, family.constant_link()))[own] > _ALIASED) | (
-        design.unit_count <= count + 2
-    )
-
+    is_vast = np.sqrt(at_end) * np.ptp(matrix.columns[-count:], axis=1) > _VAST_ERROR
+    is_infinite = is_vast & (at_end > _ERROR_GROWTH**2 * at_start) & (family.ratio is not None)
+    is_aliased = at_start * np.diag(start).mean() > _ALIASED
     model_based, jackknife, df = coefficient_variances(family, matrix, link, design)
     errors = np.sqrt(np.maximum(np.maximum(model_based, jackknife), 1e-300))
-    spreads = standardisation(values)[1]
-    return Coefficients(
-        coefficients[len(start) - count :] / spreads, errors[own] / spreads, df[own], is_infinite, is_aliased
-    )
+    return Coefficients(coefficients[-count:], errors[-count:], df[-count:], is_infinite, is_aliased)
 
 
-def _matrix(family: Family, values: Array, outputs: Array, adjusted_for: Array | None) -> ChosenColumns:
-    """The intercepts, the further columns for each output but a reference class, and the standardised values."""
-    rows = values.shape[1]
-    terms = with_intercept(values)[1:]
-    shared = np.empty((0, rows))
-    if adjusted_for is not None and len(adjusted_for):
-        shared = orthonormal(with_intercept(adjusted_for)[1:]) * np.sqrt(rows)
+def _matrix(family: Family, shared: Array, terms: Array, outputs: Array) -> ChosenColumns:
+    """The intercepts, the shared columns for each output but a reference class, and the terms."""
     owners = np.arange(family.outputs_compete, family.outputs)
-    columns = np.vstack([np.ones((family.outputs, rows)), np.tile(shared, (len(owners), 1)), terms])
+    columns = np.vstack([np.ones((family.outputs, terms.shape[1])), np.tile(shared, (len(owners), 1)), terms])
     every_output = np.concatenate([np.arange(family.outputs), owners.repeat(len(shared)), outputs])
     return ChosenColumns(columns, every_output.astype(int), family.outputs)
+
+
+def _with_fixed_effects(family: Family, design: SamplingDesign, columns: Array) -> tuple[Family, Array]:
+    """An equivalent fit without them: they become an offset, and the columns are centred within the strata."""
+    assert design.strata is not None
+    matrix = FactorMatrix(
+        np.vstack([np.ones(columns.shape[1]), columns]), [Factor(design.strata, design.stratum_count)]
+    )
+    coefficients, link = fit_glm(family, matrix)
+    centred = design.within_strata(columns, np.maximum(family.working_weights(family.mean(link))[0], 1e-12))
+    offset = link[0] - coefficients[0, 1 : 1 + len(columns)] @ centred
+    return type(family)(family.outcome._replace(offset=offset)), centred
+
+
+def _by_pairs_of_classes(
+    family: Family, design: SamplingDesign, values: Array, outputs: Array, shared: Array
+) -> Coefficients:
+    """Each term's class against those without the term, as two classes (Begg and Gray 1984)."""
+    found = Coefficients.none(len(values))
+    distinct, places = np.unique(values, axis=0, return_inverse=True)
+    for term, (place, output) in enumerate(zip(places.ravel(), outputs, strict=True)):
+        rivals = outputs[(places.ravel() == place) & (outputs != output)]
+        rows = np.flatnonzero(~family.y[rivals].any(axis=0))
+        two_classes = Binomial(family.outcome._replace(y=family.y[[output]]).take(rows))
+        others = np.vstack([shared, np.delete(distinct, place, axis=0)])[:, rows]
+        own = values[[term]][:, rows]
+        found.put(np.array([term]), estimate_coefficients(two_classes, design.take(rows), own, np.zeros(1), others))
+    return found

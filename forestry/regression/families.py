@@ -14,7 +14,7 @@ class Outcome(NamedTuple):
 
     y: Array  # (outputs, rows): numbers, or 1.0 for the row's class or for the cause of its event
     weights: Array
-    offset: Array | None = None  # a known part of the link
+    offset: Array | None = None  # a known part of the link, for all outputs or for each
     times: Array | None = None  # of leaving, for survival
     entries: Array | None = None
     strata: Array | None = None  # each with a baseline hazard of its own
@@ -31,9 +31,10 @@ class Family:
 
     task: ClassVar[str] = "regression"
     ratio: ClassVar[str | None] = None  # what exp(coefficient) is called
-    distribution: ClassVar[Literal["normal", "bernoulli", "poisson"]] = "normal"  # of a row's score
+    distribution: ClassVar[Literal["normal", "bernoulli", "poisson"]] = "normal"  # of a score
     glum_name: ClassVar[str | None] = "normal"  # if glum has it
     outputs_compete: ClassVar[bool] = False  # as shares of one whole do, so that only their differences matter
+    is_multiplicative: ClassVar[bool] = False  # is the link the logarithm of the mean?
     compares_risk_sets: ClassVar[bool] = False  # then a row's information depends on its outcome
     has_baseline: ClassVar[bool] = False  # nuisance parameters, profiled out, that take the intercept's place
 
@@ -89,6 +90,11 @@ class Family:
     def working_weights(self, mean: Array) -> Array:
         """The second derivative of a row's loss by its link, or a bound on it that makes a Newton step safe."""
         return np.ones_like(mean)
+
+    def newton_weights(self, mean: Array) -> Array:
+        """For a step of each output on its own. For classes, it is exact where they are equally likely."""
+        weights = self.weights * self.working_weights(mean)
+        return weights * len(weights) / (len(weights) - self.outputs_compete)
 
     def second_derivatives(self, mean: Array) -> Array:
         return self.working_weights(mean)
@@ -173,7 +179,7 @@ class Binomial(Family):
 
     def intercepts(self) -> Array:
         shares = np.clip(np.average(self.y, axis=1, weights=self.weights), 1e-6, 1 - 1e-6)  # a fold may lack a class
-        return np.log(shares / (1 - shares) if len(shares) == 1 else shares) - np.mean(self.offset)
+        return np.log(shares / (1 - shares) if len(shares) == 1 else shares) - (self.offset + 0 * self.y).mean(axis=1)
 
     def losses(self, link: Array) -> Array:
         return (np.maximum(link, 0) + np.log1p(np.exp(-np.abs(link))) - self.y * link)[0]
@@ -206,7 +212,7 @@ class Poisson(Family):
     """Counts, with the log link. Tests and penalties allow for overdispersion."""
 
     ratio = "rate ratio"
-    distribution = "poisson"
+    is_multiplicative = True
     glum_name = "poisson"
 
     @staticmethod
@@ -214,7 +220,7 @@ class Poisson(Family):
         return np.exp(np.clip(link, -_LARGEST_LINK, _LARGEST_LINK))
 
     def intercepts(self) -> Array:
-        exposure = (np.exp(self.offset) * self.weights).sum()
+        exposure = (self.prediction(np.asarray(self.offset)) * self.weights).sum()
         return np.log(np.maximum(self.y @ self.weights, 1e-9) / exposure)
 
     def losses(self, link: Array) -> Array:

@@ -9,6 +9,37 @@ from forestry.regression.families import Family
 from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.resources import one_openmp_thread
 
+LEAST_RIDGE = 1e-10  # for each row; it keeps the Hessian of aliased or separating columns invertible
+
+
+def with_ridge(hessian: Array, ridge: Array | float, rows: int) -> Array:
+    return hessian + np.eye(hessian.shape[-1]) * (ridge + LEAST_RIDGE * rows)
+
+
+class Hessian(NamedTuple):
+    """One for each output. The last factor's block is diagonal, so any number of its levels can be eliminated."""
+
+    block: Array  # (outputs, other columns, other columns)
+    cross: Array  # (outputs, other columns, levels)
+    diagonal: Array  # (outputs, levels)
+
+    def solve(self, scores: Array) -> Array:
+        scaled, reduced = self._eliminated()
+        others, levels = np.split(scores[..., None], [self.block.shape[1]], axis=1)
+        others = np.linalg.solve(reduced, others - scaled @ levels)
+        return np.concatenate([others, levels / self.diagonal[..., None] - scaled.mT @ others], axis=1)[..., 0]
+
+    def inverse_diagonal(self) -> Array:
+        scaled, reduced = self._eliminated()
+        inverse = np.linalg.inv(reduced)
+        of_levels = 1 / self.diagonal + (inverse @ scaled * scaled).sum(axis=1)
+        return np.hstack([np.diagonal(inverse, axis1=1, axis2=2), of_levels])
+
+    def _eliminated(self) -> tuple[Array, Array]:
+        """The cross block over the diagonal, and Schur's complement."""
+        scaled = self.cross / self.diagonal[:, None]
+        return scaled, self.block - scaled @ self.cross.mT
+
 
 class ModelMatrix:
     """Every column serves every output, so coefficients are (outputs, columns)."""
@@ -34,12 +65,10 @@ class ModelMatrix:
         weighted = self.columns * np.sqrt(weights)
         return weighted @ weighted.T
 
-    def hessian(self, family: Family, link: Array, mean: Array) -> Array:
-        """(outputs, columns, columns), from the working weights alone, which keeps many classes affordable."""
-        weights = family.weights * family.working_weights(mean)
-        if family.outputs_compete:  # exact for classes that are equally likely
-            weights *= len(weights) / (len(weights) - 1)
-        return np.array([self.cross_products(each) for each in weights])
+    def hessian(self, weights: Array, ridge: Array | float) -> Hessian:
+        """From the (outputs, rows) of working weights alone, which keeps many classes affordable."""
+        block = with_ridge(np.array([self.cross_products(each) for each in weights]), ridge, weights.shape[1])
+        return Hessian(block, np.empty((*block.shape[:2], 0)), np.empty((len(block), 0)))
 
     @property
     def for_glum(self) -> Array:
@@ -53,7 +82,10 @@ class Factor(NamedTuple):
 
 
 class FactorMatrix(ModelMatrix):
-    """With a column for each level of some factors after the dense ones. tabmat holds a factor as its codes."""
+    """With a column for each level of some factors after the dense ones. tabmat holds a factor as its codes.
+
+    The factor with the most levels should come last.
+    """
 
     def __init__(self, columns: Array, factors: list[Factor]) -> None:
         import tabmat
@@ -83,9 +115,21 @@ class FactorMatrix(ModelMatrix):
         with one_openmp_thread("tabmat"):
             return np.array([self._matrix.transpose_matvec(each) for each in np.ascontiguousarray(residuals)])
 
-    def cross_products(self, weights: Array) -> Array:
+    def hessian(self, weights: Array, ridge: Array | float) -> Hessian:
+        *others, last = self._sparse
+        count = self.width - last.shape[1]
+        ridge = np.broadcast_to(ridge, self.width)
         with one_openmp_thread("tabmat"):
-            return self._matrix.sandwich(weights)
+            block = np.array([self._matrix.sandwich(each, cols=np.arange(count)) for each in weights])
+        levels = last.tocsr()
+        crosses = []
+        for each in weights:
+            weighted = levels.multiply(each[:, None]).tocsc()
+            crosses.append(
+                np.vstack([self.columns @ weighted, *((other.tocsr().T @ weighted).toarray() for other in others)])
+            )
+        diagonal = weights @ levels + ridge[count:] + LEAST_RIDGE * weights.shape[1]
+        return Hessian(with_ridge(block, ridge[:count], weights.shape[1]), np.array(crosses), diagonal)
 
     @property
     def for_glum(self) -> Array:

@@ -10,10 +10,10 @@ from functools import cached_property
 import numpy as np
 
 from forestry.regression.families import Family
-from forestry.regression.matrices import ModelMatrix, with_intercept
+from forestry.regression.matrices import Factor, FactorMatrix, ModelMatrix, with_intercept
 from forestry.regression.rank_scores import normal_scores
 from forestry.regression.sampling_design import SamplingDesign
-from forestry.regression.solver import fit_glm, with_ridge
+from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
 
 _RIDGE = 0.01  # on standardised columns; it only keeps a level without cases finite
@@ -32,10 +32,11 @@ class Projection:
     means: Array  # (rows,): fitted
     basis: Array  # (rank, rows), orthonormal
     residuals: Array  # (rows,), whitened, and orthogonal to the basis
+    has_risk_sets: bool = False  # then no stratum's mean is estimated, and a row's information follows its outcome
 
     def whitened(self, columns: Array) -> Array:
         design = self.design
-        columns = design.within_sets(columns, self.roots**2) * self.roots
+        columns = design.within_strata(columns, self.roots**2) * self.roots
         if self.pooling is not None:
             columns -= (design.unit_sums(columns) * (self.pooling / np.bincount(design.units)))[..., design.units]
         return columns * np.sqrt(design.weights) if design.is_weighted else columns
@@ -51,22 +52,30 @@ class Projection:
         whitened[np.einsum("jr,jr->j", whitened, whitened) <= _TOLERANCE * sizes] = 0
         return whitened
 
+    def on_residualised(self, columns: Array) -> Array:
+        """An orthonormal basis of what these columns add."""
+        return orthonormal(self.residualise(columns))
+
+    @cached_property
+    def stratum_shares(self) -> Array:
+        return self.design.stratum_shares(self.roots**2) * (not self.has_risk_sets)
+
     @cached_property
     def leverages(self) -> Array:
-        return np.minimum(np.einsum("qr,qr->r", self.basis, self.basis), 0.99)
+        return np.minimum(np.einsum("qr,qr->r", self.basis, self.basis) + self.stratum_shares, 0.99)
 
     @cached_property
     def relative_variances(self) -> Array:
         """Of independent rows, by Breusch and Pagan's (1979) regression, shrunken as by James and Stein."""
         squares = self.residuals**2 / (1 - self.leverages)
         excess = squares / (squares.mean() or 1) - 1
-        fitted = (self.basis @ excess) @ self.basis
-        by_chance = (len(self.basis) - 1) * excess.var()
+        fitted = (self.basis @ excess) @ self.basis + excess - self.design.within_strata(excess)
+        by_chance = (len(excess) - self.df - 1) * excess.var()
         return 1 + fitted * max(0, 1 - by_chance / (fitted @ fitted or 1))
 
     @property
     def df(self) -> int:
-        return len(self.residuals) - len(self.basis) - self.design.set_count
+        return len(self.residuals) - len(self.basis) - self.design.stratum_count
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ class NullModel:
     @property
     def is_intercept_only(self) -> bool:
         """Then the response may simply be permuted."""
-        return len(self.outputs[0].basis) == 1
+        return len(self.outputs[0].basis) == 1 and self.design.strata is None
 
     def on(self, columns: Array) -> "NullModel":
         """The fit on other columns, begun from this one."""
@@ -97,25 +106,25 @@ class NullModel:
 
 def fit_null_model(family: Family, design: SamplingDesign, columns: Array, near: Array | None = None) -> NullModel:
     """`near` is the link of a similar fit, which saves steps."""
-    matrix = ModelMatrix(with_intercept(columns))
-    link = family.constant_link()
+    standardised = with_intercept(columns)
     if family.ratio is None:
-        outputs = [_of_numbers((family.y - link)[0], design, matrix.columns)]
-    elif design.sets is not None:  # an intercept for each small set would bias a link, so the model is linear
-        outputs = [_least_squares(y, design, matrix.columns) for y in family.residuals(family.mean(link))]
-    else:
-        ridge = np.append(0, np.full(len(columns), _RIDGE))
-        start = None if near is None else _closest_coefficients(family, matrix, near, ridge)
-        link = fit_glm(family, matrix, start, ridge=ridge, tolerance=_TOLERANCE).link
-        outputs = _of_glm(family, design, matrix.columns, link)
-    return NullModel(family, design, columns, link, outputs)
+        link = family.constant_link()
+        return NullModel(family, design, columns, link, [_of_numbers((family.y - link)[0], design, standardised)])
+    matrix = ModelMatrix(standardised)
+    if design.strata is not None and family.compares_risk_sets:
+        matrix = ModelMatrix(np.vstack([standardised[:1], design.within_strata(standardised[1:])]))
+    elif design.strata is not None:  # small strata bias the coefficients, but not the score of a column given them
+        matrix = FactorMatrix(standardised, [Factor(design.strata, design.stratum_count)])
+    ridge = np.append(0, np.full(matrix.width - 1, _RIDGE))
+    start = None if near is None else _closest_coefficients(family, matrix, near, ridge)
+    link = fit_glm(family, matrix, start, ridge=ridge, tolerance=_TOLERANCE).link
+    return NullModel(family, design, columns, link, _of_glm(family, design, standardised, link))
 
 
 def _closest_coefficients(family: Family, matrix: ModelMatrix, link: Array, ridge: Array) -> Array | None:
     """None if the intercepts alone fit better, as they may where the link separated the classes."""
-    weights = family.weights * family.working_weights(family.mean(link))
-    hessians = with_ridge(np.array([matrix.cross_products(each) for each in weights]), ridge, link.shape[1])
-    closest = np.linalg.solve(hessians, matrix.scores(weights * (link - family.offset))[..., None])[..., 0]
+    weights = family.newton_weights(family.mean(link))
+    closest = matrix.hessian(weights, ridge).solve(matrix.scores(weights * (link - family.offset)))
     gains = family.losses(family.constant_link()) - family.losses(family.offset + matrix.link(closest))
     return closest if gains @ family.weights > 0 else None
 
@@ -123,9 +132,9 @@ def _closest_coefficients(family: Family, matrix: ModelMatrix, link: Array, ridg
 def _of_glm(family: Family, design: SamplingDesign, columns: Array, link: Array) -> list[Projection]:
     means = family.mean(link)
     informations = np.maximum(family.expected_information(link), 1e-12)
-    may_pool = not family.compares_risk_sets  # pooling by information that depends on the outcome would bias
+    has_risk_sets = family.compares_risk_sets
     return [
-        _least_squares(residuals / information, design, columns, np.sqrt(information), mean, may_pool)
+        _least_squares(residuals / information, design, columns, np.sqrt(information), mean, has_risk_sets)
         for information, residuals, mean in zip(informations, family.residuals(means), means, strict=False)
     ]
 
@@ -140,7 +149,7 @@ def _of_numbers(values: Array, design: SamplingDesign, columns: Array) -> Projec
     fit = _least_squares(values / (values.std() or 1), design, columns)
     root_weights = np.sqrt(design.weights)
     scores = normal_scores((fit.residuals / root_weights).round(10))  # rounded, so that equal values stay tied
-    scores = design.within_sets(scores) * root_weights
+    scores = design.within_strata(scores) * root_weights
     return replace(fit, residuals=scores - (fit.basis @ scores) @ fit.basis)
 
 
@@ -150,12 +159,13 @@ def _least_squares(
     columns: Array,
     roots: Array | None = None,
     means: Array | None = None,
-    may_pool: bool = True,
+    has_risk_sets: bool = False,
 ) -> Projection:
     """`values` is the response, or its residual, on the scale of the link."""
     roots = np.ones(len(values)) if roots is None else roots
-    fit = Projection(design, roots, None, values if means is None else means, np.empty(0), values).on(columns)
-    if may_pool and design.is_clustered and not design.is_weighted and design.sets is None:
+    fit = Projection(design, roots, None, values if means is None else means, np.empty(0), values, has_risk_sets)
+    fit = fit.on(columns)
+    if design.is_clustered and not (design.is_weighted or has_risk_sets):  # either would bias it
         fit = replace(fit, pooling=_pooling(fit.residualise(values[None])[0], design)).on(columns)
     return replace(fit, residuals=fit.residualise(values[None])[0])
 
@@ -172,5 +182,5 @@ def _pooling(residuals: Array, design: SamplingDesign) -> Array:
 
 def orthonormal(columns: Array) -> Array:
     sizes, directions = np.linalg.eigh(columns @ columns.T)
-    kept = sizes > _TOLERANCE * max(sizes[-1], 1)
+    kept = sizes > _TOLERANCE * sizes.max(initial=1)
     return (directions[:, kept] / np.sqrt(sizes[kept])).T @ columns

@@ -92,7 +92,7 @@ class TermPool:
         if len(variables) == 0:
             return self.mains(variables)
         binned = self.basis.binned
-        places = self.basis.places(variables.tolist())
+        places = self.basis.places(variables)
         growth = Growth(places, len(places), _MIN_LEAF, 2 * _MIN_LEAF, depth, criterion=VARIANCE)
         job = Job(binned, number_target(residuals, np.ones(len(residuals))), growth)
         tree = grow_trees(job, self._sampling, np.zeros(1, np.uint64))

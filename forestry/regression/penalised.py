@@ -5,6 +5,7 @@ slopes are one group and the splines' ramps another. Each factor is its own, whi
 """
 
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -13,13 +14,14 @@ from forestry.regression.basis import Basis
 from forestry.regression.families import Family
 from forestry.regression.matrices import Factor, FactorMatrix, ModelMatrix, standardisation
 from forestry.regression.newton import MOST_STEPS
-from forestry.regression.solver import fit_glm, with_ridge
+from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_openmp_thread
 from forestry.terms.linear_predictor import RuleModel, Term
 from forestry.terms.slopes import Linear
 
-SLOPES, RAMPS, FIRST_FACTOR = range(3)
+_SLOPES, _RAMPS, _FURTHER_SLOPES, _FIRST_FACTOR = range(4)
+_MOST_LEVELS = 2_000  # of a factor; the rarer ones are predicted as new
 _NEGLIGIBLE_DF = 0.01  # a change in a group's effective degrees of freedom; a group with no more is left out
 
 
@@ -28,7 +30,7 @@ class Penalties(NamedTuple):
     coefficients: Array  # (outputs, columns), near the fit under those
 
 
-def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array, start: Penalties | None = None) -> Penalties:
+def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array) -> Penalties:
     """By Fellner and Schall's update (Wood and Fasiolo 2017), taken in turn with a Newton step.
 
     `groups` has the group of each column, and -1 for one without a penalty.
@@ -39,18 +41,17 @@ def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array, start: 
     count = groups.max() + 1
     link = family.constant_link()
     information = float(family.working_weights(family.mean(link)).sum()) / family.outputs
-    # Even a group that was left out starts where it may still come in.
-    penalties = np.full(count, information / rows) if start is None else np.minimum(start.by_group, information)
-    coefficients = None if start is None else start.coefficients
+    penalties = np.full(count, information / rows)
+    coefficients = None
     df = np.full(count, np.inf)
     for _ in range(MOST_STEPS):
         ridge = np.append(penalties, 0)[groups]
         coefficients, link = fit_glm(family, matrix, coefficients, ridge=ridge, most_steps=1)
         mean = family.mean(link)
-        covariances = np.linalg.inv(with_ridge(matrix.hessian(family, link, mean), ridge, rows))
+        variances = matrix.hessian(family.newton_weights(mean), ridge).inverse_diagonal()
         # Of competing classes' coefficients, one in each column follows from the rest.
         free_outputs = family.outputs - family.outputs_compete
-        column_df = free_outputs * (1 - ridge * np.diagonal(covariances, axis1=1, axis2=2).mean(axis=0))
+        column_df = free_outputs * (1 - ridge * variances.mean(axis=0))
         before, df = df, np.bincount(members, column_df[is_penalised], count)
         squares = np.bincount(members, (coefficients**2).sum(axis=0)[is_penalised], count)
         dispersion = family.assumed_dispersion(mean, column_df.sum()) if family.task == "regression" else 1.0
@@ -113,25 +114,32 @@ class AdditiveTerms:
         return RuleModel(coefficients[:, 0] - slopes @ self.centres, terms, outputs, slopes[outputs, places])
 
 
-def additive_terms(basis: Basis, variables: Array, knots: int) -> AdditiveTerms:
-    """Slopes are standardised, and each ramp rises by 1. Two levels are simply a slope."""
+def additive_terms(basis: Basis, variables: Array, knots: int, further: Array) -> AdditiveTerms:
+    """Slopes are standardised, and each ramp rises by 1. Two levels are simply a slope.
+
+    The `further` variables have main terms only, under a penalty of their own.
+    """
     is_factor = np.array([basis.is_factor(variable) for variable in variables.tolist()], bool)
     is_factor &= basis.main_counts[variables] > 1
     others = variables[~is_factor].tolist()
     slopes = [term for variable in others for term in basis.main_terms(variable)]
+    further_slopes = [term for variable in further.tolist() for term in basis.main_terms(variable)]
     ramps = [term for variable in others for term in basis.spline_terms(variable, knots)]
-    terms = slopes + ramps
+    terms = slopes + further_slopes + ramps
     columns = basis.columns(terms)
     means, spreads = standardisation(columns)
-    spreads[len(slopes) :] = 1
+    spreads[len(terms) - len(ramps) :] = 1
     columns = np.vstack([np.ones(basis.rows), (columns - means[:, None]) / spreads[:, None]])
     lowest, highest = np.array([_limits(term) for term in terms]).reshape(-1, 2).T
-    groups = [-1, *[SLOPES] * len(slopes), *[RAMPS] * len(ramps)]
+    groups = [-1, *[_SLOPES] * len(slopes), *[_FURTHER_SLOPES] * len(further_slopes), *[_RAMPS] * len(ramps)]
 
     factors = []
-    for group, variable in enumerate(variables[is_factor].tolist(), start=FIRST_FACTOR):
-        levels = basis.main_terms(variable, every_level=True)
-        factors.append(Factor(np.unique(basis.codes(variable), return_inverse=True)[1], len(levels)))
+    largest_last = sorted(variables[is_factor].tolist(), key=basis.main_counts.__getitem__)
+    for group, variable in enumerate(largest_last, start=_FIRST_FACTOR):
+        _, places, counts = np.unique(basis.codes(variable), return_inverse=True, return_counts=True)
+        is_kept = np.argsort(np.argsort(-counts, kind="stable")) < _MOST_LEVELS
+        levels = list(compress(basis.main_terms(variable, every_level=True), is_kept))
+        factors.append(Factor(np.where(is_kept, np.cumsum(is_kept) - 1, -1)[places], len(levels)))
         terms += levels
         groups += [group] * len(levels)
     level_count = len(terms) - len(means)

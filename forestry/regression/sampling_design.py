@@ -16,7 +16,7 @@ class SamplingDesign:
 
     weights: Array  # positive
     clusters: Array | None = None  # numbered from 0
-    sets: Array | None = None  # matched sets, numbered from 0, within which rows are compared; each lies in a cluster
+    strata: Array | None = None  # numbered from 0: the levels of a factor that tests and estimates condition on
 
     @cached_property
     def is_weighted(self) -> bool:
@@ -32,8 +32,8 @@ class SamplingDesign:
         return not (self.is_weighted or self.is_clustered)
 
     @property
-    def set_count(self) -> int:
-        return 0 if self.sets is None else int(self.sets.max()) + 1
+    def stratum_count(self) -> int:
+        return 0 if self.strata is None else int(self.strata.max()) + 1
 
     @cached_property
     def units(self) -> Array:
@@ -45,16 +45,21 @@ class SamplingDesign:
         return int(self.units.max(initial=-1)) + 1
 
     def take(self, rows: Array) -> Self:
-        clusters = _renumbered(self.clusters, rows)
-        return replace(self, weights=self.weights[rows], clusters=clusters, sets=_renumbered(self.sets, rows))
+        clusters = renumbered(self.clusters, rows)
+        return replace(self, weights=self.weights[rows], clusters=clusters, strata=renumbered(self.strata, rows))
 
-    def within_sets(self, values: Array, precisions: Array | float = 1.0) -> Array:
-        """Values by row, along the last axis, minus the weighted mean of their set, if there are sets."""
-        if self.sets is None:
+    def within_strata(self, values: Array, precisions: Array | float = 1.0) -> Array:
+        """Values by row, along the last axis, minus the weighted mean of their stratum, if there are strata."""
+        if self.strata is None:
             return values
         weights = self.weights * precisions
-        means = group_sums(self.sets, values * weights) / np.bincount(self.sets, weights)
-        return values - means[..., self.sets]
+        means = group_sums(self.strata, values * weights) / np.bincount(self.strata, weights)
+        return values - means[..., self.strata]
+
+    def stratum_shares(self, precisions: Array) -> Array:
+        """Each row's share of its stratum's weight, which is its leverage on the stratum's mean; 0 without strata."""
+        weights = self.weights * precisions
+        return 0 * weights if self.strata is None else weights / np.bincount(self.strata, weights)[self.strata]
 
     def unit_sums(self, values: Array) -> Array:
         """Values by row, along the last axis, summed by unit."""
@@ -66,8 +71,14 @@ class SamplingDesign:
         return float(sums.sum() ** 2 / (sums**2).sum()) if sums.any() else 0.0
 
 
-def _renumbered(groups: Array | None, rows: Array) -> Array | None:
+def renumbered(groups: Array | None, rows: Array) -> Array | None:
     return None if groups is None else np.unique(groups[rows], return_inverse=True)[1]
+
+
+def members_by_group(groups: Array) -> list[Array]:
+    """The rows of each group that has any."""
+    order = np.argsort(groups, kind="stable")
+    return np.split(order, np.flatnonzero(np.diff(groups[order])) + 1) if len(groups) else []
 
 
 def group_sums(groups: Array, values: Array) -> Array:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.regression.families import Family
-from forestry.regression.matrices import ChosenColumns
-from forestry.regression.sampling_design import SamplingDesign
-from forestry.regression.solver import with_ridge
+from forestry.regression.matrices import ChosenColumns, with_ridge
+from forestry.regression.sampling_design import SamplingDesign, members_by_group
 from forestry.runtime.kernels import Array
 
 _MOST_LEVERAGE = 0.75  # Fay and Graubard's (2001) bound: a row that is fitted exactly has a part of 0 over 0
@@ -75,17 +74,19 @@ def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, de
 
     if design.is_clustered:
         steps = design.unit_sums(scores)
-        ends = np.cumsum(np.bincount(design.units))
-        for unit, rows in enumerate(np.split(np.argsort(design.units), ends[:-1])):
+        for unit, rows in enumerate(members_by_group(design.units)):
             inside = matrix._replace(columns=matrix.columns[:, rows])
             own = inside.cross_products(family, family.weights[rows], mean[:, rows], derivatives[:, rows])
             steps[:, unit] = np.linalg.solve(whole - own, steps[:, unit])
         sandwich = Sandwich(steps)
     else:
         sandwich = Sandwich(inverse @ scores).corrected(np.minimum(leverages, _MOST_LEVERAGE))
+        if not family.compares_risk_sets:  # a stratum's own mean calls for HC2 only, as it biases nothing
+            sandwich = sandwich.corrected(np.minimum(design.stratum_shares(derivatives[0] + 1e-12), 0.5), 0.5)
 
     score_weights = family.score_weights(mean)
     meat = matrix.cross_products(family, score_weights, mean, derivatives)
     meat -= matrix.baseline_information(family, link) * score_weights.mean()
-    model_based = family.assumed_dispersion(mean, 0 if family.ratio else len(whole)) * np.diag(inverse @ meat @ inverse)
+    dispersion = family.assumed_dispersion(mean, (len(whole) + design.stratum_count) * (family.task == "regression"))
+    model_based = dispersion * np.diag(inverse @ meat @ inverse)
     return Variances(model_based, sandwich.variances, np.clip(df, 1, max(1, design.unit_count - len(whole))))

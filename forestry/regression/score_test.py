@@ -136,7 +136,7 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     sums[np.abs(sums) <= _ROUNDING * sizes[:, None]] = 0
     scores = sums.sum(axis=1)
     # Without GEE's weighting, a large cluster moves the fit further than its leverage says: HC3 then, not HC2.
-    is_unpooled = design.is_clustered and output.pooling is None and design.sets is None
+    is_unpooled = design.is_clustered and output.pooling is None
     corrected = Sandwich(sums).corrected(_unit_leverages(output, residualised), 1 if is_unpooled else 0.5)
     sums = corrected.parts
     sandwich = corrected.variances
@@ -155,15 +155,10 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, _ratio(scores, sizes))
 
 
-def _has_risk_sets(null: NullModel) -> bool:
-    """Is it Cox's model? With matched sets, survival has a linear model of the martingale residuals instead."""
-    return null.family.compares_risk_sets and null.design.sets is None
-
-
 def _row_scores(null: NullModel, index: int, residualised: Array) -> Array:
     """(columns, rows): each row's part in each score."""
     output = null.outputs[index]
-    if not _has_risk_sets(null):
+    if not null.family.compares_risk_sets:
         return residualised * output.residuals
     weights = null.design.weights
     return weights * null.family.scores(
@@ -182,6 +177,9 @@ def _unit_leverages(output: Projection, residualised: Array) -> Array:
     constant = output.roots * np.sqrt(design.weights)
     constant /= np.sqrt(design.unit_sums(constant**2))[design.units]
     of_means = (design.unit_sums(output.basis * constant) ** 2).sum(axis=0)
+    if design.strata is not None:
+        cells = np.unique([design.units, design.strata], axis=1, return_inverse=True)[1].ravel()
+        of_means = of_means + design.unit_sums(constant**2 * np.bincount(cells, output.stratum_shares)[cells])
     of_rest = (design.unit_sums(output.leverages) - of_means) / np.maximum(np.bincount(design.units) - 1, 1)
     between = _ratio(design.unit_sums(residualised * constant) ** 2, design.unit_sums(residualised**2))
     return np.clip(between * of_means + (1 - between) * of_rest, 0, _MOST_LEVERAGE)
@@ -198,7 +196,7 @@ def _shortfall(null: NullModel, index: int, residualised: Array, sandwich: Array
     root_weights = np.sqrt(design.weights)
     columns = residualised / root_weights
     residuals = output.residuals * root_weights
-    if _has_risk_sets(null):
+    if null.family.compares_risk_sets:
         # Rows count by their expected events, so it does not matter into how many a subject's follow-up is cut.
         events = null.family.y[index]
         expected = output.roots**2

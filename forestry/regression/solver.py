@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.regression.families import Family
-from forestry.regression.matrices import ChosenColumns, ModelMatrix
+from forestry.regression.matrices import ChosenColumns, ModelMatrix, with_ridge
 from forestry.regression.newton import EXACT, MOST_STEPS, Step, descend, minimise
 from forestry.runtime.kernels import Array
 
-LEAST_RIDGE = 1e-10  # for each row; it keeps the Hessian of aliased or separating columns invertible
 _FEWEST_SWEEPS = 200  # of coordinate descent, if it has not converged; near-copies would take thousands
 _SWEEP_WORK = 1e6  # sweeps x coefficients squared, for one Newton step
 
@@ -42,26 +41,25 @@ def fit_glm(
     def step(coefficients: Array, link: Array, negligible: float) -> Step:
         mean = family.mean(link)
         scores = matrix.scores(family.weights * family.residuals(mean))
-        hessian = matrix.hessian(family, link, mean)
-        if lasso is not None:
+        scores -= ridge * coefficients
+        if isinstance(matrix, ModelMatrix):
+            change = matrix.hessian(family.newton_weights(mean), ridge).solve(scores)
+            if family.outputs_compete:
+                change -= (coefficients + change).mean(axis=0)  # what all classes share changes no probability
+        elif lasso is None:
+            hessian = matrix.hessian(family, link, mean)
+            if family.has_baseline:
+                hessian -= matrix.baseline_information(family, link)
+            change = np.linalg.solve(with_ridge(hessian, ridge, link.shape[1]), scores)
+        else:
             proposal = coefficients.copy()
             sweeps = max(_FEWEST_SWEEPS, int(_SWEEP_WORK / len(lasso) ** 2))
-            fall = descend(hessian, scores, lasso, proposal, negligible * 1e-4, sweeps)
+            fall = descend(matrix.hessian(family, link, mean), scores, lasso, proposal, negligible * 1e-4, sweeps)
             return Step(proposal - coefficients, fall)
-        if isinstance(matrix, ChosenColumns) and family.has_baseline:
-            hessian -= matrix.baseline_information(family, link)
-        scores -= ridge * coefficients
-        change = np.linalg.solve(with_ridge(hessian, ridge, link.shape[1]), scores[..., None])[..., 0]
-        if family.outputs_compete and isinstance(matrix, ModelMatrix):
-            change -= (coefficients + change).mean(axis=0)  # what all classes share changes no probability
         return Step(change, float((change * scores).sum()) / 2)
 
     start = _intercepts_only(family, matrix) if start is None else start
     return GlmFit(*minimise(evaluate, step, start, tolerance, most_steps))
-
-
-def with_ridge(hessian: Array, ridge: Array | float, rows: int) -> Array:
-    return hessian + np.eye(hessian.shape[-1]) * (ridge + LEAST_RIDGE * rows)
 
 
 def _intercepts_only(family: Family, matrix: ModelMatrix | ChosenColumns) -> Array:

@@ -21,6 +21,8 @@ METRIC_TITLES = {
     "rmse": "RMSE",
     "mae": "mean absolute error",
     "r_squared": "R squared",
+    "deviance": "mean deviance",
+    "deviance_explained": "deviance explained",
     "c_index": "C-index",
     "ppv": "positive predictive value",
     "npv": "negative predictive value",
@@ -131,7 +133,7 @@ def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
         )
     if "effect" in headers:
         legend += " Each effect is by the test to its right: + rises, - falls, U falls then rises, ^ rises then falls."
-    notes += [legend, *_given_others_notes(test)]
+    notes += [legend, *_given_others_notes(test), *_row_notes(table)]
     title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
     return Section(title, ["term", "importance", "", *headers], rows, notes)
 
@@ -144,6 +146,15 @@ def _effects(table: pl.DataFrame, column: str) -> list[tuple[str, list[str]]]:
 def _starred(header: str, adjusted: pl.Series, at_limit: pl.Series) -> tuple[str, list[str]]:
     shown = map(digits.p_value, adjusted, at_limit & (adjusted < 1))
     return header, [f"{text} {digits.stars(p):3}" for text, p in zip(shown, adjusted, strict=True)]
+
+
+def _row_notes(table: pl.DataFrame) -> list[str]:
+    notes = []
+    for column, subject in (("rows", "Each test"), ("rows_conditional", "Given the others, each test")):
+        if column in table.columns:
+            counts = " to ".join(dict.fromkeys(f"{count:,}" for count in table[column].sort().gather([0, -1])))
+            notes.append(f"{subject} rests on {counts} rows: those in which its confounders are not missing.")
+    return notes
 
 
 def _given_others_notes(test: TestFacts) -> list[str]:

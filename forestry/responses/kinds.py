@@ -12,12 +12,13 @@ from forestry.errors import ForestryError, warn
 from forestry.responses.classes import Classes, TwoClasses, learn_classes
 from forestry.responses.columns import read_column
 from forestry.responses.competing_risks import CompetingRisks, learn_competing_risks
+from forestry.responses.counts import Counts, are_counts
 from forestry.responses.numbers import Numbers, learn_numbers
 from forestry.responses.ordinal import Ordinal, learn_ordinal
 from forestry.responses.response import Response
 from forestry.responses.survival import Survival, learn_survival
 
-KINDS: tuple[type[Response], ...] = (TwoClasses, Classes, Ordinal, Numbers, Survival, CompetingRisks)
+KINDS: tuple[type[Response], ...] = (TwoClasses, Classes, Ordinal, Numbers, Counts, Survival, CompetingRisks)
 TASKS = tuple(dict.fromkeys(kind.task for kind in KINDS))
 
 
@@ -35,6 +36,8 @@ def learn_response(formula: Formula, frame: pl.DataFrame, task: str | None, posi
             return learn_competing_risks(variable, formula.survival, frame)
         return learn_survival(variable, formula.survival, frame)
 
+    if task in (None, Counts.task) and positive is None and are_counts(formula, frame):
+        return Counts(variable, learn_numbers(variable, frame).values)
     column = read_column(variable, frame)
     declared = variable.declared(column.name) is not None
     distinct = _distinct_values(column, declared)

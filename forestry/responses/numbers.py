@@ -31,7 +31,7 @@ class Numbers(Response):
     compared_metrics = ("rmse", "mae", "r_squared")
     error_metric = "rmse"
     cart_splits: ClassVar = {"variance": VARIANCE}
-    families = ("gaussian", "huber", "poisson")
+    families: ClassVar[tuple[str, ...]] = ("gaussian", "huber", "poisson")
     outcome_words = "mean"
 
     def read(self, frame: pl.DataFrame) -> Self:

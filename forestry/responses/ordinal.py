@@ -19,7 +19,6 @@ from forestry.metrics.estimate import Estimate, Scale, Scored, mean_estimate
 from forestry.regression.families import Family
 from forestry.regression.ordinal import CumulativeLogit
 from forestry.regression.rank_scores import normal_scores
-from forestry.regression.sampling_design import SamplingDesign
 from forestry.responses.classes import Classes, learn_classes
 from forestry.responses.response import MeanError
 from forestry.runtime.kernels import Array
@@ -49,8 +48,9 @@ class Ordinal(Classes):
         """Normal scores predicted real data better than mid-ranks did, and as well as equal steps."""
         return normal_scores(self.values)[:, None]
 
-    def tested_family(self, design: SamplingDesign) -> Family:
-        return CumulativeLogit(self.outcome(design.weights))
+    @property
+    def tested_family_type(self) -> type[Family]:
+        return CumulativeLogit
 
     def split_residuals(self, residuals: Array) -> Array:
         return residuals @ np.arange(len(self.classes), dtype=float)[:, None]

@@ -21,14 +21,17 @@ class Residuals(Numbers):
 
     by_output: Array  # (rows, outputs)
     original: Response  # on no rows
+    precisions: Array  # by which a row's weight is multiplied
 
     @staticmethod
-    def of(response: Response, residuals: Array) -> "Residuals":
+    def of(response: Response, residuals: Array, precisions: Array | None) -> "Residuals":
         kind = Residuals if residuals.shape[1] == 1 else _SeveralResiduals
-        return kind(response.variable, residuals[:, 0].copy(), np.ascontiguousarray(residuals), response.without_rows())
+        precisions = np.ones(len(residuals)) if precisions is None else precisions
+        by_output = np.ascontiguousarray(residuals)
+        return kind(response.variable, residuals[:, 0].copy(), by_output, response.without_rows(), precisions)
 
     def take(self, rows: Array) -> Self:
-        return replace(self, values=self.values[rows], by_output=self.by_output[rows])
+        return replace(self, values=self.values[rows], by_output=self.by_output[rows], precisions=self.precisions[rows])
 
     @property
     def outputs(self) -> int:

@@ -19,7 +19,6 @@ from forestry.metrics.estimate import Estimate, Metric
 from forestry.metrics.tree_errors import Scorer
 from forestry.regression.families import Family, Outcome
 from forestry.regression.names import FAMILIES
-from forestry.regression.sampling_design import SamplingDesign
 from forestry.runtime.kernels import Array
 
 
@@ -124,9 +123,10 @@ class Response(ABC):
     def family(self, weights: Array) -> Family:
         return self.family_type(self.outcome(weights))
 
-    def tested_family(self, design: SamplingDesign) -> Family:
+    @property
+    def tested_family_type(self) -> type[Family]:
         """That of a test's null model."""
-        return self.family_type(self.outcome(design.weights, design.sets))
+        return self.family_type
 
     def node_residuals(self, less_node_means: Array, weights: Array, rows: Array, nodes: Array) -> Array:
         """For these rows, each in one of some nodes: residuals whose mean is 0 wherever the response is alike."""

@@ -14,6 +14,7 @@ from forestry.data.formulas.transforms import Transform
 from forestry.responses import numbers
 from forestry.responses.classes import Classes, TwoClasses
 from forestry.responses.competing_risks import CompetingRisks
+from forestry.responses.counts import Counts
 from forestry.responses.ordinal import Ordinal
 from forestry.responses.response import Response
 from forestry.responses.survival import Survival
@@ -29,6 +30,7 @@ _TIME_TO_EVENT = {"events": "events", "entries": "entries", "text": "text"}
 # For each kind of response: its class, and its further fields by their keys.
 _RESPONSES: dict[str, tuple[type[Response], dict[str, str]]] = {
     "numbers": (numbers.Numbers, {}),
+    "counts": (Counts, {}),
     "two classes": (TwoClasses, {"classes": "classes"}),
     "classes": (Classes, {"classes": "classes"}),
     "ordinal": (Ordinal, {"classes": "classes"}),

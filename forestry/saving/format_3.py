@@ -22,6 +22,8 @@ def upgrade(document: dict[str, Any]) -> dict[str, Any]:
     for forest in (document, document.get("source"), document.get("forest")):
         if forest is not None and "trees" in forest:
             forest["covariate_folds"] = None  # `covariate_fits` works them out
+            if forest["covariates"] is not None:  # these were the residuals', and had no part in a prediction
+                forest["scaling"] |= {"centre": 0 * forest["scaling"]["centre"], "limits": (-np.inf, np.inf)}
     table = pl.DataFrame(document.get("table"))
     for ratio in set(RATIOS).intersection(table.columns):  # a slope's was per 1, not per step
         per_step = with_ratios(table, {"coefficient": ratio})[ratio]

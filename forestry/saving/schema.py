@@ -160,9 +160,9 @@ def _write_grown(forest: FittedForest) -> Document:
 def _read_grown(saved: Document, training: Training, threads: int) -> FittedForest:
     given = _read_options(saved["options"], training)
     trees = _read_trees(saved["trees"])
-    checks.check_trees(trees, training.predictors.levels, training.response.outputs)
+    checks.check_trees(trees, training.encoding.levels, training.response.outputs)
     settled = saved["settled"]
-    mtry = options.whole_number("mtry", settled["mtry"], 1, len(training.varying))
+    mtry = options.whole_number("mtry", settled["mtry"], 1, len(training.varying) + training.covariate_count)
     min_leaf = options.whole_number("min_leaf", settled["min_leaf"], 1, UNLIMITED)
     min_split = options.whole_number("min_split", settled["min_split"], 2 * min_leaf, UNLIMITED)
     share = options.share("sample_share", settled["share"], whole_allowed=True)

@@ -40,7 +40,7 @@ def without_other_rows(training: Training) -> Training:
 def bare_predictor(predictor: Predictor) -> Predictor:
     """An equivalent predictor with only the variables, labels and thresholds that its splits or rules name."""
     predictor = predictor.compact
-    if isinstance(predictor, TreePredictor) and (predictor.scaling.stretch <= 1 or predictor.covariates is not None):
+    if isinstance(predictor, TreePredictor) and predictor.scaling.stretch <= 1 and predictor.covariates is None:
         predictor = replace(predictor, scaling=replace(predictor.scaling, limits=(-np.inf, np.inf)))  # never reached
     encoding = predictor.encoding
     encoding = replace(

@@ -147,7 +147,7 @@ def _follows_null(null: NullModel, columns: Array) -> Array:
     """By an F test of the null model's terms, and of any sets."""
     from scipy.special import fdtrc
 
-    if len(null.columns) == 0 and null.design.sets is None:
+    if len(null.columns) == 0 and null.design.strata is None:
         return np.zeros(len(columns), bool)
     output = null.outputs[0]
     weights = output.roots**2 * null.design.weights

@@ -7,51 +7,88 @@ from forestry.regression.matrices import with_intercept
 from forestry.regression.null_model import NullModel, fit_null_model
 from forestry.regression.offers import Scope, TermPool
 from forestry.regression.rank_scores import normal_scores
-from forestry.regression.search import search_terms
+from forestry.regression.search import both_residuals, search_terms
 from forestry.runtime.kernels import Array
 from forestry.study.study import ROWS_PER_TERM, Study
 
 _MOST_ADDED = 60
 _SCREENING_LEVEL = 0.2  # shared among the variables; one let in by chance costs little, and one left out the level
+_TOLERATED_BIAS = 0.25  # standard errors, which make a level of 0.05 one of 0.057
 _NONE = np.empty(0, int)
 
 
-def given_covariates(study: Study) -> NullModel:
+def given_covariates(study: Study, family_type: type[Family] | None = None) -> NullModel:
     """The default test's: the covariates with their splines, and the products and steps that the response shows."""
-    family = study.response.tested_family(study.design)
+    family = (family_type or study.response.tested_family_type)(study.outcome)
+    design = study.design.for_tests
     if study.design.covariates is None:
-        return fit_null_model(family, study.design, np.empty((0, len(study))))
+        return fit_null_model(family, design, np.empty((0, len(study))))
     pool = TermPool(study.design.covariates.basis, study.response.informative_rows)
-    splines = [pool.basis.spline_columns(variable, study.covariate_knots) for variable in study.covariates.tolist()]
-    columns = np.vstack([pool.mains(study.covariates).values, *splines])
-    null = fit_null_model(_on_additive_scale(family, columns), study.design, columns)
-    return search_terms(null, pool, Scope(study.covariates), room_in(study, null))
+    columns = study.covariate_columns
+    null = fit_null_model(family if family_type else _on_additive_scale(family, study, columns), design, columns)
+    return search_terms(null, pool, Scope(study.searched_covariates), room_in(study, null))
 
 
 class GivenVariables:
-    """Null models that hold some of a study's variables beside its covariates."""
+    """Null models that hold some of a study's variables beside its covariates, on the rows that have all of those."""
 
-    def __init__(self, study: Study, variables: Array, family: Family | None = None) -> None:
+    def __init__(self, study: Study, variables: Array, family_type: type[Family] | None = None) -> None:
         """The fit on all of `variables` is where the others start from."""
-        self.study = study
+        self.study = study = study.with_known_covariates
         self.pool = TermPool(study.basis, study.response.informative_rows)
-        family = family or study.response.tested_family(study.design)
-        self.on_all = fit_null_model(family, study.design, self._columns(variables))
+        self._variables = variables
+        family = (family_type or study.response.tested_family_type)(study.outcome)
+        self.on_all = fit_null_model(family, study.design.for_tests, self.main_columns(variables))
+        self._without: dict[frozenset[int], GivenVariables] = {}
+
+    def main_columns(self, variables: Array) -> Array:
+        return self.pool.mains(np.union1d(variables, self.study.covariates)).values
 
     def null_model(self, given: Array, tested: Array, factors: Array = _NONE) -> NullModel:
         """By double selection, for the `tested` columns. If they are a product, no term may join its `factors`."""
-        null = self.on_all.on(np.vstack([self._columns(given), *self.pool.splines(factors)]))
-        scope = Scope(np.union1d(np.setdiff1d(given, factors), self.study.covariates), factors)
+        null = self.on_all.on(np.vstack([self.main_columns(given), *self.pool.splines(factors)]))
+        scope = Scope(np.union1d(np.setdiff1d(given, factors), self.study.searched_covariates), factors)
         return search_terms(null, self.pool, scope, room_in(self.study, null), tested)
 
-    def _columns(self, variables: Array) -> Array:
-        return self.pool.mains(np.union1d(variables, self.study.covariates)).values
+    def where_known(self, variables: Array) -> "GivenVariables":
+        """On the rows that have a value of these variables, unless too few do for any test."""
+        codes = self.study.predictors.codes[variables]
+        rows = np.flatnonzero((codes > 0).all(axis=0))
+        if len(rows) == len(self.study) or len(rows) < ROWS_PER_TERM:
+            return self
+        key = frozenset(variables.tolist())
+        if key not in self._without:
+            self._without[key] = GivenVariables(self.study.take(rows), self._variables, type(self.on_all.family))
+        return self._without[key]
+
+    def missing_confounders(self, given: Array, tested: Array) -> Array:
+        """Those of the `given` variables whose missing values would bias a test of the `tested` columns.
+
+        A term for being missing adjusts for nothing. So what a variable explains of both sides where it is known is
+        left in the other rows. The worst are named until the rest together are tolerable.
+        """
+        incomplete = given[self.study.predictors.incomplete[given]]
+        biases = np.array([self._bias_from(variable, given, tested) for variable in incomplete.tolist()])
+        if len(biases) == 0:
+            return _NONE
+        worst_last = np.argsort(np.abs(biases).max(axis=1), kind="stable")
+        is_tolerable = np.abs(np.cumsum(biases[worst_last], axis=0)).max(axis=1) <= _TOLERATED_BIAS
+        return np.sort(incomplete[worst_last[np.flatnonzero(np.append(True, is_tolerable))[-1] :]])
+
+    def _bias_from(self, variable: int, given: Array, tested: Array) -> Array:
+        """In standard errors, for each pair of a residual of the response and one of the tested columns."""
+        is_known = self.study.predictors.codes[variable] > 0
+        others = np.vstack([self.main_columns(given[given != variable]), ~is_known])
+        residuals = both_residuals(self.on_all.on(others), tested)
+        own = residuals.fit.on_residualised(self.pool.main_columns(variable)) @ residuals.values.T
+        shared = own[:, residuals.is_response].T @ own[:, ~residuals.is_response]
+        return shared.ravel() * np.sqrt(len(is_known)) * (~is_known).sum() / max(1, is_known.sum())
 
 
 def room_in(study: Study, null: NullModel) -> int:
     """How many columns a search may add. Rows whose class is already certain tell nothing, and pay for none."""
     information = np.mean([output.roots @ output.roots for output in null.outputs])
-    informative_rows = min(study.response.informative_rows, int(4 * information))
+    informative_rows = min(study.response.informative_rows, int(4 * information), null.outputs[0].df)
     return int(np.clip((informative_rows - len(null.columns)) // (ROWS_PER_TERM - 2), 0, _MOST_ADDED))
 
 
@@ -68,16 +105,17 @@ def affordable(variables: Array, leading: Array, counts: Array, budget: int) -> 
     return np.sort(leading[np.cumsum(counts[leading]) <= budget])
 
 
-def _on_additive_scale(family: Family, columns: Array) -> Family:
+def _on_additive_scale(family: Family, study: Study, columns: Array) -> Family:
     """A number as it is or as normal scores, whichever the covariates explain more of (Breiman and Friedman 1985).
 
     They often multiply a skewed number, which no sum of their curves can follow.
     """
     if family.ratio is not None:
         return family
-    scales = np.column_stack([family.y[0], normal_scores(family.y[0])])
-    scales -= scales.mean(axis=0)
-    terms = with_intercept(columns).T
-    residuals = scales - terms @ np.linalg.lstsq(terms, scales)[0]
-    as_it_is, as_scores = (residuals**2).sum(axis=0) / np.maximum((scales**2).sum(axis=0), 1e-300)
-    return family if as_it_is <= as_scores else Family(family.outcome._replace(y=scales[:, 1][None]))
+    values = (family.y - family.offset)[0]
+    scales = np.array([values - values.mean(), normal_scores(values)])
+    terms = study.design.within_strata(with_intercept(columns)).T
+    residuals = study.design.within_strata(scales).T
+    residuals = residuals - terms @ np.linalg.lstsq(terms, residuals)[0]
+    as_it_is, as_scores = (residuals**2).sum(axis=0) / np.maximum((scales**2).sum(axis=1), 1e-300)
+    return family if as_it_is <= as_scores else Family(family.outcome._replace(y=scales[1:], offset=None))

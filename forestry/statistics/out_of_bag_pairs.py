@@ -12,6 +12,7 @@ from forestry.engine.records import Trees
 from forestry.engine.streams import Purpose, generator
 from forestry.forests.ensemble import Ensemble
 from forestry.metrics.concordance import Ordering
+from forestry.regression.sampling_design import members_by_group
 from forestry.runtime.kernels import Array
 
 # Rows are compared within random blocks, which keeps the work linear and adds about 1% to the variance.
@@ -24,7 +25,8 @@ _TIE = 1e-9  # as a share of the leaves' range
 class OutOfBagPairs:
     """A `PairCounter` for these `rows` of the forest's study.
 
-    With covariates, the mean leaf is added to `bases`, which are cross-validated. So only rows of one fold meet.
+    With covariates, the mean leaf is added to `bases`, which are cross-validated. So only rows of one fold meet;
+    a matched set counts as a fold too.
     """
 
     def __init__(self, forest: Ensemble, rows: Array, bases: Array | None, folds: Array | None) -> None:
@@ -34,7 +36,7 @@ class OutOfBagPairs:
         shuffled = generator(0, Purpose.FOLDS).permutation(len(rows))  # one order, so that two models share blocks
         self._compared = shuffled[: _MOST_CELLS // len(forest.trees.seeds)]
         folds = np.zeros(len(self._compared), int) if folds is None else folds[self._compared]
-        by_fold = [np.flatnonzero(folds == fold) for fold in np.unique(folds)]
+        by_fold = members_by_group(folds)
         self._blocks = [block for fold in by_fold for block in np.array_split(fold, max(1, len(fold) // _BLOCK_ROWS))]
 
     def __call__(self, ordering: Ordering, output: int) -> Array:

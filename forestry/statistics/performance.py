@@ -10,6 +10,7 @@ from forestry.metrics.accuracy import called_classes
 from forestry.metrics.concordance import Ordering, count_pairs
 from forestry.metrics.estimate import Estimate, Metric, PairCounter, Scored
 from forestry.metrics.intervals import interval, p_value, uncertainty
+from forestry.regression.sampling_design import members_by_group
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.statistics.out_of_bag_pairs import OutOfBagPairs
@@ -22,7 +23,14 @@ from forestry.study.study import Study
 _NOISE_INFLATION = 2**0.5
 _LEAST_INFLATION = 1.1
 _HALFWAY_Z = 3.0  # standard errors above no information, at which the factor is halfway between those
-_STEADY_METRICS = {"brier", "rmse", "mae", "calibration_intercept", "observed_over_expected"}  # noise moves them little
+_STEADY_METRICS = {
+    "brier",
+    "deviance",
+    "rmse",
+    "mae",
+    "calibration_intercept",
+    "observed_over_expected",
+}  # noise moves them little
 
 
 class Assessment(NamedTuple):
@@ -64,10 +72,13 @@ class Assessment(NamedTuple):
     def scored(self, threshold: float = 0.5) -> Scored:
         """For the metrics. Every row must have a prediction."""
         counter: PairCounter | None = None
+        groups = self.folds
+        if (sets := self.design.sets) is not None:
+            groups = sets if groups is None else np.unique([groups, sets], axis=1, return_inverse=True)[1].ravel()
         if self.forest is not None and self.rows is not None:
-            counter = OutOfBagPairs(self.forest, self.rows, self.bases, self.folds)
-        elif self.folds is not None:
-            counter = partial(_count_within_folds, self.folds, self.predictions)
+            counter = OutOfBagPairs(self.forest, self.rows, self.bases, groups)
+        elif groups is not None:
+            counter = partial(_count_within_groups, groups, self.predictions)
         return Scored(self.truth, self.predictions, self.design.weights, threshold, counter)
 
 
@@ -78,18 +89,18 @@ def out_of_bag(forest: Ensemble) -> Assessment:
     if fit is None or forest.scaling is None:
         return plain
     steps = forest.scaling.link_steps(forest.out_of_bag_means)
-    bases = study.response.family_type.ranking((fit.held_out_links + steps).T).T - steps
+    links = forest.scaling.links(study.response, forest.out_of_bag_means, fit.held_out_links)
+    bases = study.response.family_type.ranking(links.T).T - steps
     in_links = forest.with_leaves(forest.scaling.link_steps(forest.trees.leaves))
     return plain._replace(forest=in_links, bases=bases, folds=fit.fits.folds)
 
 
-def _count_within_folds(folds: Array, predictions: Array, ordering: Ordering, output: int) -> Array:
-    """A fold with many cases is predicted by a fit that saw few, so rows of different folds cannot be compared."""
-    counts = np.zeros((2, len(folds)))
-    for fold in np.unique(folds):
-        rows = np.flatnonzero(folds == fold)
-        fold_weight = ordering.weights[rows].sum()  # a fold counts by its rows, and not by its pairs
-        counts[:, rows] = count_pairs(ordering.take(rows), predictions[rows, output]) / (fold_weight or 1)
+def _count_within_groups(groups: Array, predictions: Array, ordering: Ordering, output: int) -> Array:
+    """Within matched sets, and within folds, since one with many cases is predicted by a fit that saw few."""
+    counts = np.zeros((2, len(groups)))
+    for rows in members_by_group(groups):
+        weight = ordering.weights[rows].sum()  # a group counts by its rows, and not by its pairs
+        counts[:, rows] = count_pairs(ordering.take(rows), predictions[rows, output]) / (weight or 1)
     return counts
 
 

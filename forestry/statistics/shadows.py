@@ -18,7 +18,7 @@ def with_shadows(recipe: Recipe, seed: int, *, jointly: bool, fewest: int = 1) -
     real = recipe.growth.variables
     shadow_sets = math.ceil(fewest / len(real))
     sources = np.tile(real, 1 + shadow_sets)
-    predictors = Predictors(*(array[sources] for array in recipe.predictors))
+    predictors = Predictors(*(array[sources] for array in recipe.study.predictors))
     shadows = predictors.codes[len(real) :]
     shadows[:] = recipe.study.design.permuted(shadows, generator(seed, Purpose.SHADOWS), jointly)
     growth = recipe.growth._replace(variables=np.arange(len(sources), dtype=np.uint32))

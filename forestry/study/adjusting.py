@@ -9,100 +9,123 @@ from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, listing
 from forestry.regression.basis import Basis
 from forestry.regression.matrices import ModelMatrix, with_intercept
+from forestry.regression.sampling_design import group_sums
 from forestry.regression.solver import fit_glm
+from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.study.copies import joined_units
 from forestry.study.covariates import Covariates
 from forestry.study.design import Design
 from forestry.study.observations import Observations
 from forestry.study.roles import FEWEST_CLUSTERS
-from forestry.study.study import MAX_TERMS
 from forestry.study.values import TermColumns
 
-_MOST_LEVELS = 50  # a category with more, or with very small ones, makes sets
-_SMALL_SET = 2.5  # rows on average
+MAX_COVARIATE_TERMS = 1_000  # beside the factor with the most levels
+_BALANCE_LEVEL = 0.01
 _SPARE_ROWS = 3  # beyond the covariates' terms, so that a test has degrees of freedom
 _UNEXPLAINED = 1e-4  # a share of the response's loss below which nothing is left but rounding
 
 
 def adjusted_design(observed: Observations, encoding: Encoding, codes: Array) -> tuple[Design, list[str]]:
-    """The design with the covariates and any sets, and notes for the summary."""
+    """The design with the covariates and any matched sets, and notes for the summary."""
     design = observed.design
     names = observed.variables.names
-    with_sets = _making_sets(observed, encoding)
+    _refuse_unusable(observed, encoding, codes)
+    factors = [j for j in range(len(observed.names), len(names)) if encoding.nominal[j]]
+    is_declared = observed.response.usual_time is None  # for survival, strata() means baselines of their own
+    declared = observed.variables.strata if is_declared else []
+    matched = [j for j in factors if names[j] in declared or is_balanced(observed.response, codes[j])]
     notes = []
-    if len(with_sets) > 1:
-        raise ForestryError(
-            f"Only one covariate may have so many levels as {listing([names[j] for j in with_sets])} have. "
-            "Keep the one whose levels lie within the others'."
-        )
-    if with_sets:
-        design = _with_sets(design, codes[with_sets[0]], names[with_sets[0]])
-        notes.append(
-            f"Rows are compared within the {design.set_count:,} levels of {names[with_sets[0]]}, each kept whole as "
-            "a cluster. Predictions are for a new level."
-        )
+    if matched:
+        finest = max(matched, key=lambda j: encoding.levels[j])
+        design = _with_sets(design, codes[finest])
+        note = f"Rows are matched within the {design.set_count:,} levels of {names[finest]}, and compared within them."
+        notes.append(note + " Predictions are for a new level." * design.keeps_sets_whole)
     design = with_covariates(design, observed, encoding, codes)
-    assert design.covariates is not None
-    _refuse_unusable(design.covariates.basis, encoding)
     _refuse_if_determined(observed, design)
     return design, notes
 
 
+def is_balanced(response: Response, codes: Array) -> bool:
+    """Does the response differ between the levels less than chance would make it, as when a study is matched?"""
+    from scipy.special import chdtr
+
+    outputs = response.as_outputs(np.ones(len(response))).T
+    centred = outputs - outputs.mean(axis=1, keepdims=True)
+    levels = np.unique(codes, return_inverse=True)[1]
+    between = (group_sums(levels, centred) ** 2 / np.bincount(levels)).sum()
+    dimensions = np.linalg.matrix_rank(centred @ centred.T)
+    statistic = (len(response) - 1) * dimensions * between / ((centred**2).sum() or 1)
+    return bool(chdtr(levels.max() * dimensions, statistic) < _BALANCE_LEVEL)
+
+
+def _with_sets(design: Design, codes: Array) -> Design:
+    """A tree that knew a set's other rows would know what is left for this one, so sets stay whole if enough do."""
+    _, firsts, sets = np.unique(codes, return_index=True, return_inverse=True)
+    units = joined_units(design.units, np.where(codes > 0, firsts[sets], np.arange(len(codes))))
+    return replace(design, sets=sets, clusters=units if units.max() + 1 >= FEWEST_CLUSTERS else design.clusters)
+
+
 def with_covariates(design: Design, observed: Observations, encoding: Encoding, codes: Array) -> Design:
-    every = np.arange(len(observed.names), len(observed.variables.names))
-    variables = np.setdiff1d(every, _making_sets(observed, encoding)).astype(int)
+    """Tests condition on the factor with the most levels, or on one that is called strata."""
+    names = observed.variables.names
+    variables = np.arange(len(observed.names), len(names))
     own = codes[variables]
     binned = Predictors(own, encoding.levels[variables], encoding.nominal[variables], (own == 0).any(axis=1))
     basis = Basis(variables, binned, encoding.measured[variables], TermColumns(encoding, observed.values))
-    places = own if design.sets is None else design.sets[None]
-    return replace(design, covariates=Covariates(basis, places.astype(np.int64)))
+
+    offsets = variables[[names[j] in observed.variables.offsets for j in variables]]
+    free = np.setdiff1d(variables, offsets)
+    factors = [j for j in free.tolist() if encoding.nominal[j]]
+    whole = [j for j in factors if design.keeps_sets_whole and _are_same_groups(codes[j], design.sets)]
+    predicting = np.setdiff1d(free, whole).astype(int)
+    declared = [j for j in factors if names[j] in observed.variables.strata]
+    stratifying = sorted(declared or [j for j in factors if encoding.levels[j] > 2], key=encoding.levels.__getitem__)
+    stratifying = stratifying if declared else stratifying[-1:]
+    strata = np.unique(codes[stratifying], axis=1, return_inverse=True)[1].ravel() if stratifying else None
+    tested = np.setdiff1d(free, stratifying).astype(int)
+    covariates = Covariates(basis, offsets, predicting, tested, similar_in=np.array(whole[:1] or free, int))
+    return replace(design, strata=strata, covariates=covariates)
 
 
-def _making_sets(observed: Observations, encoding: Encoding) -> list[int]:
-    """The covariates whose levels are too many, or too small, for each to have a coefficient."""
-    most = max(FEWEST_CLUSTERS - 1, min(_MOST_LEVELS, len(observed.response) / _SMALL_SET))
-    variables = range(len(observed.names), len(observed.variables.names))
-    return [j for j in variables if encoding.nominal[j] and encoding.levels[j] > most]
+def _are_same_groups(codes: Array, sets: Array | None) -> bool:
+    return np.array_equal(np.unique(codes, return_inverse=True)[1], sets)  # type: ignore[arg-type]
 
 
-def _refuse_unusable(basis: Basis, encoding: Encoding) -> None:
-    for variable in basis.variables.tolist():
-        name = encoding.variables.names[variable]
-        if encoding.nominal[variable] and encoding.levels[variable] == 0:
-            raise ForestryError(f"The covariate {name!r} has another label in nearly every row, so it explains all.")
+def _refuse_unusable(observed: Observations, encoding: Encoding, codes: Array) -> None:
+    for variable, name in enumerate(observed.covariate_names, start=len(observed.names)):
         if name in encoding.numbers.rankings:
             raise ForestryError(f"The covariate {name!r} holds dates or huge integers. Write as.numeric({name}).")
-    if (terms := basis.main_counts.sum()) > MAX_TERMS:
-        raise ForestryError(f"The covariates make {terms:,} terms; the limit is {MAX_TERMS}. Adjust for fewer.")
-
-
-def _with_sets(design: Design, codes: Array, name: str) -> Design:
-    if missing := np.count_nonzero(codes == 0):
-        raise ForestryError(f"The covariate {name} is missing in {missing:,} rows, which are then matched with none.")
-    _, firsts, sets = np.unique(codes, return_index=True, return_inverse=True)
-    design = replace(design, sets=sets, clusters=joined_units(design.units, firsts[sets]))
-    if design.unit_count < FEWEST_CLUSTERS:
-        raise ForestryError(
-            f"The levels of {name} cross the clusters, joining them into {design.unit_count}. Drop one."
-        )
-    return design
+        if name in observed.variables.offsets and (bad := (~np.isfinite(observed.values[name].to_numpy())).sum()):
+            raise ForestryError(f"{name} is missing or infinite in {bad:,} rows. Filter out those without exposure.")
+        if encoding.nominal[variable] and encoding.levels[variable] == 0 and observed.values[name].count():
+            raise ForestryError(f"The covariate {name!r} has another label in nearly every row, so it explains all.")
+        if not codes[variable].any():
+            raise ForestryError(f"The covariate {name!r} is missing in every row. Take it from after the |.")
 
 
 def _refuse_if_determined(observed: Observations, design: Design) -> None:
-    assert design.covariates is not None
-    response = observed.response
+    covariates = design.covariates
+    assert covariates is not None
     names = listing(observed.covariate_names)
-    basis = design.covariates.basis
-    columns = with_intercept(basis.columns([term for j in basis.variables.tolist() for term in basis.main_terms(j)]))
-    if len(columns) + design.set_count + _SPARE_ROWS > len(response):
-        raise ForestryError(f"{len(response):,} rows are too few to adjust for {names}. Adjust for fewer.")
+    if (terms := covariates.basis.main_counts[covariates.tested].sum()) > MAX_COVARIATE_TERMS:
+        raise ForestryError(
+            f"Beside the factor with the most levels, the covariates make {terms:,} terms; the limit is "
+            f"{MAX_COVARIATE_TERMS:,}. Leave out a factor whose levels each hold whole levels of another."
+        )
+    rows = np.flatnonzero(covariates.are_known)
+    basis = covariates.basis.take(rows)
+    design = design.take(rows)
+    response = observed.response.take(rows)
+    if terms + max(1, design.stratum_count) + _SPARE_ROWS > len(rows):
+        having = "" if len(rows) == len(observed.response) else " that have every covariate"
+        raise ForestryError(f"{len(rows):,} rows{having} are too few to adjust for {names}. Adjust for fewer.")
+    columns = basis.columns([term for j in covariates.tested.tolist() for term in basis.main_terms(j)])
     family = response.family(design.weights)
-    link = fit_glm(family, ModelMatrix(columns), tolerance=_UNEXPLAINED**2).link
-    left = family.losses(link).sum() / family.losses(family.constant_link()).sum()
+    link = fit_glm(family, ModelMatrix(with_intercept(columns)), tolerance=_UNEXPLAINED**2).link
+    is_explained = family.losses(link).sum() <= _UNEXPLAINED * family.losses(family.constant_link()).sum()
     outputs = response.as_outputs(design.weights).T
-    varies_within_sets = np.abs(design.within_sets(outputs)).max() > 1e-9 * np.ptp(outputs)
-    if left < _UNEXPLAINED or not varies_within_sets:
+    if is_explained or np.abs(design.within_strata(outputs)).max() <= 1e-9 * np.ptp(outputs):
         raise ForestryError(
             f"The covariates {names} determine {response.name}, so nothing is left for a variable to add, and no "
             "analysis can tell their effect from a variable's. Take the one that does so out from after the |."

@@ -90,6 +90,10 @@ def observe(
         clusters = table.repeated("clusters", clusters)
         frame = frame[table.origins]
     formula = resolve(text, frame, reserved + labels)
+    if formula.cluster is not None:
+        if clusters is not None:
+            raise ForestryError("The clusters are given twice. Keep cluster() in the formula, or clusters=.")
+        clusters = formula.cluster
     response = learn_response(formula, frame, task, positive)
     notes = list(formula.notes)
     is_plain = weights is None and table is None

@@ -35,7 +35,9 @@ class Training(Observations):
         values = TermColumns(self.encoding, self.values)
         measured = self.encoding.measured[: len(self.names)]
         products = self.variables.of(list(range(len(self.names)))).products if self.variables.transforms else {}
-        return Study(self.predictors, self.response, self.design, values, measured, products, self.covariate_fits)
+        return Study(
+            self.predictors, self.response, self.design, values, measured, products, self.varying, self.covariate_fits
+        )
 
 
 def encode(observed: Observations, threads: int) -> Training:

@@ -34,6 +34,11 @@ class RuleModel:
     def rescaled(self, centre: float, scale: float) -> "RuleModel":
         return replace(self, intercepts=self.intercepts * scale + centre, coefficients=self.coefficients * scale)
 
+    def plus(self, other: "RuleModel") -> "RuleModel":
+        outputs = np.append(self.outputs, other.outputs).astype(int)
+        coefficients = np.append(self.coefficients, other.coefficients)
+        return RuleModel(self.intercepts + other.intercepts, self.terms + other.terms, outputs, coefficients)
+
     def only(self, kept: Array) -> "RuleModel":
         """The terms that a mask keeps."""
         terms = list(compress(self.terms, kept))

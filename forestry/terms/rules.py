@@ -40,6 +40,10 @@ class Range(NamedTuple):
         return inside | np.isnan(values) if self.or_missing else inside
 
     @property
+    def speaks_of_missing(self) -> bool:
+        return self.or_missing or self.cuts == 0
+
+    @property
     def cuts(self) -> int:
         return math.isfinite(self.above) + math.isfinite(self.up_to)
 
@@ -61,6 +65,10 @@ class Levels(NamedTuple):
     def by_exclusion(self) -> bool:
         """Is it shorter to name the other levels? Then it also holds for a level that is new."""
         return 2 * len(self.codes) > self.levels + 1 or len(self.codes) == self.levels
+
+    @property
+    def speaks_of_missing(self) -> bool:
+        return self.or_missing or len(self.codes) == self.levels
 
     def holds(self, values: Array) -> Array:
         table = np.zeros(self.levels + 2, bool)

@@ -25,7 +25,7 @@ def test_a_chosen_term_pays_for_the_search_as_by_bonferroni(rng):
     frame = pl.DataFrame(rng.random((300, 8)) < 0.5)
     frame = frame.with_columns(y=frame["column_0"] * 0.7 + rng.normal(size=300))
     chosen = forestry.rulefit("y ~ .", frame, max_terms=1, candidates=50).significance()
-    alone = forced(frame.select("column_0", "y").to_dict())
+    alone = forestry.rulefit("y ~ .", frame, max_terms=1, force="column_0").significance()
     assert chosen["p_value"].item() == pytest.approx(8 * alone["p_value"].item(), rel=1e-3, abs=0)
 
 

@@ -197,7 +197,6 @@ def test_a_skewed_response_gets_no_warning():
         ("cbind(e, t - e) ~ x", "each trial a row"),
         ("y ~ poly(x, 2)", "variable alone"),
         ("y ~ ns(x, df = 3)", "variable alone"),
-        ("Surv(t, e) ~ x + strata(e)", "after a bar"),
         ("y ~ d$x", "column alone"),
     ],
 )

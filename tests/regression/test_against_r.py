@@ -50,7 +50,7 @@ def estimates_of(name, weights):
 @pytest.mark.parametrize("name", FAMILIES)
 def test_coefficients_agree_to_six_figures(name):
     found = estimates_of(name, DATA["w"])
-    assert found.coefficients == pytest.approx(R["unpenalised"][name]["weighted"], rel=1e-6)
+    assert found.values == pytest.approx(R["unpenalised"][name]["weighted"], rel=1e-6)
     assert not (found.is_infinite | found.is_aliased).any()
 
 
@@ -72,7 +72,7 @@ def test_variances_are_those_of_glm_and_sandwich(name):
     link = fit_glm(family, MATRIX).link
     by_sites = coefficient_variances(family, MATRIX, link, SamplingDesign(ONES, DATA["site"]))
     assert by_sites.jackknife[1:] == pytest.approx(expected["cr3"], rel=1e-6)
-    overdispersion = family.assumed_dispersion(family.mean(link)) if family.ratio else 1
+    overdispersion = family.assumed_dispersion(family.mean(link), 4 * (name == "poisson")) if family.ratio else 1
     assert by_sites.model_based[1:] / overdispersion == pytest.approx(expected["model_based"], rel=1e-6)
 
 

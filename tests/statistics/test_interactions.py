@@ -7,7 +7,6 @@ import polars as pl
 import pytest
 
 import forestry
-from forestry import ForestryError
 
 ROWS = 700
 
@@ -124,10 +123,12 @@ def test_a_poisson_model_is_additive_in_the_log_rate(rng):
     assert found(pairs_of(frame), 0.05) == [("x0", "x1")]
 
 
-def test_matched_classes_are_refused(rng):
-    frame = frame_of(normals(rng, count=3, rows=200), y=np.arange(200) % 2 == 0, pair=np.arange(200) // 2)
-    with pytest.raises(ForestryError, match=r"matched sets.*clusters="):
-        pairs_of(frame, "y ~ . | factor(pair)")
+def test_pairs_are_tested_within_matched_sets(rng):
+    x = normals(rng, count=3, rows=800)
+    for product, expected in [(0, []), (1.5, [("x0", "x1")])]:
+        risks = (x[0] + x[1] + product * x[0] * x[1] + rng.gumbel(size=800)).reshape(-1, 4)
+        frame = frame_of(x, y=(risks == risks.max(axis=1, keepdims=True)).ravel(), set=np.arange(800) // 4)
+        assert found(pairs_of(frame, "y ~ . | strata(set)"), 0.05) == expected
 
 
 def test_one_variable_has_no_pairs(rng):

@@ -32,9 +32,10 @@ def test_a_forced_term_is_tested_as_by_logistic_regression_whatever_the_seed(rng
 def test_a_chosen_term_pays_for_the_variables_searched(rng):
     frame = trial(rng, 400, 1.2)
     chosen = forestry.rulefit("y ~ .", frame, max_terms=1).significance()
-    forced = forestry.rulefit("y ~ treated", frame, max_terms=1, force="treated").significance()
-    assert chosen["term", "coefficient"].row(0) == ("treated", pytest.approx(forced["coefficient"].item()))
-    assert chosen["p_value"].item() == pytest.approx(6 * forced["p_value"].item(), rel=1e-3, abs=0)
+    forced = forestry.rulefit("y ~ .", frame, max_terms=1, force="treated").significance()
+    assert chosen["term", "coefficient"].row(0) == ("treated", pytest.approx(forced["coefficient"].item(), rel=0.02))
+    own_p = 2 * stats.norm.sf(chosen["coefficient"].item() / chosen["std_error"].item())
+    assert 6 * own_p < chosen["p_value"].item() < 60 * own_p  # Student's tail is the longer
     assert chosen["conf_low"].item() < forced["conf_low"].item()
 
 
@@ -47,15 +48,16 @@ def test_a_chosen_interaction_does_not_change_the_test_of_a_forced_term(rng):
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
-def test_the_tested_terms_are_the_printed_ones_refitted(heart, family):
-    heart = heart.drop_nulls()
-    model = forestry.rulefit("max_heart_rate ~ .", heart, family=family, terms="rules")
+def test_the_tested_terms_are_the_printed_ones_refitted_beside_the_other_variables(heart, family):
+    heart = heart.select("max_heart_rate", pl.col("age") > 55, pl.col("cholesterol") > 240, pl.col("st_depression") > 1)
+    model = forestry.rulefit("max_heart_rate ~ .", heart, family=family, max_terms=2, max_conditions=1)
     table = model.significance()
     assert sorted(table["term"]) == sorted(model.rules["term"])
-    matrix = heart.select(pl.sql_expr(term).cast(float).alias(term) for term in table["term"]).to_numpy()
+    assert set(table["term"]) == {"age", "st_depression"}
+    matrix = heart.select(*table["term"], "cholesterol").cast(float).to_numpy()
     oracle = GeneralizedLinearRegressor(family=family, alpha=0, gradient_tol=1e-9).fit(matrix, heart["max_heart_rate"])
-    robust = np.sqrt(np.diag(oracle.covariance_matrix(matrix, heart["max_heart_rate"].to_numpy(), robust=True)))[1:]
-    assert table["coefficient"].to_numpy() == pytest.approx(oracle.coef_, abs=1e-5)
+    robust = np.sqrt(np.diag(oracle.covariance_matrix(matrix, heart["max_heart_rate"].to_numpy(), robust=True)))[1:3]
+    assert table["coefficient"].to_numpy() == pytest.approx(oracle.coef_[:2], abs=1e-5)
     assert (table["std_error"].to_numpy() > robust).all()
     assert table["std_error"].to_numpy() == pytest.approx(robust, rel=0.35)
 

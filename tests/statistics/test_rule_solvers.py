@@ -87,7 +87,7 @@ def test_restated_terms_are_disjoint_and_predict_alike(seed):
     for size in (1, 2, 4):
         terms.append(Rule((Levels(1, frozenset((rng.permutation(6)[:size] + 1).tolist()), 6, size == 2),)))
     model = RuleModel(np.ones(1), terms, np.zeros(6, int), rng.normal(size=6))
-    restated = disjoint(model, columns, ())
+    restated = disjoint(model, columns)
     assert restated.link(term_reader(columns), 200) == pytest.approx(model.link(term_reader(columns), 200))
     limits = sorted((term.lower, term.upper) for term in restated.terms if not isinstance(term, Rule))
     assert all(first[1] <= second[0] for first, second in itertools.pairwise(limits))

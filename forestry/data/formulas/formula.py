@@ -3,9 +3,10 @@
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import reduce
 from itertools import combinations
+from typing import TypeGuard
 
 import numpy as np
 import polars as pl
@@ -56,6 +57,14 @@ class Variables:
         return Variables(self.names + other.names, self.transforms | other.transforms)
 
     @property
+    def offsets(self) -> list[str]:
+        return [name for name in self.transforms if re.match(r"offset\s*\(", name)]
+
+    @property
+    def strata(self) -> list[str]:
+        return [name for name in self.transforms if re.match(r"strata\s*\(", name)]
+
+    @property
     def products(self) -> dict[int, Array]:
         """For each variable such as `a:b:c`, those among the others that are `a`, `b:c` and so on, if any are."""
         crossed = {j: self._factors(name) for j, name in enumerate(self.names) if name in self.transforms}
@@ -85,7 +94,8 @@ class Formula:
     text: str
     response: Variables  # one; or for survival the time and the status, after the time of entry if there is one
     predictors: Variables
-    covariates: Variables  # those after |
+    covariates: Variables  # those after |, and any offset() or strata()
+    cluster: str | None  # the column in cluster()
     survival: str  # the left side as typed, if it is Surv(...)
     notes: tuple[str, ...]
 
@@ -105,16 +115,24 @@ def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> For
     response = _variables(response_terms, types)
 
     right, covariate_terms = _split_at_bar(right)
+    specials = [term for term in _expand(right, []) | covariate_terms if _is_special(term)]
+    covariate_terms = {term: factors for term, factors in covariate_terms.items() if not _is_special(term)}
+    adjusted_for = _variables(covariate_terms, types).columns
+    cluster = _cluster_column(specials)
+    covariate_terms |= dict.fromkeys(term for term in specials if not is_call(term, "cluster"))
     covariates = _variables(covariate_terms, types)
+    adjusted_for += [name for term in specials if is_call(term, "strata") for name in columns_in(term)]
     unnamed = [name for name in ROW_NUMBER_NAMES if name in columns]
-    left_out = {*response.columns, *covariates.columns, *reserved, *unnamed}
+    left_out = {*response.columns, *covariates.columns, *reserved, *unnamed, cluster}
     terms = _expand(right, [name for name in columns if name not in left_out])
+    for term in specials:
+        terms.pop(term, None)
     if not terms:
         raise ForestryError("The formula leaves no predictor. Name some columns after ~, or write '.' for all.")
 
     # Only a column that `.` leaves out can be in two places, and there may be very many others.
     reused = {name for term in terms if type(term) is not str or term in left_out for name in _sources(term)}
-    _refuse_reuse(response_terms, reused, covariates.columns)
+    _refuse_reuse(response_terms, reused, adjusted_for)
     if frozenset in set(map(type, terms)):  # an interaction with `.` may read any column
         types = frame.schema
     notes = [
@@ -122,9 +140,20 @@ def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> For
         for name in unnamed
         if name not in terms and name not in covariate_terms
     ]
-    return Formula(
-        text, response, _variables(terms, types), covariates, survival.text if survival else "", tuple(notes)
-    )
+    left_side = survival.text if survival else ""
+    return Formula(text, response, _variables(terms, types), covariates, cluster, left_side, tuple(notes))
+
+
+def _is_special(term: Expression | frozenset[Expression]) -> TypeGuard[Call]:
+    """As in R, these mean the same wherever they stand."""
+    return isinstance(term, Call) and term.function in ("offset", "strata", "cluster")
+
+
+def _cluster_column(specials: list[Call]) -> str | None:
+    arguments = [argument for term in specials if term.function == "cluster" for argument in term.arguments]
+    if len(arguments) > 1 or not all(isinstance(argument, str) for argument in arguments):
+        raise ForestryError("A formula may have one cluster(), which names one column, as in y ~ x + cluster(id).")
+    return str(arguments[0]) if arguments else None
 
 
 def declared_columns(text: str) -> list[str]:
@@ -133,7 +162,7 @@ def declared_columns(text: str) -> list[str]:
     def within(expression: Expression) -> list[str]:
         if not isinstance(expression, Call):
             return []
-        if expression.function in DECLARATIONS:
+        if expression.function in (*DECLARATIONS, "strata", "cluster"):
             return [argument for argument in expression.arguments if isinstance(argument, str)]
         return [name for argument in expression.arguments for name in within(argument)]
 
@@ -257,6 +286,12 @@ def _cross(left: Terms, right: Terms) -> Terms:
 
 def _variables(terms: Terms, types: Types) -> Variables:
     def as_transform(factor: Expression) -> Transform:
+        if isinstance(factor, Call) and factor.function == "offset":
+            return compile_transform(Call("as.numeric", factor.arguments, factor.text), types)
+        if isinstance(factor, Call) and factor.function == "strata":
+            parts = [as_transform(argument) for argument in factor.arguments]
+            crossed = parts[0] if len(parts) == 1 else interaction(parts, categorical=True)
+            return replace(crossed, name=factor.text, declared="factor")
         if isinstance(factor, Call):
             return compile_transform(factor, types)
         return Transform(str(factor), sql.identifier(str(factor)), {str(factor): types[str(factor)]})

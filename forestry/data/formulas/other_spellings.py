@@ -6,13 +6,11 @@ from forestry.errors import ForestryError
 
 RANDOM_EFFECTS = "For a random effect, pass clusters='site', or adjust for it as in y ~ x | factor(site)."
 _FUNCTIONS = {
-    "cbind": "Give each trial a row; or each outcome a row, with its count as weights= and its group as clusters=. "
+    "cbind": "Give each trial a row; or each outcome a row, with its count as frequencies= and its group as clusters=. "
     "For several responses, fit each in turn.",
     "poly|ns|bs|s|te|ti|rcs|pspline|cr|lo|pol": "Name the variable alone: trees, rules and covariates find curves.",
     "scale|center|standardize": "Name the variable alone: no result depends on its unit.",
-    "strata": "Adjust for it after a bar, as in y ~ x | factor(site).",
-    r"cluster|frailty(\.\w+)?|Error": RANDOM_EFFECTS,
-    "offset": "There are no offsets. Model the rate, as in I(count / exposure) ~ x, with weights='exposure'.",
+    r"frailty(\.\w+)?|Error": RANDOM_EFFECTS,
     "interaction": "Write factor(a):factor(b).",
     "ifelse": "Write the condition alone, as in I(age > 50), or compute it as a column.",
     "cut": "Name the variable alone, so that the trees cut it; or write I(age %/% 10).",

@@ -57,7 +57,8 @@ def loss_rises(
     for used, rises, scored in forest.map_trees(rises_of_batch, "Importance", cost):
         totals += [np.bincount(used, weights, count) for weights in (rises, rises**2, None)]
         trees += scored
-    return Rises(totals[0], totals[1], totals[2], trees)
+    sums, squares, users = totals[:, : units or len(forest.study.predictors.codes)]  # covariates are not ranked
+    return Rises(sums, squares, users, trees)
 
 
 @kernel

@@ -31,9 +31,10 @@ class Additive:
         return self.null if not extra and len(rows) == len(self.study) else self.null.take(rows, *extra)
 
 
-def learn_additive(study: Study, variables: Array, family: Family, threads: int) -> Additive:
+def learn_additive(study: Study, variables: Array, family_type: type[Family], threads: int) -> Additive:
     """Fit the additive model, on all variables if the rows allow. Variables may interact only with covariates."""
-    given = GivenVariables(study, variables[:0], family)
+    given = GivenVariables(study, variables[:0], family_type)
+    study = given.study
     relevance = association_test(given.on_all, study.predictors, variables, threads).p_values
     active = screened(variables, relevance)
     shapes = Shapes(given.pool)
@@ -41,5 +42,5 @@ def learn_additive(study: Study, variables: Array, family: Family, threads: int)
     held = affordable(variables, active, counts, study.term_budget)
     null = given.on_all.extended(*map(shapes.curve, [*held.tolist(), *study.covariates.tolist()]))
     searched = affordable(variables, variables[np.argsort(relevance[variables], kind="stable")], counts, MAX_TERMS)
-    null = search_terms(null, given.pool, Scope(study.covariates, searched), room_in(study, null))
+    null = search_terms(null, given.pool, Scope(study.searched_covariates, searched), room_in(study, null))
     return Additive(study, shapes, variables, relevance, active, frozenset(held.tolist()), null)

@@ -19,11 +19,12 @@ _SCAN_CELLS = 2**24  # variables x rows
 _SCANNED_OUTPUTS = 5
 
 
-def pairs_in_trees(trees: Trees) -> list[Pair]:
+def pairs_in_trees(trees: Trees, predictors: int) -> list[Pair]:
     """The pairs most often split on one after the other. A split counts by the share of the rows at its depth."""
     depths, parents = split_ancestry(trees)
     variables = trees.splits[:, VARIABLE].astype(np.int64)
-    children = np.flatnonzero((parents >= 0) & (variables != variables[parents]))
+    are_predictors = np.maximum(variables, variables[parents]) < predictors
+    children = np.flatnonzero((parents >= 0) & (variables != variables[parents]) & are_predictors)
     lower, upper = np.sort([variables[children], variables[parents[children]]], axis=0)
     keys, of_child = np.unique(lower << 32 | upper, return_inverse=True)
     counts = np.bincount(of_child, 0.5 ** depths[children])

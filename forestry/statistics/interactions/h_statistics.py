@@ -69,7 +69,7 @@ def forest_dependence(forest: Ensemble) -> Dependence:
     """The partial dependence of a forest's prediction, on a sample of the rows."""
     rows = np.sort(subsample(len(forest.study), _FOREST_ROWS, forest.seed))
     sample = forest.study.take(rows)
-    codes = sample.predictors.codes
+    codes = sample.with_covariates.codes
     offsets = forest.offsets(sample)
 
     def prediction_on(variables: frozenset[int]) -> Array:

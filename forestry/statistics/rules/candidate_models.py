@@ -41,7 +41,7 @@ def shortened_models(folds: Folds, tuned: Tuned) -> list[CandidateModel]:
     """For each size, a shrunken model and a relaxed one."""
     paths = tuned.paths
     longest = paths[-1][-1].fit.size
-    room = folds.problem.settings.max_terms - folds.problem.size(tuned.lassos[-1].as_model(tuned.lassos[-1].first_fit))
+    room = folds.problem.settings.max_terms - folds.problem.size(folds.fixed_models[-1])
     sizes = sorted({size for size in (*_SIZES, room, longest) if 0 < size <= longest})
     by_fold = folds.each(lambda job: list(shorten(*job, sizes)), list(zip(tuned.lassos, paths, strict=True)))
     tried = []
@@ -59,7 +59,7 @@ def shortened_models(folds: Folds, tuned: Tuned) -> list[CandidateModel]:
 
 def _candidate_model(folds: Folds, tuned: Tuned, fits: list[WorkingSet]) -> CandidateModel:
     lasso = tuned.lassos[-1]
-    model = folds.model(lasso, fits[-1])
+    model = folds.model(-1, lasso, fits[-1])
     chosen = fits[-1].terms[fits[-1].is_active & (fits[-1].penalties > 0)]
     size = folds.problem.size(model)
     length = size + _TERMS_PER_COMPLEXITY * lasso.candidates.complexities[chosen].sum() if len(chosen) else 0

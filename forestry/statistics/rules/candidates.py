@@ -60,9 +60,8 @@ class Candidates:
         return np.append(np.sqrt(shares * (1 - shares)), np.full(len(self.slopes.terms), SLOPE_SPREAD))
 
     def additive(self) -> "Candidates":
-        """The candidates without the rules on several variables, unless they are forced."""
-        kept = self.penalties == 0
-        kept |= [len(rule.conditions) == 1 for rule in self.rules] + [True] * len(self.slopes.terms)
+        """The candidates without the rules on several variables."""
+        kept = np.array([len(rule.conditions) == 1 for rule in self.rules] + [True] * len(self.slopes.terms), bool)
         places = np.flatnonzero(kept[: len(self.rules)])
         return replace(
             self,

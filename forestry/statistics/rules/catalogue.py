@@ -1,12 +1,14 @@
 """Which terms are on offer, and with what penalty. What depends on the predictors alone is kept for all folds."""
 
 from functools import cache, lru_cache
+from itertools import filterfalse
 from typing import NamedTuple
 
 import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.candidates import SLOPE_SPREAD, Candidates, Slopes, scaled_slopes
+from forestry.statistics.rules.disjoint import lone_levels
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem
 from forestry.terms.rules import Condition, Levels, Rule
@@ -36,6 +38,7 @@ class Catalogue:
         self.rows = rows
         self.columns = problem.columns_of(rows)
         self.grid = Grid(problem.study.predictors, problem.columns)
+        self._forced_alone = {term.variables[0] for term in problem.forced if len(term.variables) == 1}
         self._condition_entry = cache(self._describe_condition)
         self._rule_entry = cache(self._describe_rule)
         self._plain_conditions = cache(self.grid.plain_conditions)
@@ -43,15 +46,14 @@ class Catalogue:
         self._slopes = lru_cache(1)(self._scale_slopes)
 
     def candidates(self, proposed: list[Rule], training: Array) -> Candidates:
-        """The forced terms, the proposed rules, their single conditions, and each variable's levels and slopes."""
+        """The proposed rules, their single conditions, and each variable's levels and slopes."""
         kind = self.problem.settings.terms
         variables = self._variables(proposed)
         conditions = [condition for variable in variables for condition in self._plain_conditions(variable)]
         conditions += [condition for rule in proposed for condition in rule.conditions]
         singles = [Rule((condition,)) for condition in dict.fromkeys(conditions)]
         offered = {"linear": [], "leaves": proposed}.get(kind, singles + proposed)
-        forced = [term for term in self.problem.unpenalised if isinstance(term, Rule)]
-        rules, supports = self._distinct(forced, offered, training)
+        rules, supports = self._distinct(list(filterfalse(self._restates_forced, offered)), training)
         slopes = self._slopes(variables if kind in ("both", "linear") else ())
 
         entries = [self._rule_entry(rule) for rule in rules]
@@ -64,8 +66,6 @@ class Catalogue:
         as_slopes = np.maximum(np.sqrt(supports * (1 - supports)), _LEAST_SPREAD) / SLOPE_SPREAD
         rule_penalties = np.where(complexities == 0, as_slopes, 1 + _PENALTY_PER_CONDITION * (lengths - 1))
         penalties = np.append(rule_penalties, 1 + _PENALTY_FOR_HINGE * is_hinge)
-        if self.problem.unpenalised:
-            penalties[[term in self.problem.unpenalised for term in (*rules, *slopes.terms)]] = 0
         return Candidates(
             rules,
             packed.reshape(len(rules), width).T.copy(),
@@ -76,6 +76,10 @@ class Catalogue:
             complexities=np.append(complexities, is_hinge),
         )
 
+    def _restates_forced(self, rule: Rule) -> bool:
+        """Another list of a forced variable's levels would undo the adjustment of its estimates."""
+        return lone_levels(rule) is not None and rule.variables[0] in self._forced_alone
+
     def _variables(self, proposed: list[Rule]) -> tuple[int, ...]:
         """The variables that get terms of their own."""
         if len(self.problem.variables) <= MANY_VARIABLES:
@@ -84,27 +88,29 @@ class Catalogue:
         return tuple(in_rules)[: max(MANY_VARIABLES, _MOST_SLOPE_CELLS // len(self.rows))]
 
     def _scale_slopes(self, variables: tuple[int, ...]) -> Slopes:
-        terms = [term for term in self.problem.unpenalised if isinstance(term, Linear)]
-        taken = {term.variable for term in terms}
+        terms = []
+        taken = {term.variable for term in self.problem.forced if isinstance(term, Linear)}
         for variable in variables:
             if self.problem.measured[variable] and variable not in taken:
                 terms += self._linear_terms(variable)
         return scaled_slopes(terms, self.columns, len(self.rows))
 
-    def _distinct(self, forced: list[Rule], offered: list[Rule], training: Array) -> tuple[list[Rule], Array]:
-        """The rules that split the training rows in ways of their own, and the share that each holds."""
+    def _distinct(self, offered: list[Rule], training: Array) -> tuple[list[Rule], Array]:
+        """The rules that split the training rows as no plainer or forced one does, and the share that each holds."""
         everyone = _as_bits(training)
         rows = everyone.bit_count()
         fewest = min(MIN_SUPPORT, max(1, rows // 8))
         plainest_first = sorted(offered, key=lambda rule: self._rule_entry(rule)[1:])
-        kept: dict[int, tuple[Rule, float]] = {}
-        for rules, least in ((forced, 1), (plainest_first, fewest)):
-            for rule in rules:
-                inside = self._rule_entry(rule).members & everyone
-                count = inside.bit_count()
-                if least <= count <= rows - least:
-                    kept.setdefault(min(inside, everyone ^ inside), (rule, count / rows))
-        return [rule for rule, _ in kept.values()], np.array([support for _, support in kept.values()])
+        forced = [term for term in self.problem.forced if isinstance(term, Rule)]
+        seen = set()
+        supports = {}
+        for place, rule in enumerate(forced + plainest_first):
+            inside = self._rule_entry(rule).members & everyone
+            split = min(inside, everyone ^ inside)
+            if place >= len(forced) and split not in seen and fewest <= inside.bit_count() <= rows - fewest:
+                supports[rule] = inside.bit_count() / rows
+            seen.add(split)
+        return list(supports), np.array(list(supports.values()))
 
     def _describe_rule(self, rule: Rule) -> _Entry:
         members, length, complexity, awkwardness = self._condition_entry(rule.conditions[0])

@@ -21,6 +21,8 @@ def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
     members = np.where(is_rule[:, None], values, np.nan)
     outcomes = problem.family().y[model.outputs]
     exposures = weights * problem.study.response.follow_up
+    if problem.family_type.is_multiplicative and (offset := problem.study.outcome.offset) is not None:
+        exposures = exposures * np.exp(offset)
     others = (term_values(other.terms, problem.columns, len(weights)) for other in fitted.fold_models)
     with np.errstate(invalid="ignore", divide="ignore"):
         inside, outside = (

@@ -6,7 +6,6 @@ they were.
 
 import itertools
 from collections import defaultdict
-from collections.abc import Collection
 
 import numpy as np
 
@@ -18,11 +17,11 @@ from forestry.terms.slopes import Linear
 _Effects = list[tuple[Term, float]]
 
 
-def disjoint(model: RuleModel, columns: Columns, forced: Collection[Term]) -> RuleModel:
-    """The restated model. `columns` are those that the slopes' fills were learned from. Forced terms stay."""
+def disjoint(model: RuleModel, columns: Columns) -> RuleModel:
+    """The restated model. `columns` are those that the slopes' fills were learned from."""
     groups: dict[tuple[int, int | None], _Effects] = defaultdict(list)
     for term, output, coefficient in zip(model.terms, model.outputs.tolist(), model.coefficients, strict=True):
-        is_restated = term not in forced and (isinstance(term, Linear) or lone_levels(term) is not None)
+        is_restated = isinstance(term, Linear) or lone_levels(term) is not None
         groups[output, term.variables[0] if is_restated else None].append((term, coefficient))
     intercepts = model.intercepts.copy()
     terms, outputs, coefficients = [], [], []

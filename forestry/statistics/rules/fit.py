@@ -47,7 +47,7 @@ def _fit(folds: Folds) -> FittedRules:
     tuned = tune(folds)
     tried = [empty_model(folds, tuned)]
     predicts = beats(tuned.losses, tried[0].losses, _BEYOND_CHANCE)
-    if predicts or has_clear_term(folds.lassos[-1], folds.catalogue, folds.design):
+    if predicts or has_clear_term(folds.lassos[-1], folds.catalogue):
         tried += shortened_models(folds, tuned)
 
     max_terms = folds.problem.settings.max_terms
@@ -67,7 +67,7 @@ def _fold_models(folds: Folds, tuned: Tuned, tried: list[CandidateModel], max_te
     models = []
     for fold, lasso in enumerate(tuned.lassos[:-1]):
         candidate = best_model(folds, tuned, tried, max_terms, folds.units_outside(fold))
-        models.append(folds.model(lasso, candidate.fits[fold]))
+        models.append(folds.model(fold, lasso, candidate.fits[fold]))
     return models
 
 

@@ -11,6 +11,7 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_tasks
 from forestry.statistics.rules.catalogue import Catalogue
 from forestry.statistics.rules.disjoint import disjoint
+from forestry.statistics.rules.fixed_terms import fixed_model
 from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.proposals import propose_rules
@@ -32,20 +33,23 @@ class Folds:
         self.catalogue = Catalogue(problem, rows)
         self.design = problem.study.design.take(rows)
         self._threads = threads
-        self._response = problem.study.response.take(rows)
-        self.of_rows = self.design.folds(self._response.fold_strata, _FOLDS, seed)
+        response = problem.study.response.take(rows)
+        self.of_rows = self.design.folds(response.fold_strata, _FOLDS, seed)
         self._centre = 0.0
         self.scale = 1.0
         if problem.family_type.ratio is None:  # so that tolerances mean the same in any unit
-            values = self._response.values
-            self._centre = values.mean()
-            self.scale = values.std() or 1.0
-            self._response = replace(self._response, values=(values - self._centre) / self.scale)
+            self._centre = response.values.mean()
+            self.scale = response.values.std() or 1.0
+            response = replace(response, values=(response.values - self._centre) / self.scale)
+        self._outcome = response.outcome(self.design.weights)
 
         self._held_out = [self.of_rows == fold for fold in range(self.of_rows.max() + 1)]
         trainings = [~held for held in self._held_out] + [np.ones(len(rows), bool)]
         streams = generator(seed, Purpose.RULES).spawn(len(trainings))
-        self.lassos = self.each(lambda job: self._lasso(*job), list(zip(trainings, streams, strict=True)))
+        self.fixed_models = self.each(lambda training: fixed_model(problem, rows[training]), trainings)
+        self._offsets = [self._offset(model) for model in self.fixed_models]
+        jobs = list(zip(trainings, self._offsets, streams, strict=True))
+        self.lassos = self.each(lambda job: self._lasso(*job), jobs)
         family = self.lassos[-1].family
         self._scorers = [family.take(held) for held in self._held_out]
 
@@ -55,30 +59,34 @@ class Folds:
     def losses(self, lassos: list[Lasso], fits: Sequence[WorkingSet]) -> Array:
         """Each unit's held-out loss, scaled so that their mean is the weighted mean over rows."""
         losses = np.empty(len(self.of_rows))
-        for lasso, fit, held, scorer in zip(lassos, fits, self._held_out, self._scorers, strict=False):
-            losses[held] = scorer.losses(fit.link(lasso.candidates.columns(fit.terms, held)))
+        for fold, held in enumerate(self._held_out):
+            link = fits[fold].link(lassos[fold].candidates.columns(fits[fold].terms, held))
+            losses[held] = self._scorers[fold].losses(link + self._offsets[fold][:, held])
         weights = self.design.weights
         return self.design.unit_sums(losses * weights) * (self.design.unit_count / weights.sum())
 
-    def model(self, lasso: Lasso, fit: WorkingSet) -> RuleModel:
+    def model(self, fold: int, lasso: Lasso, fit: WorkingSet) -> RuleModel:
         """A fit as the rule model that is printed: in the response's units, with terms that do not overlap."""
-        model = lasso.as_model(fit).rescaled(self._centre, self.scale)
-        return disjoint(model, self.catalogue.columns, self.problem.unpenalised)
+        chosen = disjoint(lasso.as_model(fit).rescaled(self._centre, self.scale), self.catalogue.columns)
+        return self.fixed_models[fold].plus(chosen)
 
     def units_outside(self, fold: int) -> Array:
         return self.design.unit_sums(1.0 * (self.of_rows == fold)) == 0
 
     def predictions(self, fold_models: list[RuleModel]) -> Array:
         """(rows, outputs): each row's prediction, by the fold that never saw it."""
-        links = np.empty((self._response.outputs, len(self.of_rows)))
+        links = np.empty((len(self._outcome.y), len(self.of_rows)))
         for model, held in zip(fold_models, self._held_out, strict=True):
             rows = self.catalogue.rows[held]
             links[:, held] = model.link(term_reader(self.problem.columns_of(rows)), len(rows))
         return self.problem.family_type.prediction(links).T
 
-    def _lasso(self, training: Array, rng: np.random.Generator) -> Lasso:
+    def _offset(self, model: RuleModel) -> Array:
+        return model.link(term_reader(self.catalogue.columns), len(self.of_rows)) / self.scale
+
+    def _lasso(self, training: Array, offset: Array, rng: np.random.Generator) -> Lasso:
         rows = self.catalogue.rows[training]
-        family = self.problem.family_type(self._response.take(training).outcome(self.design.weights[training]))
+        family = self.problem.family_type(self._outcome._replace(offset=offset).take(training))
         proposed = propose_rules(self.problem, self.catalogue.grid, rows, family, rng)
         lasso = Lasso(self.catalogue.candidates(proposed, training), family)
         if sharpened := sharpened_rules(lasso, self.problem.columns_of(rows)):

@@ -26,8 +26,6 @@ class Grid:
         self._bin_edges = cache(self._find_bin_edges)
 
     def cut_count(self, variable: int) -> int:
-        if variable >= len(self.predictors.levels):  # a covariate's cuts are given
-            return 1
         return min(int(self.predictors.levels[variable]) - 1, self._steps)
 
     def plain_conditions(self, variable: int) -> list[Condition]:

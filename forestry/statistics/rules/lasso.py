@@ -39,29 +39,23 @@ class Lasso:
 
     @cached_property
     def first_fit(self) -> WorkingSet:
-        """The intercepts, and the terms that have no penalty."""
-        outputs = len(self.family.y)
-        free = np.flatnonzero(self.candidates.penalties == 0)
-        owners = np.arange(self.family.outputs_compete, outputs)  # of many classes, the first is the reference
-        fit = self.joined(
-            WorkingSet.of_intercepts(self.family), np.repeat(free, len(owners)), np.tile(owners, len(free))
-        )
+        """The intercepts alone."""
+        fit = WorkingSet.of_intercepts(self.family)
         return fit.fitted(self.family, self.columns(fit.terms), 0)
 
+    def link(self, fit: WorkingSet, columns: Array) -> Array:
+        return self.family.offset + fit.link(columns)
+
     def mean(self, fit: WorkingSet) -> Array:
-        return self.family.mean(fit.link(self.columns(fit.terms)))
+        return self.family.mean(self.link(fit, self.columns(fit.terms)))
 
     def scores(self, fit: WorkingSet, columns: Array) -> Array:
         """(outputs, terms): the penalty below which each term outside `fit` would enter it."""
-        residuals = self.family.weights * self.family.residuals(self.family.mean(fit.link(columns)))
-        scores = np.abs(self.candidates.products(residuals)) * self._discounts
+        residuals = self.family.weights * self.family.residuals(self.family.mean(self.link(fit, columns)))
+        scores = np.abs(self.candidates.products(residuals)) / self.candidates.penalties
         intercepts = len(scores)
         scores[fit.outputs[intercepts:], fit.terms[intercepts:]] = 0
         return scores
-
-    @cached_property
-    def _discounts(self) -> Array:
-        return 1 / np.where(self.candidates.penalties > 0, self.candidates.penalties, np.inf)
 
     def path(self, shares: Array) -> Iterator[PathPoint]:
         """The fit at each of these shares of the least penalty that lets no term in."""

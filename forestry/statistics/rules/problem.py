@@ -1,13 +1,12 @@
 """What a rule model is fitted to, and how."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from forestry.forests.ensemble import Ensemble
-from forestry.regression.families import Family, Outcome
+from forestry.regression.families import Family
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
 from forestry.terms.linear_predictor import RuleModel, Term
@@ -41,20 +40,6 @@ class Problem:
     def weights(self) -> Array:
         return self.study.design.weights
 
-    @cached_property
-    def covariate_terms(self) -> tuple[Term, ...]:
-        covariates = self.study.design.covariates
-        if covariates is None:
-            return ()
-        basis = covariates.basis
-        knots = self.study.covariate_knots
-        variables = basis.variables.tolist()
-        return tuple(term for j in variables for term in (*basis.main_terms(j), *basis.spline_terms(j, knots, False)))
-
-    @property
-    def unpenalised(self) -> tuple[Term, ...]:
-        return self.covariate_terms + self.forced
-
     def is_own(self, model: RuleModel) -> Array:
         """Which terms are on the predictors, and not on the covariates? Only those are shown and counted."""
         return np.array([term.variables[0] < len(self.study.predictors.codes) for term in model.terms], bool)
@@ -71,12 +56,8 @@ class Problem:
     def forced_variables(self) -> set[int]:
         return {variable for term in self.forced for variable in term.variables}
 
-    @property
-    def outcome(self) -> Outcome:
-        return self.study.response.outcome(self.weights)
-
     def family(self) -> Family:
-        return self.family_type(self.outcome)
+        return self.family_type(self.study.response.outcome(self.weights))
 
     def columns_of(self, rows: Array) -> Columns:
         return RowsOf(self.columns, rows)

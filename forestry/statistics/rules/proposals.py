@@ -12,19 +12,15 @@ from forestry.engine.routing import add_predictions
 from forestry.engine.sampling import plan_sampling
 from forestry.forests.ensemble import Ensemble
 from forestry.regression.families import Family
-from forestry.regression.matrices import ModelMatrix, with_intercept
-from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem, Settings
-from forestry.terms.linear_predictor import term_values
 from forestry.terms.rules import Rule
 
 # The trees of a round share one set of residuals, so together they must take less than a whole Newton step.
 _STEP_PER_ROUND = 0.6
 _MOST_TREES_PER_ROUND = 20
-_COVARIATE_RIDGE = 0.1  # keeps a level without cases finite
 _LARGEST_MIN_LEAF = 7  # as in ctree
 
 
@@ -52,11 +48,6 @@ def _boost(problem: Problem, rows: Array, family: Family, rng: np.random.Generat
     predictors = problem.study.predictors
     link = family.constant_link()
     share = settings.sample_share or _sample_share(family, link)
-    if problem.covariate_terms:
-        columns = with_intercept(term_values(list(problem.covariate_terms), problem.columns_of(rows), len(rows)))
-        link = fit_glm(
-            family, ModelMatrix(columns), ridge=np.append(0, np.full(len(columns) - 1, _COVARIATE_RIDGE))
-        ).link
     sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
     mtry = min(len(problem.variables), max(100, len(problem.variables) // 10))
     min_leaf = int(np.clip(share * len(rows) / 8, 1, _LARGEST_MIN_LEAF))
@@ -115,6 +106,8 @@ def node_rules(trees: Trees, grid: Grid, settings: Settings) -> Iterator[Rule]:
         waiting = [(0, Rule(()), 1)] if starts[tree + 1] > starts[tree] else []
         for node, path, depth in waiting:
             variable, test, left, right = splits[starts[tree] + node]
+            if variable >= len(grid.predictors.levels):  # a covariate, which no rule names
+                continue
             on_left, on_right = grid.sides(variable, test, level_lists)
             for child, rule in ((right, path.narrowed(on_right)), (left, path.narrowed(on_left))):
                 goes_on = child >= 0 and depth < settings.max_conditions

@@ -26,8 +26,8 @@ def sharpened_rules(lasso: Lasso, columns: Columns) -> list[Rule]:
     weights = lasso.family.weights
     response = lasso.family.residuals(lasso.mean(lasso.first_fit))
     model = _LeastSquares(response, weights, columns)
-    merits = (candidates.penalties > 0) / candidates.spreads / (1 + _HANDICAP_PER_COMPLEXITY * candidates.complexities)
-    for _ in range(min(_MOST_TERMS, int((merits > 0).sum()))):
+    merits = 1 / candidates.spreads / (1 + _HANDICAP_PER_COMPLEXITY * candidates.complexities)
+    for _ in range(min(_MOST_TERMS, len(merits))):
         scores = np.linalg.norm(candidates.products(weights * model.residuals), axis=0) * merits
         if not model.add(candidates.terms[scores.argmax()]):
             break

@@ -35,7 +35,7 @@ def shorten(lasso: Lasso, path: list[PathPoint], sizes: list[int]) -> Iterator[S
     pool = _pool(lasso, path)
     columns = lasso.columns(pool.terms)
     matrix = pool.matrix(columns)
-    link = pool.link(columns)
+    link = lasso.link(pool, columns)
     mean = family.mean(link)
     rows = columns.shape[1]
     hessian = matrix.hessian(family, link, mean) / rows
@@ -106,5 +106,5 @@ def _plainer_relatives(lasso: Lasso, terms: set[int]) -> dict[int, list[int]]:
         found = [slope for variable in term.variables for slope in straight[variable]]
         if isinstance(term, Rule):
             found += [singles[condition] for condition in term.conditions if condition in singles]
-        relatives[place] = [relative for relative in found if candidates.penalties[relative] > 0]
+        relatives[place] = found
     return relatives

@@ -19,37 +19,38 @@ _REPLICATION_SHARE = 0.05
 def auto_test(request: Request) -> Verdict:
     forest = request.forest
     recipe = forest.recipe
-    study = forest.study
+    study = forest.study.with_known_covariates
     variables = recipe.growth.variables
     with one_blas_thread():
         null = given_covariates(study)
-        alone = association_test(null, recipe.predictors, variables, recipe.threads)
+        alone = association_test(null, study.predictors, variables, recipe.threads)
         if products := [variable for variable in variables.tolist() if variable in study.products]:
             given = GivenVariables(study, variables[:0])
             for product in products:
                 alone.put(np.array([product]), product_test(given, product, study.products[product]))
-        # Beside a real cause, trees use a mirror of a covariate in its place, and those splits replicate.
+        # Trees may use a mirror of a covariate in its place, and those splits replicate.
         together = replication_test(forest, np.where(alone.follows_null, 0, request.importance))
         is_alone = alone.p_values / (1 - _REPLICATION_SHARE) <= together / _REPLICATION_SHARE
         p_values = np.where(is_alone, alone.p_values / (1 - _REPLICATION_SHARE), together / _REPLICATION_SHARE)
         p_values = np.clip(p_values, SMALLEST_P, 1)
         if request.groups is not None:
             jointly = np.array(
-                [group_test(null, recipe.predictors, members) if len(members) else 1.0 for members in request.groups]
+                [group_test(null, study.predictors, members) if len(members) else 1.0 for members in request.groups]
             )
-            return group_verdict(jointly, [p_values[members] for members in request.groups])
+            return group_verdict(jointly, [p_values[members] for members in request.groups], len(study))
     # Splits may show more than the variable's own association does, which then has a direction only if it is clear.
     is_directed = is_alone | (alone.p_values <= _REPLICATION_SHARE)
-    return variable_verdict(alone._replace(p_values=p_values, directions=np.where(is_directed, alone.directions, "")))
+    found = alone._replace(p_values=p_values, directions=np.where(is_directed, alone.directions, ""))
+    return variable_verdict(found, len(study))
 
 
-def variable_verdict(found: Associations) -> Verdict:
+def variable_verdict(found: Associations, rows: Array | int) -> Verdict:
     statistics = normal_quantiles(found.p_values) * np.where(found.directions == FALLS, -1, 1) + 0.0
     columns = {"statistic": statistics, "direction": found.directions, "correlation": found.correlations}
-    return Verdict(found.p_values, SMALLEST_P, columns)
+    return Verdict(found.p_values, SMALLEST_P, columns, rows=rows)
 
 
-def group_verdict(jointly: Array, groups: list[Array]) -> Verdict:
+def group_verdict(jointly: Array, groups: list[Array], rows: Array | int) -> Verdict:
     """Half of the level is for the members together, and half for the strongest of them (Bonferroni).
 
     `groups` has the p-values of each one's members.
@@ -58,4 +59,4 @@ def group_verdict(jointly: Array, groups: list[Array]) -> Verdict:
     combined = np.where([len(members) > 1 for members in groups], 2 * np.minimum(jointly, strongest), strongest)
     combined = np.minimum(combined, 1)
     columns = {"statistic": normal_quantiles(combined) + 0.0, "direction": np.full(len(groups), "")}
-    return Verdict(combined, SMALLEST_P, columns)
+    return Verdict(combined, SMALLEST_P, columns, rows=rows)

@@ -3,6 +3,8 @@
 It is the generalised covariance measure of Shah and Peters (2020), with both residuals from one set of terms.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from forestry.errors import ForestryError
@@ -20,6 +22,12 @@ from forestry.study.study import Study
 MAX_TESTS = 100
 MAX_TERMS = 500
 ROWS_PER_TERM = 3
+
+
+class _Result(NamedTuple):
+    members: Associations
+    jointly: float  # the p-value of several together
+    rows: int
 
 
 def main_term_count(study: Study, variables: Array) -> int:
@@ -52,25 +60,34 @@ def given_others(recipe: Recipe, groups: list[Array] | None = None) -> Verdict:
     study = recipe.study
     variables = recipe.growth.variables
 
-    def test(members: Array) -> tuple[Associations, float]:
+    def test(members: Array) -> _Result:
         """A variable is not tested given a product that it is a factor of."""
         if len(members) == 0:
-            return Associations.none(0), 1.0
+            return _Result(Associations.none(0), 1.0, len(given.study))
         containing = [product for product, factors in study.products.items() if np.isin(factors, members).any()]
         others = np.setdiff1d(variables, [*members, *containing]).astype(int)
-        if len(members) == 1 and members[0] in study.products:
-            return product_test(given, members[0], others), 1.0
-        null = given.null_model(others, tested_columns(study.predictors, members))
-        found = association_test(null, study.predictors, members, 1).take(members)
-        return found, group_test(null, study.predictors, members) if len(members) > 1 else 1.0
+        is_product = len(members) == 1 and members[0] in study.products
+        own = study.products[members[0]] if is_product else members
+        confounders = given.missing_confounders(np.setdiff1d(others, own), tested_columns(given.study.predictors, own))
+        known = given.where_known(confounders)
+        predictors = known.study.predictors
+        if is_product:
+            return _Result(product_test(known, members[0], others), 1.0, len(known.study))
+        null = known.null_model(others, tested_columns(predictors, members))
+        found = association_test(null, predictors, members, 1).take(members)
+        return _Result(found, group_test(null, predictors, members) if len(members) > 1 else 1.0, len(known.study))
 
     with one_blas_thread():
         given = GivenVariables(study, variables)
         tested = list(variables[:, None]) if groups is None else groups
         results = list(run_tasks(test, tested, recipe.threads, "Testing given the others"))
     if groups is not None:
-        return group_verdict(np.array([jointly for _, jointly in results]), [found.p_values for found, _ in results])
+        jointly = np.array([result.jointly for result in results])
+        rows = np.array([result.rows for result in results])
+        return group_verdict(jointly, [result.members.p_values for result in results], rows)
     whole = Associations.none(len(study.predictors.codes))
-    for members, (found, _) in zip(tested, results, strict=True):
-        whole.put(members, found)
-    return variable_verdict(whole)
+    rows = np.full(len(whole.p_values), len(given.study))
+    for members, result in zip(tested, results, strict=True):
+        whole.put(members, result.members)
+        rows[members] = result.rows
+    return variable_verdict(whole, rows)

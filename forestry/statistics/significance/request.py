@@ -54,6 +54,7 @@ class Verdict:
     smallest_p: Array | float  # the test's resolution
     columns: dict[str, Array] = field(default_factory=dict)
     null_scores: Array | None = None  # (refits, variables), where they share their permutations
+    rows: Array | int | None = None  # that each test rests on, if missing values can leave any out
 
 
 def permute_variables(variables: Array, recipe: Recipe, seed: int) -> Recipe:

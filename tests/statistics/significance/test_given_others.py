@@ -102,7 +102,7 @@ def test_a_lone_variable_is_tested_as_it_is_alone(rng):
 def test_the_search_matches_least_squares(rng):
     study = forestry.fit("y ~ .", with_proxy(rng), trees=2)._training.study
     columns, terms, tested = rng.normal(size=(3, 4, 300))
-    null = fit_null_model(study.response.tested_family(study.design), study.design, columns)
+    null = fit_null_model(study.response.tested_family_type(study.outcome), study.design, columns)
     search = LeastSquaresSearch(both_residuals(null, tested[:1]), Offers(terms, np.arange(4), np.ones(4)))
     assert search.admit(terms[0]) and not search.admit(terms[0])
     known = np.vstack([np.ones(300), columns, terms[0]]).T
@@ -172,7 +172,7 @@ def test_a_null_model_with_a_separated_class_does_not_depend_on_its_start(rng):
     columns = rng.normal(size=(4, 200))
     classes = np.where(columns[0] > 1, "rare", rng.choice(["a", "b", "c"], 200))
     study = forestry.fit("y ~ x", pl.DataFrame({"x": columns[0], "y": classes}), trees=2)._training.study
-    on_all = fit_null_model(study.response.tested_family(study.design), study.design, columns)
-    cold = fit_null_model(study.response.tested_family(study.design), study.design, columns[:3])
+    on_all = fit_null_model(study.response.tested_family_type(study.outcome), study.design, columns)
+    cold = fit_null_model(study.response.tested_family_type(study.outcome), study.design, columns[:3])
     warm = on_all.on(columns[:3])
     np.testing.assert_allclose(special.softmax(warm.link, axis=0), special.softmax(cold.link, axis=0), atol=1e-4)

@@ -1,0 +1,84 @@
+"""A term's coefficient without a penalty, given the covariates and all the other variables.
+
+The lasso drops weak causes, and a term takes up the effects of those that go with it. So it is not enough to adjust for
+the other terms of a table.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from forestry.regression.coefficients import Coefficients, estimate_coefficients
+from forestry.regression.families import Family, Outcome
+from forestry.regression.matrices import with_intercept
+from forestry.regression.null_model import fit_null_model, orthonormal
+from forestry.runtime.kernels import Array
+from forestry.statistics.association import association_test
+from forestry.statistics.null_models import GivenVariables, affordable, screened
+from forestry.statistics.rules.problem import Problem
+from forestry.study.study import Study
+from forestry.terms.linear_predictor import RuleModel, Term, term_values
+from forestry.terms.rules import Rule
+
+_LEAST_LEFT = 1e-6  # of a column's variance; less is rounding
+
+
+class AdjustedEstimates(NamedTuple):
+    coefficients: Coefficients
+    rows: int  # that they rest on
+
+
+def forced_estimates(problem: Problem, study: Study, forced: RuleModel) -> AdjustedEstimates:
+    """On the rows that have their variables, and given what the conditional test would adjust for."""
+    given = GivenVariables(study, problem.variables[:0], problem.family_type.for_scores())
+    own = np.unique([variable for term in forced.terms for variable in term.variables])
+    given = given.where_known(
+        np.setdiff1d(own, [j for term in forced.terms for j in _asks_if_missing(term)]).astype(int)
+    )
+    others = _held(given, np.setdiff1d(problem.variables, own).astype(int), _values(given, forced.terms))
+    given = given.where_known(given.missing_confounders(others, _values(given, forced.terms)))
+    return _estimates(problem, given, forced, given.null_model(others, _values(given, forced.terms)).columns)
+
+
+def chosen_estimates(problem: Problem, model: RuleModel) -> AdjustedEstimates:
+    """Of all terms at once. A variable is adjusted for only beyond its own terms, which so keep their meaning."""
+    given = GivenVariables(problem.study, problem.variables[:0], problem.family_type.for_scores())
+    values = _values(given, model.terms)
+    own = np.unique([variable for term in model.terms for variable in term.variables])
+    others = _held(given, np.setdiff1d(problem.variables, own).astype(int), values)
+    beside = [given.pool.mains(others).values, given.study.covariate_columns]
+    for variable in own.tolist():
+        its_terms = orthonormal(with_intercept(values[[variable in term.variables for term in model.terms]]))
+        mains = with_intercept(given.pool.main_columns(variable))
+        left = mains - mains @ its_terms.T @ its_terms
+        beside.append(left[left.var(axis=1) > _LEAST_LEFT])
+    return _estimates(problem, given, model, np.vstack(beside))
+
+
+def _estimates(problem: Problem, given: GivenVariables, model: RuleModel, beside: Array) -> AdjustedEstimates:
+    study = given.study
+    family = problem.family_type(study.outcome)
+    found = estimate_coefficients(family, study.design.for_tests, _values(given, model.terms), model.outputs, beside)
+    return AdjustedEstimates(found, len(study))
+
+
+def _values(given: GivenVariables, terms: list[Term]) -> Array:
+    return term_values(terms, given.study.basis.term_values, len(given.study))
+
+
+def _asks_if_missing(term: Term) -> list[int]:
+    """Its variables for which it takes being missing as a value. Where any other is missing, a row tells nothing."""
+    return [each.variable for each in term.conditions if each.speaks_of_missing] if isinstance(term, Rule) else []
+
+
+def _held(given: GivenVariables, others: Array, tested: Array) -> Array:
+    """If the rows cannot pay for all variables, those that go with the response or with a tested term."""
+    study = given.study
+    counts = study.basis.main_counts
+    if counts[others].sum() <= study.term_budget:
+        return others
+    null = given.on_all
+    as_responses = [Family(Outcome(values[None], study.design.weights)) for values in np.unique(tested, axis=0)]
+    nulls = [null, *(fit_null_model(family, null.design, null.columns) for family in as_responses)]
+    p_values = np.min([association_test(each, study.predictors, others, 1).p_values for each in nulls], axis=0)
+    return affordable(others, screened(others, p_values), counts, study.term_budget)

@@ -1,0 +1,180 @@
+"""Ordinary designs with covariates, each against the value that the standard tool gives."""
+
+import numpy as np
+import polars as pl
+import pytest
+from helpers import value
+from scipy import special
+
+import forestry
+
+
+def gain_of(summary):
+    return float(str(summary).split("The variables add ")[1].split()[0])
+
+
+def matched(rng, sets, size=3, effect=0.0):
+    x = rng.normal(size=(sets, size)) + rng.normal(size=(sets, 1))
+    risks = effect * x + rng.gumbel(size=x.shape)
+    is_case = risks == risks.max(axis=1, keepdims=True)
+    noise = rng.normal(size=x.size)
+    return pl.DataFrame({"y": is_case.ravel(), "x": x.ravel(), "noise": noise, "set": np.arange(x.size) // size})
+
+
+@pytest.mark.parametrize(("batches", "size"), [(12, 8), (4, 24)])
+def test_balanced_batches_give_noise_no_gain(rng, batches, size):
+    gains, aucs = [], []
+    for _ in range(6):
+        frame = pl.DataFrame(rng.normal(size=(96, 5))).with_columns(y=np.arange(96) % 2, batch=np.arange(96) // size)
+        summary = forestry.fit("y ~ . | factor(batch)", frame, trees=100).summary()
+        gains.append(gain_of(summary))
+        aucs.append(value(summary.performance, "auc"))
+    assert np.mean(gains) == pytest.approx(0, abs=0.08) and np.mean(aucs) == pytest.approx(0.5, abs=0.08)
+
+
+@pytest.mark.parametrize("sets", [30, 50, 51, 200])
+def test_matched_sets_have_the_conditional_estimate_at_any_count(rng, sets):
+    frame = matched(rng, sets, effect=1.0)
+    x = frame["x"].to_numpy().reshape(sets, 3)
+    slopes = np.linspace(0, 4, 4001)
+    likelihoods = slopes * frame.filter("y")["x"].sum() - special.logsumexp(slopes[:, None, None] * x, axis=2).sum(1)
+    model = forestry.rulefit("y ~ x | factor(set)", frame, force="x", terms="linear")
+    assert model.significance()["coefficient"].item() == pytest.approx(slopes[likelihoods.argmax()], abs=0.002)
+    assert value(model.performance(), "auc") > 0.65
+
+
+@pytest.mark.parametrize("fit", [forestry.fit, forestry.rulefit])
+def test_predictions_use_known_levels_of_several_large_factors(rng, fit):
+    effects = rng.normal(size=(2, 60))
+
+    def draw():
+        site, plate = rng.integers(60, size=(2, 2400))
+        x = rng.normal(size=2400)
+        y = effects[0, site] + effects[1, plate] + x + rng.normal(size=2400)
+        return pl.DataFrame({"y": y, "x": x, "site": site, "plate": plate})
+
+    model = fit("y ~ x | factor(site) + factor(plate)", draw())
+    assert value(model.performance(draw()), "rmse") < 1.1
+
+
+@pytest.mark.parametrize(("formula", "method"), [("y ~ x | z", "auto"), ("y ~ x + z", "conditional")])
+def test_a_missing_confounder_lets_nothing_through(rng, formula, method):
+    p_values = []
+    for _ in range(20):
+        z, a, b = rng.normal(size=(3, 500))
+        frame = {"y": z + a, "x": 0.6 * z + b, "z": np.where(np.arange(500) < 150, np.nan, z)}
+        forest = forestry.fit(formula, frame, trees=10)
+        p_values.append(value(forest.significance(method), "x", "p_value"))
+    assert np.mean(np.array(p_values) <= 0.05) <= 0.15
+    assert value(forest.significance(method), "x", "rows") == 350 and "350" in str(forest.summary())
+
+
+def test_a_missing_exposure_does_not_count_as_unexposed(rng):
+    exposed = rng.random(4000) < 0.5
+    y = rng.random(4000) < special.expit(np.log(3) * exposed - 1)
+    frame = pl.DataFrame({"y": y, "exposed": np.where(rng.random(4000) < 0.3, np.nan, exposed)})
+    (neither, case), (only_exposed, both) = (
+        frame.drop_nans().group_by("exposed", "y").len().sort("exposed", "y")["len"].to_numpy().reshape(2, 2)
+    )
+    model = forestry.rulefit("y ~ exposed", frame, force="exposed", max_terms=1)
+    ratio = neither * both / (case * only_exposed)
+    assert model.rules["odds_ratio"].item() == pytest.approx(ratio)
+    assert model.significance()["odds_ratio", "rows"].row(0) == (pytest.approx(ratio), frame.drop_nans().height)
+
+
+def test_an_effect_is_not_shrunk_by_its_correlation_with_a_covariate(rng):
+    def draw(rows):
+        z, x = rng.multivariate_normal([0, 0], [[1, 0.7], [0.7, 1]], rows).T
+        return pl.DataFrame({"y": z + x + rng.normal(size=rows), "x": x, "z": z})
+
+    frame, new = draw(1000), draw(4000)
+    adjusted, plain = (forestry.fit(formula, frame, trees=100) for formula in ("y ~ x | z", "y ~ x + z"))
+    curve = adjusted.partial_dependence("x").filter(pl.col("x").abs() < 1.5)
+    assert np.polyfit(curve["x"], curve["prediction"], 1)[0] == pytest.approx(1, abs=0.15)
+    assert value(adjusted.performance(new), "r_squared") > value(plain.performance(new), "r_squared") - 0.005
+
+
+def test_an_effect_that_reverses_by_a_covariate_is_found_and_predicted(rng):
+    arm, (x, noise, error) = rng.choice(["a", "b"], 600), rng.normal(size=(3, 600))
+    frame = {"y": np.where(arm == "a", 0.7, -0.7) * x + error, "x": x, "noise": noise, "arm": arm}
+    forest = forestry.fit("y ~ . | arm", frame, trees=200)
+    assert value(forest.performance(), "r_squared") > 0.2 and value(forest.significance(), "x", "p_value") < 0.001
+
+
+def test_the_mean_risk_of_a_rare_outcome_is_right(rng):
+    def draw(rows):
+        z, a, b = rng.normal(size=(3, rows))
+        return pl.DataFrame({"y": rng.random(rows) < special.expit(z + a + b - 3.6), "a": a, "b": b, "z": z})
+
+    frame = draw(3000)
+    risks = forestry.fit("y ~ . | z", frame, trees=100).predict_proba()[:, -1]
+    assert risks.mean() == pytest.approx(frame["y"].mean(), rel=0.03)
+
+
+def test_intervals_are_wider_in_a_group_after_the_bar_that_is(rng):
+    def draw(rows):
+        x, is_wide = rng.normal(size=rows), rng.random(rows) < 0.3
+        return pl.DataFrame({"y": x + rng.normal(0, 1 + 2 * is_wide), "x": x, "is_wide": is_wide})
+
+    new = draw(5000).filter("is_wide")
+    limits = forestry.fit("y ~ x | is_wide", draw(1500), trees=200).predict_interval(new)
+    assert new["y"].is_between(limits["lower"], limits["upper"]).mean() > 0.85
+
+
+def counts(rng, rows):
+    years, x = rng.lognormal(0, 1, rows), rng.normal(size=rows)
+    events = rng.poisson(years * np.exp(1 + 0.5 * x) * rng.gamma(4, 1 / 4, rows))
+    return pl.DataFrame({"events": events, "x": x, "noise": rng.normal(size=rows), "years": years})
+
+
+@pytest.mark.parametrize("fit", [forestry.fit, forestry.rulefit])
+def test_counts_follow_their_exposure_in_any_unit(rng, fit):
+    frame, new = counts(rng, 600), counts(rng, 3000)
+    by_year, by_day = (fit(f"events ~ x + noise + offset(log({unit} * years))", frame) for unit in (1, 365))
+    assert by_day.predict(new).to_numpy() == pytest.approx(by_year.predict(new).to_numpy(), rel=1e-3)
+    doubled = by_year.predict(new.with_columns(pl.col("years") * 2))
+    assert doubled.to_numpy() == pytest.approx(2 * by_year.predict(new).to_numpy(), rel=1e-5)
+    scores = by_year.performance(new)
+    assert value(scores, "observed_over_expected") == pytest.approx(1, abs=0.1)
+    assert value(scores, "deviance_explained") > 0.7 and "deviance" in str(by_year.summary())
+
+
+def test_a_counts_intervals_allow_for_overdispersion(rng):
+    new = counts(rng, 20_000).filter(pl.col("years") > 3)
+    limits = forestry.fit("events ~ . + offset(log(years))", counts(rng, 1000), trees=100).predict_interval(new)
+    assert new["events"].is_between(limits["lower"], limits["upper"]).mean() == pytest.approx(0.91, abs=0.04)
+
+
+def test_a_covariates_outlier_leaves_a_rule_model_sane(rng):
+    z, x, error = rng.normal(size=(3, 300))
+    frame = {"y": 2 * z + error, "x": x, "z": np.append(9999, z[1:])}
+    assert value(forestry.rulefit("y ~ x | z", frame, candidates=50).performance(), "r_squared") > 0.6
+
+
+def test_a_forced_estimate_is_adjusted_for_weak_confounders_in_both_tables(rng):
+    causes = rng.normal(size=(800, 8))
+    treated = rng.random(800) < special.expit(0.4 * causes.sum(axis=1))
+    frame = pl.DataFrame(causes).with_columns(treated=treated, y=0.08 * causes.sum(axis=1) + rng.normal(size=800))
+    by_lm = np.linalg.lstsq(np.column_stack([treated, np.ones(800), causes]), frame["y"])[0][0]
+    model = forestry.rulefit("y ~ .", frame, force="treated")
+    assert value(model.rules, "treated", "coefficient") == pytest.approx(by_lm)
+    assert value(model.significance(), "treated", "coefficient") == pytest.approx(by_lm)
+
+
+def test_a_rule_on_a_proxy_of_many_causes_is_not_significant(rng):
+    flagged = 0
+    for _ in range(8):
+        causes = rng.normal(size=(400, 6))
+        total = causes.sum(axis=1) / np.sqrt(6)
+        frame = pl.DataFrame(causes).with_columns(
+            proxy=total + rng.normal(0, 0.75, 400), y=total + rng.normal(0, 1.5, 400)
+        )
+        table = forestry.rulefit("y ~ .", frame, candidates=100).significance()
+        flagged += table.filter(pl.col("term").str.contains("proxy"), pl.col("p_adjusted") <= 0.05).height > 0
+    assert flagged <= 1
+
+
+def test_cluster_in_a_formula_is_the_clusters_option(rng):
+    frame = matched(rng, 40)
+    by_term = forestry.fit("y ~ . + cluster(set)", frame, trees=20)
+    assert by_term.significance().equals(forestry.fit("y ~ .", frame, trees=20, clusters="set").significance())
