@@ -15,6 +15,8 @@ from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
 from forestry.statistics import quantiles as quantile_forest
 from forestry.statistics.count_quantiles import negative_binomial_quantiles
+from forestry.statistics.spreads import Spreads
+from forestry.study.values import TermColumns
 
 
 class Distributions:
@@ -32,8 +34,8 @@ class Distributions:
             return self._table(plain_numbers(levels), self._count_quantiles(data, levels), data)
         is_plain = self._forest.ensemble.recipe.stretch == 1
         estimate = quantile_forest.quantiles if is_plain else quantile_forest.calibrated_quantiles
-        codes, offsets = self._read(data)
-        return self._table(plain_numbers(levels), offsets + estimate(self._drawn, codes, levels), data)
+        drawn = estimate(self._drawn, self._codes(data), levels)
+        return self._table(plain_numbers(levels), self._as_response(drawn, data), data)
 
     def interval(self, data: Any, level: float) -> pl.DataFrame:
         self._response.require("predict_interval()", "regression")
@@ -45,34 +47,46 @@ class Distributions:
         margin = quantile_forest.interval_margin(self._drawn, level)
         if margin == np.inf:
             raise ForestryError(f"Too few rows are out of bag to calibrate level={level}. Lower it.")
-        codes, offsets = self._read(data)
-        lower, upper = (offsets + quantile_forest.quantiles(self._drawn, codes, levels)).T
+        lower, upper = quantile_forest.quantiles(self._drawn, self._codes(data), levels).T
         margins = np.maximum(margin, (lower - upper) / 2)
-        return self._table(["lower", "upper"], np.column_stack([lower - margins, upper + margins]), data)
+        limits = np.column_stack([lower - margins, upper + margins])
+        return self._table(["lower", "upper"], self._as_response(limits, data), data)
 
     def _count_quantiles(self, data: Any, levels: Array) -> Array:
-        forest = self._forest
-        held_out = forest.held_out
-        means = held_out.predictions if data is None else forest.predictor.predict(as_frame(data), forest.threads)
-        scored = held_out.predicted().scored()
-        return negative_binomial_quantiles(means[:, 0], levels, scored)
+        held_out = self._forest.held_out.predicted().scored()
+        return negative_binomial_quantiles(self._means(data)[:, 0], levels, held_out)
+
+    @cached_property
+    def _spreads(self) -> Spreads:
+        return Spreads(self._forest.ensemble)
 
     @cached_property
     def _drawn(self) -> Ensemble:
-        return quantile_forest.with_drawn_leaves(self._forest.ensemble)
+        is_adjusted = self._forest.covariates is not None
+        forest = self._spreads.on_standardised_errors() if is_adjusted else self._forest.ensemble
+        return quantile_forest.with_drawn_leaves(forest)
 
-    def _read(self, data: Any) -> tuple[Array | None, Array | float]:
-        """The codes, and the covariates' part of the prediction, which the trees' draws are added to."""
+    def _codes(self, data: Any) -> Array | None:
         forest = self._forest
         if data is None:
             forest.refuse_if_selected("An out-of-bag prediction")
-            codes = None
-            offsets = forest.ensemble.offsets(forest.training.study)
-        else:
-            values = forest.predictor.read(as_frame(data))
-            codes = forest.predictor.used_encoding.encode(values, forest.threads)
-            offsets = forest.predictor.offsets(values)
-        return codes, 0.0 if offsets is None else offsets
+            return None
+        return forest.predictor.used_encoding.encode(forest.predictor.read(as_frame(data)), forest.threads)
+
+    def _means(self, data: Any) -> Array:
+        forest = self._forest
+        return forest.held_out.predictions if data is None else forest.predictor.predict(as_frame(data), forest.threads)
+
+    def _as_response(self, drawn: Array, data: Any) -> Array:
+        """With covariates, what was drawn are standardised errors."""
+        training = self._forest.training
+        if self._forest.covariates is None:
+            return drawn
+        values = (
+            training.values if data is None else training.encoding.only(self._spreads.variables).read(as_frame(data))
+        )
+        spreads = self._spreads.of(TermColumns(training.encoding, values), len(drawn))
+        return np.clip(self._means(data) + spreads * drawn, *self._forest.scaling.limits)
 
     def _refuse_sets(self) -> None:
         if self._forest.training.design.keeps_sets_whole:
@@ -82,6 +96,4 @@ class Distributions:
             )
 
     def _table(self, names: list[str], results: Array, data: Any) -> pl.DataFrame:
-        if self._forest.covariates is not None:
-            results = np.clip(results, *self._forest.scaling.limits)
         return as_table(names, self._forest.training.on_all_rows(results) if data is None else results)

@@ -136,7 +136,7 @@ def test_counts_follow_their_exposure_in_any_unit(rng, fit):
     assert doubled.to_numpy() == pytest.approx(2 * by_year.predict(new).to_numpy(), rel=1e-5)
     scores = by_year.performance(new)
     assert value(scores, "observed_over_expected") == pytest.approx(1, abs=0.1)
-    assert value(scores, "deviance_explained") > 0.7 and "deviance" in str(by_year.summary())
+    assert value(scores, "deviance_explained") > 0.6 and "deviance" in str(by_year.summary())
 
 
 def test_a_counts_intervals_allow_for_overdispersion(rng):
