@@ -1,8 +1,12 @@
 """The risk sets of a node's rows, which are in order of time."""
 
+import math
+
 from forestry.engine.records import Target
 from forestry.engine.streams import random_below
 from forestry.runtime.kernels import Array, step
+
+_EARLY_SHARE = 0.25  # of a node's events
 
 
 @step
@@ -20,8 +24,29 @@ def draw_cause(target: Target, rows: Array, stream: Array) -> int:
 
 
 @step
-def fill_expected_events(target: Target, rows: Array, cause: int, at_risk: Array, expected: Array) -> None:
-    """Nelson and Aalen's hazard of the cause among `rows`, over each one's follow-up. `at_risk` is scratch."""
+def draw_horizon(target: Target, rows: Array, cause: int, stream: Array) -> float:
+    """The last time whose events a node is split for. Half of the nodes look at their early events only.
+
+    Over all events, an effect that fades is diluted, and one that reverses cancels out.
+    """
+    if random_below(stream, 2):
+        return math.inf
+    events = 0
+    for row in rows:
+        events += target.events[row] == cause
+    passed = 0
+    for row in rows:
+        passed += target.events[row] == cause
+        if passed > _EARLY_SHARE * events:
+            return target.values[row]
+    return math.inf
+
+
+@step
+def fill_expected_events(
+    target: Target, rows: Array, cause: int, horizon: float, at_risk: Array, expected: Array
+) -> None:
+    """Nelson and Aalen's hazard of the cause, over each row's follow-up until the horizon. `at_risk` is scratch."""
     _fill_at_risk(target, rows, at_risk)
     hazard = 0.0
     start = 0
@@ -31,7 +56,8 @@ def fill_expected_events(target: Target, rows: Array, cause: int, at_risk: Array
         while end < len(rows) and target.values[rows[end]] == target.values[rows[start]]:
             events += target.weights[rows[end]] * (target.events[rows[end]] == cause)
             end += 1
-        hazard += events / at_risk[start]
+        if target.values[rows[start]] <= horizon:
+            hazard += events / at_risk[start]
         for i in range(start, end):
             expected[i] = hazard
         start = end

@@ -27,7 +27,7 @@ COIN = json.loads((Path(__file__).parents[1] / "r" / "coin.json").read_text())
 
 @numba.njit(_nrt=False, error_model="numpy")
 def _statistic(codes, nominal, target, sample, size, scores, tally, tests):
-    node = score_node(target, sample, 0, size, scores, 1)
+    node = score_node(target, sample, 0, size, scores, 1, np.inf)
     rows = node.rows
     if not nominal:
         candidates = independence.OrderedCandidates((0, 0, 0, 0), spread_half(size) >= QUADRATIC_ROWS)

@@ -69,7 +69,7 @@ def test_a_sample_and_the_rows_left_out_make_up_all_rows_in_order(rng, rows):
 
 @numba.njit(_nrt=False, error_model="numpy")
 def _tally(column, levels, target, sample, scores, tally, slot_codes):
-    slots = fill_tally(column, levels, score_node(target, sample, 0, len(column), scores, 1), tally)
+    slots = fill_tally(column, levels, score_node(target, sample, 0, len(column), scores, 1, np.inf), tally)
     for slot in range(slots.size):
         slot_codes[slot] = code_of(slot, slots, tally)
     return slots.size

@@ -45,7 +45,7 @@ def test_a_node_expects_events_by_its_own_risk_sets(rng):
     rows = RESPONSE.growing_order[rng.random(150) < 0.4]
     at_risk, expected = np.empty((2, len(rows)))
     numba.njit(lambda *arguments: fill_expected_events(*arguments))(
-        RESPONSE.target(WEIGHTS), rows, 1, at_risk, expected
+        RESPONSE.target(WEIGHTS), rows, 1, np.inf, at_risk, expected
     )
     assert expected == pytest.approx(RESPONSE.take(rows).target(WEIGHTS[rows]).expected[:, 0])
 

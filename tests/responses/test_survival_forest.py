@@ -68,3 +68,13 @@ def test_new_data_must_code_the_status_as_training_did(trial):
     forest = forestry.fit("Surv(time, y) ~ .", trial.with_columns(pl.col("y") + 1), trees=5)
     with pytest.raises(ForestryError, match="has 0, 1, but the model was trained with 1 for censored and 2 for an"):
         forest.performance(trial.with_columns(pl.col("y") + 0))
+
+
+def test_splits_find_hazards_that_cross(rng):
+    """The group has the first events and the last, so its log-rank statistic is about 0."""
+    times = np.arange(1, 1001)
+    in_group = (times <= 100) | (times > 972)
+    frame = pl.DataFrame({"in_group": in_group, "x": rng.normal(times, 1000), "time": times, "y": True})
+    forest = forestry.fit("Surv(time, y) ~ .", frame, trees=100, mtry=2, max_depth=1)
+    risks = forest.predict_incidence(frame, times=100).to_series().to_numpy()
+    assert risks[in_group].mean() > 2 * risks[~in_group].mean()

@@ -65,14 +65,14 @@ def new_scores(rows: int, target: Target, criterion: int, many_levels: bool = Fa
 
 
 @step
-def score_node(target: Target, sample: Array, start: int, end: int, scores: Scores, cause: int) -> Node:
-    """Score the rows `sample[start:end]`, which a vector of valid rows follows. `cause` is for survival."""
+def score_node(target: Target, sample: Array, start: int, end: int, scores: Scores, cause: int, horizon: float) -> Node:
+    """Score the rows `sample[start:end]`, which a vector of valid rows follows. The last two are for survival."""
     rows = sample[start:end]
     size = end - start
     store(scores.values, size, 0)
     scores.group_ends[0] = size
     if scores.needs.times:
-        return _score_times(target, rows, scores, cause)
+        return _score_times(target, rows, scores, cause, horizon)
     origin = target.values[rows[0]]
     squares = weighted_sums = weight_sums = spread(0)
     for first in range(0, size, WIDTH):
@@ -135,14 +135,15 @@ def _score_classes(size: int, scores: Scores) -> int:
 
 
 @step
-def _score_times(target: Target, rows: Array, scores: Scores, cause: int) -> Node:
+def _score_times(target: Target, rows: Array, scores: Scores, cause: int, horizon: float) -> Node:
     """Martingale residuals: events minus expected events. Weighing rows by the latter makes a gain (O - E)^2 / E."""
-    fill_expected_events(target, rows, cause, scores.values, scores.weights)
+    fill_expected_events(target, rows, cause, horizon, scores.values, scores.weights)
     squares = weight = 0.0
     for i in range(len(rows)):
         expected = scores.weights[i]
         row_weight = target.weights[rows[i]]
-        scores.values[i] = row_weight * ((target.events[rows[i]] == cause) - expected)
+        observed = (target.events[rows[i]] == cause) & (target.values[rows[i]] <= horizon)
+        scores.values[i] = row_weight * (observed - expected)
         scores.weights[i] = row_weight * (expected + _LEAST_EXPOSURE) if scores.by_exposure else row_weight
         squares += scores.values[i] * scores.values[i]
         weight += scores.weights[i]

@@ -26,6 +26,6 @@ def root_tests(predictors: Predictors, target: Target, growth: Growth, rows: Arr
 
 @kernel
 def _test_all(job: Job, sample: Array, size: int, cause: int, search: Search) -> None:
-    node = score_node(job.target, sample, 0, size, search.scores, cause)
+    node = score_node(job.target, sample, 0, size, search.scores, cause, np.inf)
     if node.groups:
         test_candidates(job.predictors, job.growth.variables, node, search.tally, search.tests)

@@ -17,7 +17,7 @@ from forestry.engine.growing.variable_choice import (
     strongest,
     test_candidates,
 )
-from forestry.engine.node_hazards import draw_cause
+from forestry.engine.node_hazards import draw_cause, draw_horizon
 from forestry.engine.records import UNBIASED, Job
 from forestry.runtime.kernels import Array, signed, step
 
@@ -58,8 +58,13 @@ def find_split(
 ) -> tuple[float, int, int]:
     """Gain, variable and test of the split of `sample[start:end]`. The gain is NO_GAIN if there is none."""
     growth = job.growth
-    cause = draw_cause(job.target, sample[start:end], search.stream) if search.scores.needs.times else 1
-    node = score_node(job.target, sample, start, end, search.scores, cause)
+    cause = 1
+    horizon = np.inf
+    if search.scores.needs.times:
+        cause = draw_cause(job.target, sample[start:end], search.stream)
+        if growth.criterion == UNBIASED:  # CART is for reproducing other packages
+            horizon = draw_horizon(job.target, sample[start:end], cause, search.stream)
+    node = score_node(job.target, sample, start, end, search.scores, cause, horizon)
     drawn = signed(0)
     while node.groups and drawn < min(len(search.pool), _DRAWS * growth.mtry):
         first = draw_candidates(growth, drawn, search.pool, search.stream)
