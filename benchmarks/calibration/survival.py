@@ -61,6 +61,10 @@ def unequal_follow_up(frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataF
     return censored(frame, 0.1 + 2 * frame["z"].rank().to_numpy() / frame.height)
 
 
+def by_risk(frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    return censored(frame, rng.exponential(1.25 * np.exp(-0.8 * frame["x"].to_numpy())))
+
+
 def case_cohort(frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
     frame = censored(frame, 1.2).with_columns(w=pl.when(pl.col("status") > 0).then(1).otherwise(5))
     return frame.filter(pl.Series(rng.random(frame.height)) < 1 / frame["w"])
@@ -70,6 +74,12 @@ def entered_late(frame: pl.DataFrame, rng: np.random.Generator, by_z: bool = Fal
     entries = np.maximum(0, 0.3 + 0.5 * (frame["z"].to_numpy() if by_z else rng.normal(size=frame.height)))
     frame = censored(frame.with_columns(entry=entries), entries + rng.exponential(2, frame.height))
     return frame.filter(pl.col("entry") < pl.col("time"))
+
+
+def late_and_by_risk(frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
+    entries = np.maximum(0, rng.normal(0.3, 0.5, frame.height))
+    ends = entries + rng.exponential(1.25 * np.exp(-0.8 * frame["x"].to_numpy()))
+    return censored(frame.with_columns(entry=entries), ends).filter(pl.col("entry") < pl.col("time"))
 
 
 def in_visits(frame: pl.DataFrame, rng: np.random.Generator) -> pl.DataFrame:
@@ -104,6 +114,13 @@ def risks(model, frame: pl.DataFrame) -> np.ndarray:
     return model.predict_incidence(frame, times=HORIZON, cause=cause).to_series().to_numpy()
 
 
+def true_scores(risk: np.ndarray, predicted: np.ndarray) -> tuple[float, float]:
+    """The AUC and the Brier score, from the true risks."""
+    order = np.argsort(predicted)
+    area = risk[order] @ np.cumsum(1 - risk[order]) / (risk.sum() * (1 - risk).sum())
+    return area, np.mean(risk * (1 - risk) + (risk - predicted) ** 2)
+
+
 def curves(sets: int = 60) -> None:
     print_header(["Design", "True risk", "Predicted, `z` low", "`z` high", "Slope of truth on prediction"])
     for name, design in DESIGNS.items():
@@ -131,15 +148,36 @@ def intervals(sets: int = 100) -> None:
         covered = []
         for _ in range(sets):
             forest = fitted(design, rng, 400)
-            predicted = risks(forest, fresh)
-            order = np.argsort(predicted)
-            area = risk[order] @ np.cumsum(1 - risk[order]) / (risk.sum() * (1 - risk).sum())
-            brier = np.mean(risk * (1 - risk) + (risk - predicted) ** 2)
+            area, brier = true_scores(risk, risks(forest, fresh))
             truths = np.array([area, brier, 1 - brier / (risk.mean() * (1 - risk.mean()))])
             for data in (None, design.observe(population(400, rng, design.response), rng)):
                 table = forest.performance(data, times=HORIZON).drop_nulls("time").head(3)
                 covered.append((table["lower"].to_numpy() <= truths) & (truths <= table["upper"].to_numpy()))
         print_row([name, *(f"{share:.2f}" for share in np.reshape(covered, (sets, -1)).mean(axis=0))])
+
+
+def censoring(sets: int = 100, rows: int = 1000) -> None:
+    """One forest is scored on many sets of new rows."""
+    metrics = ["auc", "brier", "observed_over_expected"]
+    print_header(["Design", *(f"{metric}, {part}" for part in ("coverage", "width", "bias") for metric in metrics)])
+    designs = {name: DESIGNS[name] for name in ("random censoring", "follow-up set by `z`")}
+    designs["censoring follows risk"] = Design(SURVIVAL, by_risk)
+    designs["the same, with late entry"] = Design(LATE, late_and_by_risk)
+    designs["the same, with competing risks"] = Design(COMPETING, by_risk)
+    for name, design in designs.items():
+        rng = np.random.default_rng(4)
+        forest = fitted(design, rng, rows)
+        fresh = population(50_000, rng, design.response)
+        risk = fresh["risk"].to_numpy()
+        predicted = risks(forest, fresh)
+        truths = np.array([*true_scores(risk, predicted), risk.mean() / predicted.mean()])
+        found = []
+        for _ in range(sets):
+            table = forest.performance(design.observe(population(rows, rng, design.response), rng), times=HORIZON)
+            table = table.drop_nulls("time").filter(pl.col("metric").is_in(metrics)).head(3)
+            values, lower, upper = table["value", "lower", "upper"].to_numpy().T
+            found.append([*((lower <= truths) & (truths <= upper)), *(upper - lower), *(values - truths)])
+        print_row([name, *(f"{figure:.3f}" for figure in np.mean(found, axis=0))])
 
 
 def cox_intervals(sets: int = 100) -> None:
@@ -203,6 +241,6 @@ def levels(sets: int = 200) -> None:
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (curves, intervals, cox_intervals, grouped_times, levels)}
+    parts = {part.__name__: part for part in (curves, intervals, censoring, cox_intervals, grouped_times, levels)}
     for part_name in sys.argv[1:] or parts:
         parts[part_name]()

@@ -17,16 +17,22 @@ from forestry.errors import ForestryError, warn
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
 from forestry.models.selection import FittedSelection
-from forestry.responses.at_time import at_time
+from forestry.regression.censoring import censoring_weights
+from forestry.responses.at_time import at_time, censoring_before
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
+from forestry.runtime.resources import one_blas_thread
 from forestry.statistics import curves
 from forestry.statistics import performance as scoring
+from forestry.statistics.null_models import affordable
 from forestry.statistics.performance import Assessment
 from forestry.study.design import Design
 from forestry.study.frequencies import Frequencies, read_frequencies
 from forestry.study.roles import read_groups, read_weights, relative_weights
+from forestry.study.study import MAX_TERMS
 from forestry.study.training import Training
+from forestry.study.values import TermColumns
+from forestry.terms.linear_predictor import term_values
 
 DEFAULT_THRESHOLD = 0.5
 _TREE_COUNTS = 20
@@ -145,10 +151,37 @@ def checked_threshold(response: Response, threshold: Any) -> float:
 
 def assess_at(model: FittedModel, sample: Sample | None, time: float) -> list[Assessment]:
     """For each cause: who had had such an event by the time, beside the predicted chance of that."""
-    assessment = assess(model, sample, time)
-    horizons.check_scorable(assessment.predicted(), time)
-    outputs = range(assessment.truth.outputs)
-    return [assessment.of_output(at_time(assessment.truth, time, output), output) for output in outputs]
+    return assess_alike_at([model], [sample], time)[0]
+
+
+def assess_alike_at(
+    models: Sequence[FittedModel], samples: Sequence[Sample | None], time: float
+) -> list[list[Assessment]]:
+    """`assess_at` for each model. They share one model of censoring, on all their variables and predicted risks."""
+    assessments = [assess(model, sample, time) for model, sample in zip(models, samples, strict=True)]
+    for assessment in assessments:
+        horizons.check_scorable(assessment.predicted(), time)
+    risks = np.hstack([assessment.predictions for assessment in assessments])
+    risks = np.where(np.isnan(risks), np.nanmean(risks, axis=0), risks)
+    terms = np.vstack([_main_terms(model, sample) for model, sample in zip(models, samples, strict=True)])
+    truth = assessments[0].truth
+    with one_blas_thread():
+        censoring = censoring_weights(censoring_before(truth, assessments[0].design.weights, time), [terms, risks.T])
+    truths = [at_time(truth, time, output, censoring) for output in range(truth.outputs)]
+    return [[each.of_output(truth, output) for output, truth in enumerate(truths)] for each in assessments]
+
+
+def _main_terms(model: FittedModel, sample: Sample | None) -> Array:
+    """(terms, rows): of the variables that the model uses or, if those are too many, of its covariates."""
+    study = model.training.study
+    basis = study.basis
+    used = np.intersect1d(model.predictor.used, basis.variables)
+    variables = affordable(used, np.intersect1d(used, study.covariates), basis.main_counts, MAX_TERMS)
+    terms = [term for variable in variables.tolist() for term in basis.main_terms(variable)]
+    if sample is None:
+        return term_values(terms, study.values, len(study))
+    columns = TermColumns(model.predictor.encoding, model.predictor.used_encoding.read(sample.frame))
+    return term_values(terms, columns, sample.frame.height)[:, sample.places]
 
 
 def performance(

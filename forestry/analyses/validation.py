@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 
 from forestry.analyses.horizons import checked_times
-from forestry.analyses.performance import assess_at, read_samples
+from forestry.analyses.performance import assess_alike_at, read_samples
 from forestry.analyses.tables import score_table
 from forestry.errors import ForestryError, listing
 from forestry.models.fitted import FittedModel
@@ -93,7 +93,8 @@ def comparison(first: Assessment, second: Assessment, level: float) -> pl.DataFr
 def comparison_at(first: FittedModel, second: FittedModel, data: Any, time: Any, level: float) -> pl.DataFrame:
     (time,) = checked_times(first.training.response, "time", [time])
     samples = read_samples([first, second], data)
-    pairs = zip(assess_at(first, samples[0], time), assess_at(second, samples[1], time), strict=True)
+    of_first, of_second = assess_alike_at([first, second], samples, time)
+    pairs = zip(of_first, of_second, strict=True)
     tables = [comparison(*pair, level).with_columns(time=time) for pair in pairs]
     for output, cause in enumerate(first.training.response.by_cause()):
         tables[output] = tables[output].with_columns(cause=pl.lit(cause))

@@ -82,7 +82,8 @@ def test_two_models_are_compared_at_a_time(cohort):
     blind = forestry.fit("Surv(time, status) ~ x", frame[:500].with_columns(pl.col("x").reverse()), trees=20)
     change = forestry.compare(blind, forest, frame, time=0.8)
     before, after = (value(model.performance(frame, times=0.8), "brier") for model in (blind, forest))
-    assert value(change, "brier") == pytest.approx(after - before) and value(change, "brier", "upper") < 0
+    assert value(change, "brier") == pytest.approx(after - before, abs=0.002)  # its censoring weights are of both
+    assert value(change, "brier", "upper") < 0
 
 
 def test_partial_dependence_at_a_time_is_a_probability(cohort):
