@@ -12,6 +12,8 @@ from forestry.engine.records import VARIABLE, VARIANCE, Growth, Job, number_targ
 from forestry.engine.routing import visit_all
 from forestry.engine.sampling import plan_sampling
 from forestry.regression.basis import Basis
+from forestry.regression.matrices import with_intercept
+from forestry.regression.null_model import orthonormal
 from forestry.runtime.kernels import Array
 
 SEVERAL = -1  # the owner of a term on more than one variable
@@ -86,6 +88,16 @@ class TermPool:
                 several = np.full(len(groups.owners), SEVERAL)
                 offered.append(Offers(groups.values * centred[factor], several, groups.alternatives * len(centred)))
         return joined(offered)
+
+    def along(self, index: Array, residuals: Array) -> Offers:
+        """The step and the bend in a linear predictor that suit the residuals best, as in a test of the link."""
+        cuts = np.quantile(index, np.linspace(0, 1, 4 * _CUTS + 1)[2:-2])[:, None]
+        trend = orthonormal(with_intercept(index[None]))
+        best = []
+        for shapes in (1.0 * (index > cuts), np.maximum(index - cuts, 0)):
+            sizes = (shapes**2).sum(axis=1) - ((shapes @ trend.T) ** 2).sum(axis=1)
+            best.append(shapes[((shapes @ residuals) ** 2 / np.maximum(sizes, 1e-9)).argmax()])
+        return Offers(np.array(best), np.full(2, SEVERAL), np.full(2, _CUTS**2))  # the direction is a choice too
 
     def _nodes(self, variables: Array, residuals: Array, depth: int) -> Offers:
         """The nodes of one tree. It cuts by the largest gain, since residuals have no trend by which a test could."""

@@ -151,8 +151,29 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
     p_values = two_sided_tails(2 * sums, np.full(design.unit_count, 0.5), distances, is_poisson=False)
     # No pattern of signs is rarer than one in so many.
     p_values = np.maximum(p_values, np.minimum(1, 2.0 ** (1.0 - np.count_nonzero(sums, axis=1))))
+    z = _ratio(scores, np.sqrt(variances))
+    if design.is_clustered:
+        p_values = np.minimum(p_values, _within_clusters(output, residualised, z, np.count_nonzero(sums, axis=1)))
     directions = sums * _ratio(1, np.sqrt(sandwich))[:, None]
-    return _Scores(p_values, _ratio(scores, np.sqrt(variances)), directions, _ratio(scores, sizes))
+    return _Scores(p_values, z, directions, _ratio(scores, sizes))
+
+
+def _within_clusters(output: Projection, residualised: Array, z: Array, counts: Array) -> Array:
+    """Student's t test of the clusters' scores (Ibragimov and Müller 2010), which a few clusters' signs cannot match.
+
+    It needs each score to be a sum of many parts, so it goes no further than the rows' evidence within clusters does.
+    """
+    from scipy.special import betainc, ndtr
+
+    design = output.design
+    by_cluster = SamplingDesign(np.ones(len(design.units)), strata=design.units)
+    parts = by_cluster.within_strata(residualised) * by_cluster.within_strata(output.residuals)
+    free_shares = 1 - 1 / np.bincount(design.units)[design.units]
+    parts[np.abs(parts) <= _ROUNDING * np.abs(residualised * output.residuals).max(axis=1, keepdims=True)] = 0
+    errors = np.sqrt(parts**2 @ _ratio(1, free_shares))
+    by_rows = np.maximum(2 * ndtr(-np.abs(_ratio(parts.sum(axis=1), errors))), 2 ** (1 - (parts != 0) @ free_shares))
+    by_t = betainc(np.maximum(counts - 1, 1e-9) / 2, 0.5, np.clip(1 - _ratio(z**2, counts), 0, 1))
+    return np.maximum(np.maximum(by_t, by_rows), SMALLEST_P)
 
 
 def _row_scores(null: NullModel, index: int, residualised: Array) -> Array:

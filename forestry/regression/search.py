@@ -29,12 +29,15 @@ def search_terms(null: NullModel, pool: TermPool, scope: Scope, room: int, teste
     factors = pool.mains(np.union1d(*scope))
     if len(factors.values) == 0:
         return null
+    indexes = _linear_predictors(null, tested) if len(scope.additive) == 0 and len(scope.interacting) > 1 else []
     for _ in range(_MOST_ROUNDS):
         stop_if_abandoned()
         residuals = both_residuals(null, tested)
         if room <= 0 or len(residuals.values) == 0:
             break
-        offers = pool.offers(scope, factors, residuals.values * np.sqrt(null.family.weights))
+        scores = residuals.values * np.sqrt(null.family.weights)
+        curves = [pool.along(index, each) for index in indexes for each in scores]
+        offers = joined([pool.offers(scope, factors, scores), *curves])
         picks, added = _forward(LeastSquaresSearch(residuals, offers), pool, room)
         if not picks:
             break
@@ -43,6 +46,14 @@ def search_terms(null: NullModel, pool: TermPool, scope: Scope, room: int, teste
         if len(scope.additive) == 0:  # or a product of picks might join two additive variables
             factors = joined([factors, offers.take(np.array(picks))])
     return null
+
+
+def _linear_predictors(null: NullModel, tested: Array | None) -> list[Array]:
+    """The response's and the first tested column's, standardised. A risk score acts through one."""
+    columns = with_intercept(null.columns).T
+    links = (null.link if null.family.ratio else null.family.y) - null.family.offset
+    sides = np.vstack([links[-1:], links[:0] if tested is None else tested[:1]])
+    return [index for index in with_intercept((columns @ np.linalg.lstsq(columns, sides.T)[0]).T)[1:] if index.any()]
 
 
 def _forward(search: "LeastSquaresSearch", pool: TermPool, room: int) -> tuple[list[int], Array]:

@@ -169,7 +169,7 @@ def _given_others_notes(test: TestFacts) -> list[str]:
         )
     for names in masked:
         notes.append(
-            f"Near-copies mask one another: {listing(names, 12)} add to the rest together, but none does alone."
+            f"Collinear variables mask one another: {listing(names, 12)} add to the rest together, but none does alone."
         )
     return notes
 

@@ -1,7 +1,8 @@
-"""Variables so alike that each stands in for the others."""
+"""Variables so alike that each stands in for the others, or that determine one another, as a total and its items do."""
 
 import numpy as np
 
+from forestry.regression.matrices import with_intercept
 from forestry.regression.rank_scores import has_levels, level_columns, level_count, ordered_scores
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
@@ -10,7 +11,7 @@ _LEAST_CORRELATION = 0.8  # the customary mark of collinearity
 
 
 def near_copies(study: Study, variables: Array) -> list[Array]:
-    """The sets of two or more that are linked by high correlations; for categories, by mean canonical ones."""
+    """The sets of two or more that are linked by high correlations, plain or partial."""
     from scipy.sparse.csgraph import connected_components
 
     if len(variables) < 2:
@@ -20,8 +21,15 @@ def near_copies(study: Study, variables: Array) -> list[Array]:
     membership = np.repeat(np.eye(len(bases)), widths, axis=1)
     stacked = np.vstack(bases)
     shared = membership @ (stacked @ stacked.T) ** 2 @ membership.T / np.maximum(np.minimum.outer(widths, widths), 1)
-    count, sets = connected_components(shared >= _LEAST_CORRELATION**2)
+    count, sets = connected_components(np.maximum(shared, _partial_squares(study, variables)) >= _LEAST_CORRELATION**2)
     return [variables[sets == each] for each in range(count) if np.count_nonzero(sets == each) > 1]
+
+
+def _partial_squares(study: Study, variables: Array) -> Array:
+    """(variables, variables): the squared correlation of two's first terms, given those of all the rest."""
+    columns = with_intercept(study.basis.columns([study.basis.main_terms(j)[0] for j in variables.tolist()]))[1:]
+    precision = np.linalg.inv(columns @ columns.T / len(study) + 1e-6 * np.eye(len(variables)))
+    return precision**2 / np.outer(np.diag(precision), np.diag(precision))
 
 
 def _basis(study: Study, variable: int) -> Array:

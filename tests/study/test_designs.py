@@ -178,3 +178,39 @@ def test_cluster_in_a_formula_is_the_clusters_option(rng):
     frame = matched(rng, 40)
     by_term = forestry.fit("y ~ . + cluster(set)", frame, trees=20)
     assert by_term.significance().equals(forestry.fit("y ~ .", frame, trees=20, clusters="set").significance())
+
+
+@pytest.mark.parametrize(("effect", "spread", "least", "most"), [(0.3, 0, 0.75, 1), (0, 0.3, 0, 0.1)])
+def test_six_centres_show_an_effect_within_them_but_not_slopes_that_only_vary(rng, effect, spread, least, most):
+    centre = np.arange(360) // 60
+    p_values = []
+    for _ in range(15):
+        x = rng.normal(size=(4, 360))
+        slopes = rng.normal(effect, spread, (4, 6))[:, centre]
+        y = rng.normal(size=6)[centre] + (slopes * x).sum(axis=0) + rng.normal(size=360)
+        forest = forestry.fit("y ~ .", pl.DataFrame(x.T).with_columns(y=y), clusters=centre, trees=5)
+        p_values += forest.significance()["p_value"].to_list()
+    assert least <= np.mean(np.array(p_values) <= 0.03) <= most
+
+
+def test_a_proxy_of_a_risk_score_that_acts_through_a_link_adds_nothing(rng):
+    p_values = []
+    for _ in range(10):
+        x = rng.normal(size=(400, 4))
+        effect = 4 * special.expit(2 * x.sum(axis=1))
+        frame = pl.DataFrame(x).with_columns(proxy=effect + rng.normal(size=400), y=effect + rng.normal(size=400))
+        p_values.append(value(forestry.fit("y ~ .", frame, trees=5).significance("conditional"), "proxy", "p_value"))
+    assert np.median(p_values) > 0.15
+
+
+def test_the_summary_names_a_total_and_its_items(rng):
+    items = pl.DataFrame(rng.integers(5, size=(300, 6)), [f"q{item}" for item in range(6)])
+    frame = items.with_columns(total=pl.sum_horizontal(pl.all()), other=rng.normal(size=300))
+    frame = frame.with_columns(y=pl.col("total") + rng.normal(0, 3, 300))
+    printed = " ".join(str(forestry.fit("y ~ .", frame, trees=20).summary()).split())
+    assert "mask one another: 'q0', 'q1', 'q2', 'q3', 'q4', 'q5', 'total' add" in printed
+
+
+def test_the_conditional_test_does_not_turn_on_the_seed(heart):
+    tables = [forestry.fit("disease ~ .", heart, trees=10, seed=seed).significance("conditional") for seed in (0, 1)]
+    assert value(tables[0], "thal", "p_adjusted") == value(tables[1], "thal", "p_adjusted")

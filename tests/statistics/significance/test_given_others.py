@@ -125,7 +125,7 @@ def test_near_copies_are_found_together(rng):
     forest = forestry.fit("y ~ .", frame, trees=50)
     summary = forest.summary()
     assert summary.importance.filter(pl.col("p_conditional_adjusted") <= 0.05)["term"].to_list() == ["other"]
-    (note,) = [note for section in summary.sections for note in section.notes if "Near-copies" in note]
+    (note,) = [note for section in summary.sections for note in section.notes if "Collinear" in note]
     assert "'a', 'twin' add" in note
     groups = forest.significance("conditional", groups={"twins": ["a", "twin"], "idle": ["idle", "idle twin"]})
     assert value(groups, "twins", "p_value") < 1e-10 and value(groups, "idle", "p_value") > 0.01
