@@ -6,9 +6,16 @@ from typing import NamedTuple
 
 import numpy as np
 import polars as pl
+from scipy.special import chdtrc
 
 import forestry
 from benchmarks.shared.tables import print_header, print_row
+from forestry.regression.cox import Cox
+from forestry.regression.families import Outcome
+from forestry.regression.matrices import ChosenColumns
+from forestry.regression.ordinal import CumulativeLogit
+from forestry.regression.sandwich import information
+from forestry.regression.solver import fit_glm
 
 HORIZON = 1.0
 SURVIVAL = "Surv(time, status)"
@@ -156,7 +163,7 @@ def intervals(sets: int = 100) -> None:
         print_row([name, *(f"{share:.2f}" for share in np.reshape(covered, (sets, -1)).mean(axis=0))])
 
 
-def censoring(sets: int = 100, rows: int = 1000) -> None:
+def censoring(sets: int = 400, rows: int = 1000) -> None:
     """One forest is scored on many sets of new rows."""
     metrics = ["auc", "brier", "observed_over_expected"]
     print_header(["Design", *(f"{metric}, {part}" for part in ("coverage", "width", "bias") for metric in metrics)])
@@ -240,7 +247,85 @@ def levels(sets: int = 200) -> None:
         print_row([name, *(f"{share:.3f}" for share in np.mean(found, axis=0))])
 
 
+def changing_cohort(rng: np.random.Generator, rows: int, early: float, late: float, product: float = 0):
+    """The log hazard ratio of `g` is `early` until time 0.3, and then `late`. `z` has none, and goes with `g`."""
+    x, noise, a = rng.normal(size=(3, rows))
+    g = rng.integers(0, 2, rows)
+    steady = x + product * x * g
+    first = rng.exponential(np.exp(-steady - early * g))
+    times = np.where(first < 0.3, first, 0.3 + rng.exponential(np.exp(-steady - late * g)))
+    frame = pl.DataFrame({"g": g, "x": x, "z": g + noise, "a": a, "time": times, "status": 1})
+    return censored(frame, rng.uniform(0, 5, rows))
+
+
+def graded_cohort(rng: np.random.Generator, rows: int, shift: float, spread: float):
+    x, noise, a = rng.normal(size=(3, rows))
+    g = rng.integers(0, 2, rows)
+    latent = x + shift * g + np.exp(spread * g) * rng.logistic(size=rows)
+    return pl.DataFrame({"g": g, "x": x, "z": g + noise, "a": a, "y": np.searchsorted([-2, -0.7, 0.7, 2], latent)})
+
+
+def standard_p_value(frame: pl.DataFrame, others: list[str]) -> float:
+    """Wald's test of `g` under proportional hazards or odds, as `coxph` and `polr` make it."""
+    columns = np.vstack([np.ones(frame.height), frame.select(*others, "g").to_numpy().T])
+    weights = np.ones(frame.height)
+    if "y" in frame.columns:
+        family = CumulativeLogit(Outcome(np.eye(5)[frame["y"].to_numpy()].T, weights))
+    else:
+        family = Cox(Outcome(1.0 * frame["status"].to_numpy()[None], weights, None, frame["time"].to_numpy()))
+    matrix = ChosenColumns(columns, np.zeros(len(columns), int), 1)
+    coefficients, link = fit_glm(family, matrix)
+    return chdtrc(1, coefficients[-1] ** 2 / np.linalg.inv(information(family, matrix, link))[-1, -1])
+
+
+def second_scores(sets: int = 300) -> None:
+    print_header(["Effect of `g`", "Default", "Standard", "Conditional", "Standard", "Level: `a`", "`z` given `g`"])
+    designs = {
+        "a constant hazard ratio": (SURVIVAL, lambda rng: changing_cohort(rng, 300, 0.42, 0.42)),
+        "hazards that cross": (SURVIVAL, lambda rng: changing_cohort(rng, 300, 0.7, -0.7)),
+        "a constant odds ratio": ("ordered(y)", lambda rng: graded_cohort(rng, 300, 0.6, 0)),
+        "rows sent to both ends": ("ordered(y)", lambda rng: graded_cohort(rng, 300, 0, 0.6)),
+    }
+    for name, (response, simulate) in designs.items():
+        rng = np.random.default_rng(5)
+        found = []
+        for _ in range(sets):
+            frame = simulate(rng)
+            forest = forestry.fit(f"{response} ~ .", frame, trees=50, threads=1)
+            alone = dict(forest.significance()["term", "p_value"].rows())
+            given = dict(forest.significance("conditional")["term", "p_value"].rows())
+            standard = [standard_p_value(frame, others) for others in ([], ["x", "z", "a"])]
+            found.append([alone["g"], standard[0], given["g"], standard[1], alone["a"], given["z"]])
+        print_row([name, *(f"{share:.3f}" for share in (np.array(found) <= 0.05).mean(axis=0))])
+
+
+def changing_effects(sets: int = 100) -> None:
+    print_header(["Effect of `g`", "`g` by `x`: p ≤ 0.05", "Some hazard ratio is marked"])
+    designs = {"constant": (1, 1, 0), "fades": (1.8, 0, 0), "reverses": (0.7, -0.7, 0), "follows `x`": (1, 1, 0.2)}
+    for name, effects in designs.items():
+        rng = np.random.default_rng(6)
+        found = []
+        for _ in range(sets):
+            frame = changing_cohort(rng, 1000, *effects)
+            forest = forestry.fit(f"{SURVIVAL} ~ g + x", frame, trees=20, threads=1)
+            rules = forestry.rulefit(f"{SURVIVAL} ~ g + x", frame, force=["g", "x"], terms="linear", threads=1).rules
+            found.append([forest.interactions(pairs=True)["p_value"].item() <= 0.05, rules["time_varying"].any()])
+        print_row([name, *(f"{share:.2f}" for share in np.mean(found, axis=0))])
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (curves, intervals, censoring, cox_intervals, grouped_times, levels)}
+    parts = {
+        part.__name__: part
+        for part in (
+            curves,
+            intervals,
+            censoring,
+            cox_intervals,
+            grouped_times,
+            levels,
+            second_scores,
+            changing_effects,
+        )
+    }
     for part_name in sys.argv[1:] or parts:
         parts[part_name]()

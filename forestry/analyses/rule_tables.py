@@ -12,7 +12,7 @@ from forestry.export.term_sql import LIMITS, named_terms
 from forestry.models.rules import FittedRuleFit
 from forestry.report.rule_sections import with_ratios
 from forestry.statistics.rules import description
-from forestry.statistics.rules.inference import lost_to_separation, term_tests
+from forestry.statistics.rules.inference import lost_to_separation, proportionality_tests, term_tests
 from forestry.terms.linear_predictor import term_reader, term_values
 
 
@@ -35,7 +35,15 @@ def rules_table(model: FittedRuleFit) -> pl.DataFrame:
     if model.ratio:
         is_lost = lost_to_separation(model.problem, model.shown)
         table = table.with_columns(pl.when(pl.Series(~is_lost)).then(model.ratio.replace(" ", "_")))
+    table = table.with_columns(_proportionality(model).drop("p_proportional", strict=False))
     return table.sort("importance", descending=True, maintain_order=True)
+
+
+def _proportionality(model: FittedRuleFit) -> pl.DataFrame:
+    """No columns, unless the effects are hazard ratios."""
+    if model.ratio != "hazard ratio":
+        return pl.DataFrame()
+    return pl.DataFrame(proportionality_tests(model.problem, model.fitted.model), nan_to_null=True)
 
 
 def without_references(rules: pl.DataFrame) -> pl.DataFrame:
@@ -101,5 +109,5 @@ def significance(model: FittedRuleFit, level: float) -> pl.DataFrame:
     if model.ratio:
         names = {"coefficient": model.ratio.replace(" ", "_"), "conf_low": "ratio_low", "conf_high": "ratio_high"}
         table = with_ratios(table, names)
-    table = table.with_columns(term_labels(model), level=level)
+    table = table.with_columns(*_proportionality(model), term_labels(model), level=level)
     return table.sort("p_value", nulls_last=True, maintain_order=True)

@@ -71,6 +71,9 @@ class RuleFit(Model):
         The terms of `rules` are refitted on all rows without penalty. The null is that a term adds nothing to the
         others. The interval and p-value of a term that was not forced allow for all the terms like it that might have
         been chosen. Adjusted by Holm; null where no test is possible.
+
+        For survival, `p_proportional` tests that a hazard ratio is constant over time, as R's `cox.zph` does.
+        `time_varying` marks those that fail at 0.05, after Holm's adjustment.
         """
         return rule_tables.significance(self._model, options.share("level", level))
 

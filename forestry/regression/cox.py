@@ -57,7 +57,7 @@ class Cox(Family):
             steps = self._steps[output]
             ratios = Poisson.prediction(link[output])
             hazards = steps.weights / steps.exposure(self.weights * ratios)
-            for member, means in zip(members, self._risk_set_means(columns[members], link, output), strict=True):
+            for member, means in zip(members, self.risk_set_means(columns[members], link, output), strict=True):
                 scores[member] += ratios * steps.over_follow_up(means * hazards) - steps.at_event(means)
         return scores
 
@@ -69,10 +69,10 @@ class Cox(Family):
     def baseline_loadings(self, columns: Array, link: Array, output: int) -> Array:
         """How the risk sets' means vary from event to event."""
         weights = self._steps[output].weights
-        means = self._risk_set_means(columns, link, output)
+        means = self.risk_set_means(columns, link, output)
         return (means - (means @ weights / (weights.sum() or 1))[:, None]) * np.sqrt(weights)
 
-    def _risk_set_means(self, columns: Array, link: Array, output: int) -> Array:
+    def risk_set_means(self, columns: Array, link: Array, output: int) -> Array:
         """(columns, events): the mean among those at risk, by their hazards."""
         steps = self._steps[output]
         hazards = self.weights * Poisson.prediction(link[output])

@@ -134,7 +134,7 @@ def _of_glm(family: Family, design: SamplingDesign, columns: Array, link: Array)
     informations = np.maximum(family.expected_information(link), 1e-12)
     has_risk_sets = family.compares_risk_sets
     return [
-        _least_squares(residuals / information, design, columns, np.sqrt(information), mean, has_risk_sets)
+        least_squares(residuals / information, design, columns, np.sqrt(information), mean, has_risk_sets)
         for information, residuals, mean in zip(informations, family.residuals(means), means, strict=False)
     ]
 
@@ -145,15 +145,15 @@ def _of_numbers(values: Array, design: SamplingDesign, columns: Array) -> Projec
     Counts, grades and amounts that are often 0 are ranked before the fit instead, which alone would rank tied rows.
     """
     if np.unique(values, return_counts=True)[1].max() > max(2, _TIED_SHARE * len(values)):
-        return _least_squares(normal_scores(values), design, columns)
-    fit = _least_squares(values / (values.std() or 1), design, columns)
+        return least_squares(normal_scores(values), design, columns)
+    fit = least_squares(values / (values.std() or 1), design, columns)
     root_weights = np.sqrt(design.weights)
     scores = normal_scores((fit.residuals / root_weights).round(10))  # rounded, so that equal values stay tied
     scores = design.within_strata(scores) * root_weights
     return replace(fit, residuals=scores - (fit.basis @ scores) @ fit.basis)
 
 
-def _least_squares(
+def least_squares(
     values: Array,
     design: SamplingDesign,
     columns: Array,

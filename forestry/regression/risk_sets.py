@@ -61,8 +61,8 @@ class EventSteps:
     def __init__(self, risk_sets: RiskSets, events: Array, weights: Array, efron: bool) -> None:
         self._risk_sets = risk_sets
         rows = np.flatnonzero(events)
-        self._rows = rows[np.argsort(risk_sets.exits[rows], kind="stable")]
-        self.exits = risk_sets.exits[self._rows]
+        self.rows = rows[np.argsort(risk_sets.exits[rows], kind="stable")]
+        self.exits = risk_sets.exits[self.rows]
         _, firsts, self._ties, counts = np.unique(
             self.exits, return_index=True, return_inverse=True, return_counts=True
         )
@@ -70,7 +70,7 @@ class EventSteps:
         earlier = np.arange(len(rows)) - firsts[self._ties]
         self.gone = efron * earlier / self.tie_sizes  # the share of each tied row that has left
         self._any_gone = self.gone.any()
-        self.weights = self._over_tie(weights[self._rows]) / self.tie_sizes
+        self.weights = self._over_tie(weights[self.rows]) / self.tie_sizes
 
     def at_risk(self, by_row: Array) -> Array:
         """At each step, the sum over the rows at risk."""
@@ -88,18 +88,18 @@ class EventSteps:
         """For each row, the sum over the steps, by the share of it that is at risk."""
         sums = self._risk_sets.over_follow_up(self.at_each_time(by_step))
         if self._any_gone:
-            sums[self._rows] -= self._over_tie(self.gone * by_step)
+            sums[self.rows] -= self._over_tie(self.gone * by_step)
         return sums
 
     def at_event(self, by_step: Array) -> Array:
         """For each row, the mean over the steps that may be its event; 0 if it has none."""
         means = np.zeros(len(self._risk_sets.exits))
-        means[self._rows] = self._over_tie(by_step) / self.tie_sizes if self._any_gone else by_step
+        means[self.rows] = self._over_tie(by_step) / self.tie_sizes if self._any_gone else by_step
         return means
 
     def _less_gone(self, by_time: Array, by_row: Array) -> Array:
         sums = by_time[self.exits]
-        return sums - self.gone * self._over_tie(by_row[self._rows]) if self._any_gone else sums
+        return sums - self.gone * self._over_tie(by_row[self.rows]) if self._any_gone else sums
 
     def _over_tie(self, by_step: Array) -> Array:
         """At each step, the sum over the steps of its time."""

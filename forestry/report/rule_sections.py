@@ -13,8 +13,9 @@ RATIOS = "odds_ratio", "rate_ratio", "hazard_ratio"
 _SHARED_COLUMNS = {"term", "kind", "coefficient", "variable", "lower", "upper", "fill", "label"}
 _RULE_COLUMNS = _SHARED_COLUMNS | {"support", "importance", "stability", "inside", "outside"}
 _TEST_COLUMNS = _SHARED_COLUMNS | {"std_error", "conf_low", "conf_high", "p_value", "p_adjusted", "level"}
-_OPTIONAL_COLUMNS = {"class", "favours", *RATIOS, "ratio_low", "ratio_high"}
+_OPTIONAL_COLUMNS = {"class", "favours", *RATIOS, "ratio_low", "ratio_high", "p_proportional", "time_varying"}
 _UNSTABLE = "?"
+_TIME_VARYING = "~"
 _NO_ESTIMATE = "no estimate"
 
 
@@ -107,6 +108,15 @@ def _slope_notes(table: pl.DataFrame) -> list[str]:
     return ["A slope holds between its limits only."] if (table["kind"] != "rule").any() else []
 
 
+def _label(term: dict) -> str:
+    return f"{term['label']} {_TIME_VARYING}" if term.get("time_varying") else term["label"]
+
+
+def _time_notes(table: pl.DataFrame) -> list[str]:
+    is_marked = "time_varying" in table.columns and table["time_varying"].any()
+    return [f"A hazard ratio marked {_TIME_VARYING} changes over time, and is an average over follow-up."] * is_marked
+
+
 def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
     name = _effect_name(table)
     show = digits.percent if name == "odds ratio" else digits.significant
@@ -115,7 +125,7 @@ def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
     rows = []
     for term in table.iter_rows(named=True):
         effect = _NO_ESTIMATE if term[estimate] is None else _effect(term["coefficient"], term, name)
-        row = [term["label"], *([term["class"]] if by_class else []), effect]
+        row = [_label(term), *([term["class"]] if by_class else []), effect]
         if term["kind"] == "rule":
             sides = ["none" if term[side] is None else show(term[side]) for side in ("inside", "outside")]
             row += [digits.percent(term["support"]), " / ".join(sides)]
@@ -129,6 +139,7 @@ def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
     sentences = [
         f"Effects are adjusted for the other terms and, unless forced, shrunken toward {int(name != 'effect')}.",
         *_slope_notes(table),
+        *_time_notes(table),
         f"In / outside: {outcome}, by the rule alone.",
         "Stability: share of folds with a like term.",
         *[f"No fold found a term marked {_UNSTABLE} again, so it may be chance."] * has_unstable,
@@ -145,7 +156,7 @@ def _tests(table: pl.DataFrame, by_class: bool) -> Section:
     name = _effect_name(table)
     rows = []
     for term in table.iter_rows(named=True):
-        row = [term["label"], *([term["class"]] if by_class else [])]
+        row = [_label(term), *([term["class"]] if by_class else [])]
         if term["p_value"] is None:
             row += ["no test", "", "", ""]
         else:
@@ -160,6 +171,7 @@ def _tests(table: pl.DataFrame, by_class: bool) -> Section:
     sentences = [
         "Effects are adjusted for the other terms, and not shrunken.",
         *_slope_notes(table),
+        *_time_notes(table),
         "Intervals and p-values allow for the search that chose a term; adjusted p is Holm's, over the table.",
     ]
     return Section("", ["term", *["class"] * by_class, name, interval, "p", "adjusted p"], rows, [" ".join(sentences)])

@@ -8,6 +8,7 @@ from forestry.engine.records import Predictors
 from forestry.regression.null_model import NullModel, Projection
 from forestry.regression.rank_scores import has_levels, level_columns, level_count, ordered_scores
 from forestry.regression.score_test import normal_quantiles, score_test
+from forestry.regression.second_scores import second_null
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import blocks, run_tasks
 
@@ -15,6 +16,7 @@ RISES, FALLS, U_SHAPED, INVERTED_U = "+", "-", "U", "^"
 
 # The level is shared out (weighted Bonferroni). The trend has the rest, so that a plain shift loses little power.
 _SHARES = {"curvature": 0.08, "missing": 0.04}
+_SECOND_SHARE = 0.05  # of the whole, where the family has a second score
 _BLOCK_CELLS = 2**18  # columns x rows x outputs, which stay in the processor's cache
 _RELATED_LEVEL = 0.001
 _SHAPE_LEVEL = 0.05  # at which a fall or a rise is taken to be there
@@ -44,6 +46,7 @@ def association_test(null: NullModel, predictors: Predictors, variables: Array, 
     found = Associations.none(len(predictors.codes))
     widths = np.where(has_levels(predictors), level_count(predictors), 1)[variables]
     cells = predictors.codes.shape[1] * len(null.outputs)
+    second = second_null(null)
     tasks = []
     for width in np.unique(widths).tolist():
         alike = variables[widths == width]
@@ -51,7 +54,13 @@ def association_test(null: NullModel, predictors: Predictors, variables: Array, 
 
     def test_block(task: tuple[Array, int]) -> Associations:
         codes = predictors.codes[task[0]]
-        return _of_ordered(null, codes) if task[1] == 1 else _of_levels(null, level_columns(codes, task[1]))
+        if task[1] > 1:
+            columns = level_columns(codes, task[1])
+            return _with_second_score(_of_levels(null, columns), second, columns)
+        if second is None:
+            return _of_ordered(null, codes)
+        trends = ordered_scores(codes)["trend"].columns(codes)
+        return _with_second_score(_of_ordered(null, codes), second, trends[:, None])
 
     for (block, _), part in zip(tasks, run_tasks(test_block, tasks, threads, "Testing association"), strict=True):
         found.put(block, part)
@@ -79,6 +88,17 @@ def tested_columns(predictors: Predictors, members: Array, shapes: tuple[str, ..
         scores = ordered_scores(codes)
         parts += [scores[shape].columns(codes)[np.isfinite(scores[shape].gaps)] for shape in shapes]
     return np.vstack([np.empty((0, predictors.codes.shape[1])), *parts])
+
+
+def _with_second_score(first: Associations, second: NullModel | None, columns: Array) -> Associations:
+    """What only the second score finds has no direction."""
+    if second is None:
+        return first
+    of_first = first.p_values / (1 - _SECOND_SHARE)
+    of_second = score_test(second, columns).p_values / _SECOND_SHARE
+    p_values = np.minimum(np.minimum(of_first, of_second), 1)
+    is_directed = (of_first <= of_second) | (first.p_values <= _SHAPE_LEVEL)
+    return first._replace(p_values=p_values, directions=np.where(is_directed, first.directions, ""))
 
 
 def _of_levels(null: NullModel, columns: Array) -> Associations:

@@ -8,6 +8,7 @@ import numpy as np
 from forestry.regression.families import Family
 from forestry.regression.null_model import NullModel
 from forestry.regression.offers import Scope
+from forestry.regression.periods import with_changing_effects
 from forestry.regression.search import search_terms
 from forestry.runtime.kernels import Array
 from forestry.statistics.association import association_test
@@ -41,6 +42,8 @@ def learn_additive(study: Study, variables: Array, family_type: type[Family], th
     counts = study.basis.main_counts + CURVE_COLUMNS * study.basis.may_curve
     held = affordable(variables, active, counts, study.term_budget)
     null = given.on_all.extended(*map(shapes.curve, [*held.tolist(), *study.covariates.tolist()]))
+    mains = given.pool.mains(np.union1d(held, study.covariates))
+    null = with_changing_effects(null, mains.values, mains.owners)
     searched = affordable(variables, variables[np.argsort(relevance[variables], kind="stable")], counts, MAX_TERMS)
     null = search_terms(null, given.pool, Scope(study.searched_covariates, searched), room_in(study, null))
     return Additive(study, shapes, variables, relevance, active, frozenset(held.tolist()), null)

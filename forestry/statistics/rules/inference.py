@@ -7,6 +7,7 @@ not, could have been held to at once (Bonferroni's), so it does not matter how t
 import numpy as np
 
 from forestry.regression.coefficients import Coefficients
+from forestry.regression.proportionality import proportionality_p_values
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.adjustment import ADJUSTMENTS
@@ -15,7 +16,9 @@ from forestry.statistics.rules.catalogue import MIN_SUPPORT
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.multiplicity import alternatives
 from forestry.statistics.rules.problem import Problem
-from forestry.terms.linear_predictor import RuleModel, term_values
+from forestry.terms.linear_predictor import RuleModel, term_reader, term_values
+
+_MARKING_LEVEL = 0.05  # over all the terms of a table
 
 
 def term_tests(problem: Problem, model: RuleModel, level: float) -> dict[str, Array]:
@@ -47,6 +50,24 @@ def term_tests(problem: Problem, model: RuleModel, level: float) -> dict[str, Ar
         "p_adjusted": adjusted,
         **({"rows": rows} if (rows < len(problem.study)).any() else {}),
     }
+
+
+def proportionality_tests(problem: Problem, model: RuleModel) -> dict[str, Array]:
+    """`p_proportional, time_varying` for a Cox model's own terms. The covariates' part of the link is an offset."""
+    study = problem.study
+    outcome = study.outcome
+    is_own = problem.is_own(model)
+    own = model.only(is_own)
+    values = term_values(own.terms, problem.columns, len(study))
+    offsets = model.only(~is_own).link(term_reader(problem.columns), len(study))
+    p_values = np.full(len(values), np.nan)
+    for cause in np.unique(own.outputs):
+        members = own.outputs == cause
+        of_cause = outcome._replace(y=outcome.y[[cause]], offset=offsets[cause])
+        with one_blas_thread():
+            p_values[members] = proportionality_p_values(of_cause, study.design.for_tests, values[members])
+    adjusted = ADJUSTMENTS["holm"](np.nan_to_num(p_values, nan=1))
+    return {"p_proportional": p_values, "time_varying": adjusted <= _MARKING_LEVEL}
 
 
 def lost_to_separation(problem: Problem, model: RuleModel) -> Array:
