@@ -26,6 +26,7 @@ from forestry.statistics import curves
 from forestry.statistics import performance as scoring
 from forestry.statistics.null_models import affordable
 from forestry.statistics.performance import Assessment
+from forestry.study.adjusting import with_sets_of
 from forestry.study.design import Design
 from forestry.study.frequencies import Frequencies, read_frequencies
 from forestry.study.roles import read_groups, read_weights, relative_weights
@@ -90,7 +91,8 @@ def _read_sample(training: Training, frame: pl.DataFrame) -> Sample:
     truth = truth.take(known)
     seen = training_rows(training, frame, known, truth, weights[known])
     places = np.flatnonzero(known) if table is None else table.origins[known]
-    return Sample(given, places, truth, Design(weights[known], clusters), seen)
+    design = with_sets_of(frame.filter(known), Design(weights[known], clusters), training)
+    return Sample(given, places, truth, design, seen)
 
 
 def _frequencies(training: Training, frame: pl.DataFrame) -> Frequencies | None:

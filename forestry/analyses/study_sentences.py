@@ -13,10 +13,7 @@ def of_design(training: Training) -> list[str]:
     design = training.design
     sentences = []
     if design.is_adjusted:
-        sentences.append(
-            f"All results are adjusted for {', '.join(training.covariate_names)}, through a regression model with "
-            "piecewise linear terms for numbers."
-        )
+        sentences += _of_covariates(training)
         if (known := len(training.study.with_known_covariates)) < len(training.study):
             sentences.append(f"Tests and estimates rest on the {known:,} rows that had every covariate.")
     if design.sets is not None:
@@ -35,6 +32,25 @@ def of_design(training: Training) -> list[str]:
         )
     if left_out := int((~training.used).sum()):
         sentences.append(f"Of the rows, {left_out:,} had no response or no weight, and were left out.")
+    return sentences
+
+
+def _of_covariates(training: Training) -> list[str]:
+    offsets = training.variables.offsets
+    strata = training.variables.strata
+    modelled = [name for name in training.covariate_names if name not in offsets + strata]
+    sentences = []
+    if training.response.family_type.is_multiplicative:
+        sentences.append("Counts were modelled with a log link, and tests and intervals allowed for overdispersion.")
+    if offsets:
+        sentences.append(f"The linear predictor held {' + '.join(offsets)}, with a coefficient of 1.")
+    if modelled:
+        sentences.append(
+            f"All results are adjusted for {', '.join(modelled)}, through a regression model with "
+            "piecewise linear terms for numbers."
+        )
+    if strata:
+        sentences.append(f"Tests and estimates were conditional on {', '.join(strata)}.")
     return sentences
 
 

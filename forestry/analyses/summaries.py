@@ -44,14 +44,18 @@ def forest_summary(
     return Summary(scores, importance, rules, [*parts, _rules(rule_model, rules, _comparison(rule_model, scores))])
 
 
-def _performance(title: str, training: Training, held_out: Assessment, tables: dict[str, pl.DataFrame]) -> Section:
+def _performance(
+    title: str, training: Training, held_out: Assessment, tables: dict[str, pl.DataFrame], family: str | None = None
+) -> Section:
     study = training.study
     if not study.design.is_adjusted:
         return sections.performance(title, study.response, tables)
-    alone = covariates_alone(training)
+    alone = covariates_alone(training, family or study.response.families[0])
     metric = study.response.headline_metric
     (gain,) = differences(alone.held_out, held_out, {metric: study.response.metrics[metric]}, 0.95)
     scores = performance(alone, times=summary_times(held_out))
+    if not alone.fitted.model.terms:  # its predictions differ only between folds
+        scores = scores.with_columns(pl.when(pl.col("metric") != "calibration_slope").then("value"))
     note = sections.gain(metric, gain.difference, gain.lower, gain.upper)
     return sections.performance(title, study.response, {**tables, "covariates alone": scores}, [note])
 
@@ -66,7 +70,11 @@ def rule_summary(model: FittedRuleFit) -> Summary:
     parts = [
         _model_heading("RuleFit", model),
         _performance(
-            title, model.training, model.held_out, {"rules": scores, "forest": performance(forest, times=times)}
+            title,
+            model.training,
+            model.held_out,
+            {"rules": scores, "forest": performance(forest, times=times)},
+            model.options.family,
         ),
         sections.rule_importance(importance),
         _rules(model, rules),

@@ -71,6 +71,8 @@ class TermWriter:
 
     def _linear(self, term: Linear) -> str:
         value = f"CAST({self.variable(term.variable)} AS DOUBLE)"
+        if math.isnan(term.fill):  # an offset, without which there is no prediction
+            return value
         fill, lower, upper = map(sql.double, (term.fill, term.lower, term.upper))
         if not self.for_any_data:
             return f"LEAST(GREATEST(COALESCE({value}, {fill}), {lower}), {upper})"

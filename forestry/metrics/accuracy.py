@@ -53,7 +53,7 @@ def mean_concordance(scored: Scored) -> Estimate:
         agreeing, compared = weights * scored.count_pairs(ordering, output)
         if compared.any():
             areas.append(agreeing.sum() / compared.sum())
-            influences.append(2 * (agreeing - areas[-1] * compared) / compared.sum())  # each pair has two rows
+            influences.append(scored.units_in_pair * (agreeing - areas[-1] * compared) / compared.sum())
             leader_weights += compared
     if not areas:
         return undefined(len(weights))

@@ -15,6 +15,7 @@ from forestry.statistics.performance import Assessment
 from forestry.statistics.rules.fit import FittedRules, fit_rules
 from forestry.statistics.rules.problem import Problem, Settings
 from forestry.statistics.survival_curves import cox_incidence
+from forestry.study.covariate_model import cross_fit_covariates
 from forestry.study.training import Training
 from forestry.study.values import TermColumns
 from forestry.terms.linear_predictor import RuleModel, Term, term_reader
@@ -112,13 +113,12 @@ class FittedRuleFit(FittedModel):
         return curves
 
 
-def covariates_alone(training: Training) -> FittedRuleFit:
+def covariates_alone(training: Training, family: str) -> FittedRuleFit:
     """The model that an adjusted one must improve on."""
     study = training.study
-    fit = study.covariates_alone
-    family = study.response.families[0]
-    held_out = FAMILIES[family].prediction(fit.held_out_links.T).T
-    fitted = FittedRules(fit.fits.model, held_out, fit.fits.folds, fit.fits.fold_models, path={})
+    fits = cross_fit_covariates(study, study.offered[:0], FAMILIES[family])
+    held_out = FAMILIES[family].prediction(fits.held_out_links(study).T).T
+    fitted = FittedRules(fits.model, held_out, fits.folds, fits.fold_models, path={})
     return FittedRuleFit(
         training, seed=0, threads=1, options=RuleOptions(family, Settings()), fitted=fitted, efron=False
     )

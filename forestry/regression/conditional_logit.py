@@ -35,7 +35,8 @@ class ConditionalLogit(Binomial):
         return np.zeros(1)
 
     def losses(self, link: Array) -> Array:
-        return self._given_counts(link).losses
+        """Plus 1, so that a fit under separation stops before its loss is all rounding."""
+        return self._given_counts(link).losses + 1
 
     def mean(self, link: Array) -> Array:
         return self._given_counts(link).means
@@ -89,5 +90,7 @@ class ConditionalLogit(Binomial):
             change = np.clip(scores / (np.bincount(self._strata, chances * (1 - chances)) + 1e-9), -5, 5)
             return Step(change, float(change @ scores) / 2)
 
-        start = np.log(self._cases / (self._sizes - self._cases)) - np.bincount(self._strata, link[0]) / self._sizes
+        ranked = link[0, np.lexsort((link[0], self._strata))]
+        lowest_cases = np.cumsum(self._sizes) - self._cases.astype(int)
+        start = -(ranked[lowest_cases] + ranked[lowest_cases - 1]) / 2  # near, however far apart the links are
         return minimise(evaluate, step, start, tolerance=1e-6)[1]

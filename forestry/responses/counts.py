@@ -26,6 +26,7 @@ class Counts(Numbers):
     compared_metrics = ("deviance", "rmse", "mae")
     error_metric = "deviance"
     families = ("poisson",)
+    outcome_words = "count per unit of exposure"
 
     def description(self) -> str:
         return f"Counts with a log link, {self.values.sum():,.10g} in all"

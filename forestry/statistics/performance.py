@@ -79,7 +79,8 @@ class Assessment(NamedTuple):
             counter = OutOfBagPairs(self.forest, self.rows, self.bases, groups)
         elif groups is not None:
             counter = partial(_count_within_groups, groups, self.predictions)
-        return Scored(self.truth, self.predictions, self.design.weights, threshold, counter)
+        units_in_pair = 1 if self.design.keeps_sets_whole else 2
+        return Scored(self.truth, self.predictions, self.design.weights, threshold, counter, units_in_pair)
 
 
 def out_of_bag(forest: Ensemble) -> Assessment:

@@ -3,7 +3,9 @@
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 
+from forestry.data.dtypes import as_labels
 from forestry.data.encoding.encoder import Encoding
 from forestry.engine.records import Predictors
 from forestry.errors import ForestryError, listing
@@ -43,6 +45,12 @@ def adjusted_design(observed: Observations, encoding: Encoding, codes: Array) ->
         notes.append(note + " Predictions are for a new level." * design.keeps_sets_whole)
     design = with_covariates(design, observed, encoding, codes)
     _refuse_if_determined(observed, design)
+    assert design.covariates is not None
+    if lacking := np.count_nonzero(~design.covariates.are_known):
+        notes.append(
+            f"Rows that lack a covariate: {lacking:,}. significance() leaves them out. Predictions, importance and "
+            "rules use them, and so are only partly adjusted."
+        )
     return design, notes
 
 
@@ -64,6 +72,26 @@ def _with_sets(design: Design, codes: Array) -> Design:
     _, firsts, sets = np.unique(codes, return_index=True, return_inverse=True)
     units = joined_units(design.units, np.where(codes > 0, firsts[sets], np.arange(len(codes))))
     return replace(design, sets=sets, clusters=units if units.max() + 1 >= FEWEST_CLUSTERS else design.clusters)
+
+
+def with_sets_of(frame: pl.DataFrame, design: Design, trained: Observations) -> Design:
+    """The design of new rows, which are matched as the training rows were if the frame has the column."""
+    if trained.design.sets is None:
+        return design
+    for variable in range(len(trained.names), len(trained.variables.names)):
+        factor = trained.variables.of([variable])
+        is_matched = _are_same_partition(_label_codes(trained.values.to_series(variable)), trained.design.sets)
+        if is_matched and set(factor.columns) <= set(frame.columns):
+            return _with_sets(design, _label_codes(factor.read(frame).to_series()))
+    return design
+
+
+def _label_codes(column: pl.Series) -> Array:
+    return as_labels(column).rank("dense").fill_null(0).to_numpy()
+
+
+def _are_same_partition(first: Array, second: Array) -> bool:
+    return np.unique([first, second], axis=1).shape[1] == len(np.unique(first)) == len(np.unique(second))
 
 
 def with_covariates(design: Design, observed: Observations, encoding: Encoding, codes: Array) -> Design:

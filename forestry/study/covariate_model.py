@@ -38,6 +38,10 @@ class CovariateFits(NamedTuple):
     fold_models: list[RuleModel]  # each by the rows outside its fold
     folds: Array
 
+    def held_out_links(self, study: "Study") -> Array:
+        by_fold = np.array([_links(model, study) for model in self.fold_models])
+        return by_fold[self.folds, :, np.arange(len(study))]
+
 
 class CovariateModel(NamedTuple):
     """Links are (rows, outputs)."""
@@ -51,9 +55,9 @@ class CovariateModel(NamedTuple):
         return _links(self.fits.model, study).T
 
 
-def cross_fit_covariates(study: "Study", predictors: Array) -> CovariateFits:
+def cross_fit_covariates(study: "Study", predictors: Array, family_type: type[Family] | None = None) -> CovariateFits:
     folds = study.folds(FOLDS, seed=0)
-    family_type = study.response.family_type
+    family_type = family_type or study.response.family_type
     parts = (study.take(np.flatnonzero(folds != fold)) for fold in np.unique(folds))
     fold_models = [fit_covariates(part, family_type, predictors) for part in parts]
     return CovariateFits(fit_covariates(study, family_type, predictors, is_kept=True), fold_models, folds)
@@ -65,11 +69,7 @@ def fit_covariates(study: "Study", family_type: type[Family], predictors: Array,
     assert covariates is not None
     family = family_type(study.outcome._replace(strata=None))
     with one_blas_thread():
-        beside = (
-            _adding(study, family_type, predictors)
-            if len(covariates.predicting) and len(predictors)
-            else predictors[:0]
-        )
+        beside = adding_predictors(study, family_type, predictors) if len(covariates.predicting) else predictors[:0]
         terms = additive_terms(study.basis, covariates.predicting, study.basis.affordable_knots(_KNOTS), beside)
         penalties = choose_penalties(family, terms.matrix, terms.groups)
         model = terms.as_model(fit_penalised(family, terms.matrix, terms.groups, penalties, by_glum=is_kept))
@@ -90,10 +90,12 @@ def best_intercepts(family: Family, link: Array) -> Array:
     return fit_glm(centred, ModelMatrix(np.ones((1, link.shape[1])))).coefficients[:, 0] - means
 
 
-def _adding(study: "Study", family_type: type[Family], predictors: Array) -> Array:
+def adding_predictors(study: "Study", family_type: type[Family], predictors: Array) -> Array:
     """The predictors that add to the covariates by a score test. A mirror of a covariate must take nothing from it."""
     from scipy.special import chdtrc
 
+    if len(predictors) == 0:
+        return predictors
     family = family_type.for_scores()(study.outcome)
     null = fit_null_model(
         family, SamplingDesign(study.design.weights, None, study.design.strata), study.covariate_columns
@@ -139,9 +141,9 @@ def covariate_model(study: "Study", fits: CovariateFits) -> CovariateModel:
     if family.is_multiplicative:  # exposures may differ a thousandfold, so a leaf is the observed over the expected
         precisions = informations[0] * gains[0]
         residuals = residuals / informations / gains[0]
-    by_fold = np.array([_links(model, study) for model in fits.fold_models])
-    held_out = by_fold[fits.folds, :, np.arange(len(study))]
-    return CovariateModel(fits, held_out, Residuals.of(study.response, residuals.T, precisions), gains)
+    return CovariateModel(
+        fits, fits.held_out_links(study), Residuals.of(study.response, residuals.T, precisions), gains
+    )
 
 
 def _links(model: RuleModel, study: "Study") -> Array:

@@ -1,5 +1,9 @@
 """Ordinary designs with covariates, each against the value that the standard tool gives."""
 
+import json
+from pathlib import Path
+
+import duckdb
 import numpy as np
 import polars as pl
 import pytest
@@ -7,6 +11,10 @@ from helpers import value
 from scipy import special
 
 import forestry
+from forestry.regression.conditional_logit import ConditionalLogit
+from forestry.regression.families import Outcome
+
+R = json.loads((Path(__file__).parents[1] / "r" / "designs.json").read_text())
 
 
 def gain_of(summary):
@@ -214,3 +222,91 @@ def test_the_summary_names_a_total_and_its_items(rng):
 def test_the_conditional_test_does_not_turn_on_the_seed(heart):
     tables = [forestry.fit("disease ~ .", heart, trees=10, seed=seed).significance("conditional") for seed in (0, 1)]
     assert value(tables[0], "thal", "p_adjusted") == value(tables[1], "thal", "p_adjusted")
+
+
+@pytest.mark.parametrize("formula", R["fits"])
+def test_forced_terms_are_those_of_clogit_stratified_coxph_and_quasi_poisson(formula):
+    model = forestry.rulefit(formula, pl.DataFrame(R["data"]), force=["x", "flag"], terms="linear")
+    tests = model.significance().sort("term", descending=True)
+    assert tests["coefficient"].to_list() == pytest.approx(R["fits"][formula]["coefficients"], abs=1e-3)
+    assert tests["std_error"].to_list() == pytest.approx(R["fits"][formula]["std_errors"], rel=0.3)
+
+
+@pytest.mark.parametrize("kind", ["number", "two", "count", "many"])
+def test_a_variable_that_only_goes_with_the_strata_gets_no_rule(rng, kind):
+    site = np.arange(600) // 10
+    effects = rng.normal(size=60)[site]
+    cause = rng.normal(size=600)
+    link = effects + 0.6 * cause
+    latent = link + rng.logistic(size=600)
+    classes = np.array(list("abc"))[np.digitize(latent, [-1, 1])]
+    y = {"number": latent, "two": latent > 0, "count": rng.poisson(np.exp(link)), "many": classes}[kind]
+    frame = pl.DataFrame({"y": y, "cause": cause, "proxy": effects + rng.normal(size=600), "site": site})
+    family = "poisson" if kind == "count" else None
+    rules = forestry.rulefit("y ~ cause + proxy + strata(site)", frame, family=family, terms="linear").rules
+    assert set(rules["variable"]) == {"cause"}
+
+
+def test_a_slope_within_pairs_is_not_halved(rng):
+    x = rng.normal(size=400)
+    frame = pl.DataFrame({"y": x + rng.normal(size=400), "x": x, "pair": np.arange(400) // 2})
+    rules = forestry.rulefit("y ~ x + strata(pair)", frame, terms="linear").rules
+    assert rules["coefficient"].item() == pytest.approx(1, abs=0.2)
+
+
+def test_no_rule_undoes_a_forced_conditional_estimate(rng):
+    frame = matched(rng, 300, effect=1.5)
+    model = forestry.rulefit("y ~ x + strata(set)", frame, force="x")
+    assert model.rules["term"].to_list() == ["x"]
+    assert model.predict_proba(frame)[:, 1].mean() == pytest.approx(1 / 3, abs=0.01)
+
+
+def test_new_matched_rows_are_compared_within_sets_which_are_the_units(rng):
+    model = forestry.rulefit("y ~ x + strata(set)", matched(rng, 100, 2, effect=1.0), force="x", terms="linear")
+    new = matched(rng, 400, 2, effect=1.0)
+    share = (new.filter("y")["x"] > new.filter(~pl.col("y"))["x"]).mean()
+    auc = model.performance(new).filter(metric="auc").row(0, named=True)
+    assert auc["value"] == pytest.approx(share)
+    assert auc["upper"] - auc["lower"] == pytest.approx(2 * 1.96 * np.sqrt(share * (1 - share) / 400), rel=0.05)
+    assert value(model.performance(new.drop("set")), "auc") < share
+
+
+def test_a_model_with_an_offset_is_exported():
+    frame = pl.DataFrame(R["data"])
+    model = forestry.rulefit("count ~ x + offset(log(years))", frame, force="x", terms="linear")
+    by_database = duckdb.sql(f"SELECT {model.to_sql(dialect='duckdb')} FROM frame").fetchall()
+    for exported in (frame.select(model.to_polars()), by_database):
+        assert np.ravel(exported) == pytest.approx(model.predict(frame).to_numpy())
+
+
+def test_the_methods_paragraph_tells_offsets_and_strata_from_covariates(tmp_path):
+    model = forestry.rulefit("count ~ x + offset(log(years)) + strata(site) | flag", pl.DataFrame(R["data"]))
+    forestry.write_report(model, tmp_path / "report.html")
+    text = " ".join((tmp_path / "report.html").read_text().split())
+    assert "log link, and tests" in text and "offset(log(years)), with a coefficient of 1" in text
+    assert "adjusted for flag, through" in text and "conditional on strata(site)" in text
+
+
+def test_the_covariates_alone_are_fitted_in_the_rules_own_family(rng):
+    z, x = rng.normal(size=(2, 300))
+    frame = pl.DataFrame({"y": rng.poisson(np.exp(1.5 * z)), "x": x, "z": z})
+    summary = forestry.rulefit("y ~ x | z", frame, family="poisson", terms="linear").summary()
+    assert gain_of(summary) == pytest.approx(0, abs=0.03)
+
+
+def test_matched_sets_alone_have_no_calibration_slope():
+    summary = forestry.fit("case ~ x + strata(set)", pl.DataFrame(R["data"]), trees=50).summary()
+    (line,) = (line for line in str(summary).splitlines() if "calibration slope" in line)
+    assert len(line.split(" to ")[1].split()) == 1
+
+
+def test_a_rule_summary_counts_the_rows_that_lack_a_covariate():
+    frame = pl.DataFrame(R["data"]).with_columns(pl.when(pl.col("set") > 5).then("years"))
+    summary = forestry.rulefit("case ~ x | years", frame, terms="linear").summary()
+    assert "Rows that lack a covariate: 20." in str(summary)
+
+
+def test_the_conditional_likelihood_holds_for_links_far_apart():
+    outcome = Outcome(np.array([[1.0, 0, 0, 0, 1, 0]]), np.ones(6), strata=np.arange(6) // 3)
+    means = ConditionalLogit(outcome).mean(np.array([[4000.0, 3999, -4000, 0, 1, -9000]]))
+    assert means[0] == pytest.approx(special.expit([1, -1, -np.inf, -1, 1, -np.inf]), abs=1e-6)

@@ -13,6 +13,7 @@ from forestry.statistics.rules.catalogue import Catalogue
 from forestry.statistics.rules.disjoint import disjoint
 from forestry.statistics.rules.fixed_terms import fixed_model
 from forestry.statistics.rules.lasso import Lasso
+from forestry.statistics.rules.matched_sets import offset_within_sets
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.proposals import propose_rules
 from forestry.statistics.rules.sharpening import sharpened_rules
@@ -47,7 +48,7 @@ class Folds:
         trainings = [~held for held in self._held_out] + [np.ones(len(rows), bool)]
         streams = generator(seed, Purpose.RULES).spawn(len(trainings))
         self.fixed_models = self.each(lambda training: fixed_model(problem, rows[training]), trainings)
-        self._offsets = [self._offset(model) for model in self.fixed_models]
+        self._offsets = [self._offset(*pair) for pair in zip(self.fixed_models, trainings, strict=True)]
         jobs = list(zip(trainings, self._offsets, streams, strict=True))
         self.lassos = self.each(lambda job: self._lasso(*job), jobs)
         family = self.lassos[-1].family
@@ -81,8 +82,12 @@ class Folds:
             links[:, held] = model.link(term_reader(self.problem.columns_of(rows)), len(rows))
         return self.problem.family_type.prediction(links).T
 
-    def _offset(self, model: RuleModel) -> Array:
-        return model.link(term_reader(self.catalogue.columns), len(self.of_rows)) / self.scale
+    def _offset(self, model: RuleModel, training: Array) -> Array:
+        offset = model.link(term_reader(self.catalogue.columns), len(self.of_rows)) / self.scale
+        if not self.design.keeps_sets_whole or self.problem.family_type.has_baseline:
+            return offset
+        study = self.problem.study.take(self.catalogue.rows)
+        return offset_within_sets(self.problem, study, self._outcome._replace(offset=offset), training)
 
     def _lasso(self, training: Array, offset: Array, rng: np.random.Generator) -> Lasso:
         rows = self.catalogue.rows[training]
