@@ -14,6 +14,7 @@ from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
 
 _ALIASED = 1e6  # a variance inflation that only a sum of other terms has
+_NUISANCE_RIDGE = 1e-5  # or a level without cases would take all of Newton's steps
 _VAST_ERROR = 200  # of a log ratio over a term's range; a single case on one side of a rule gives about 1
 _ERROR_GROWTH = 10  # from the start to the fit
 
@@ -75,9 +76,11 @@ def estimate_coefficients(
 
 
 def _of_last_columns(family: Family, design: SamplingDesign, matrix: ChosenColumns, count: int) -> Coefficients:
-    coefficients, link = fit_glm(family, matrix)
+    ridge = np.zeros(len(matrix.columns))
+    ridge[family.outputs : -count] = _NUISANCE_RIDGE
+    coefficients, link = fit_glm(family, matrix, ridge=ridge)
     family.adapt(link)
-    coefficients, link = fit_glm(family, matrix, coefficients)
+    coefficients, link = fit_glm(family, matrix, coefficients, ridge=ridge)
     if family.outputs_compete:  # only differences between the classes' intercepts are known
         is_known = np.arange(len(coefficients)) != family.y.sum(axis=1).argmax()
         matrix = ChosenColumns(matrix.columns[is_known], matrix.outputs[is_known], family.outputs)

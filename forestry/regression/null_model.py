@@ -110,15 +110,20 @@ def fit_null_model(family: Family, design: SamplingDesign, columns: Array, near:
     if family.ratio is None:
         link = family.constant_link()
         return NullModel(family, design, columns, link, [_of_numbers((family.y - link)[0], design, standardised)])
-    matrix = ModelMatrix(standardised)
-    if design.strata is not None and family.compares_risk_sets:
-        matrix = ModelMatrix(np.vstack([standardised[:1], design.within_strata(standardised[1:])]))
-    elif design.strata is not None:  # small strata bias the coefficients, but not the score of a column given them
-        matrix = FactorMatrix(standardised, [Factor(design.strata, design.stratum_count)])
+    matrix = given_strata(family, design, standardised)
     ridge = np.append(0, np.full(matrix.width - 1, _RIDGE))
     start = None if near is None else _closest_coefficients(family, matrix, near, ridge)
     link = fit_glm(family, matrix, start, ridge=ridge, tolerance=_TOLERANCE).link
     return NullModel(family, design, columns, link, _of_glm(family, design, standardised, link))
+
+
+def given_strata(family: Family, design: SamplingDesign, columns: Array) -> ModelMatrix:
+    """With a term for each of any strata. Small ones bias the coefficients, but not a further column's score."""
+    if design.strata is None:
+        return ModelMatrix(columns)
+    if family.compares_risk_sets:
+        return ModelMatrix(np.vstack([columns[:1], design.within_strata(columns[1:])]))
+    return FactorMatrix(columns, [Factor(design.strata, design.stratum_count)])
 
 
 def _closest_coefficients(family: Family, matrix: ModelMatrix, link: Array, ridge: Array) -> Array | None:

@@ -20,7 +20,7 @@ from forestry.runtime.resources import one_openmp_thread
 from forestry.terms.linear_predictor import RuleModel, Term
 from forestry.terms.slopes import Linear
 
-_SLOPES, _RAMPS, _FURTHER_SLOPES, _FIRST_FACTOR = range(4)
+_SLOPES, _RAMPS, _FIRST_FACTOR = range(3)
 _MOST_LEVELS = 2_000  # of a factor; the rarer ones are predicted as new
 _NEGLIGIBLE_DF = 0.01  # a change in a group's effective degrees of freedom; a group with no more is left out
 
@@ -83,7 +83,7 @@ def _fit_by_glum(family: Family, matrix: ModelMatrix, ridge: Array) -> Array:
     from glum import GeneralizedLinearRegressor
 
     scale = 1.0 if family.ratio else family.y.std() or 1.0
-    offset = None if family.outcome.offset is None else family.outcome.offset / scale
+    offset = None if family.outcome.offset is None else family.outcome.offset.ravel() / scale
     regressor = GeneralizedLinearRegressor(
         family=family.glum_name,
         alpha=1 / len(family.weights),
@@ -114,24 +114,20 @@ class AdditiveTerms:
         return RuleModel(coefficients[:, 0] - slopes @ self.centres, terms, outputs, slopes[outputs, places])
 
 
-def additive_terms(basis: Basis, variables: Array, knots: int, further: Array) -> AdditiveTerms:
-    """Slopes are standardised, and each ramp rises by 1. Two levels are simply a slope.
-
-    The `further` variables have main terms only, under a penalty of their own.
-    """
+def additive_terms(basis: Basis, variables: Array, knots: int) -> AdditiveTerms:
+    """Slopes are standardised, and each ramp rises by 1. Two levels are simply a slope."""
     is_factor = np.array([basis.is_factor(variable) for variable in variables.tolist()], bool)
     is_factor &= basis.main_counts[variables] > 1
     others = variables[~is_factor].tolist()
     slopes = [term for variable in others for term in basis.main_terms(variable)]
-    further_slopes = [term for variable in further.tolist() for term in basis.main_terms(variable)]
     ramps = [term for variable in others for term in basis.spline_terms(variable, knots)]
-    terms = slopes + further_slopes + ramps
+    terms = slopes + ramps
     columns = basis.columns(terms)
     means, spreads = standardisation(columns)
     spreads[len(terms) - len(ramps) :] = 1
     columns = np.vstack([np.ones(basis.rows), (columns - means[:, None]) / spreads[:, None]])
     lowest, highest = np.array([_limits(term) for term in terms]).reshape(-1, 2).T
-    groups = [-1, *[_SLOPES] * len(slopes), *[_FURTHER_SLOPES] * len(further_slopes), *[_RAMPS] * len(ramps)]
+    groups = [-1, *[_SLOPES] * len(slopes), *[_RAMPS] * len(ramps)]
 
     factors = []
     largest_last = sorted(variables[is_factor].tolist(), key=basis.main_counts.__getitem__)

@@ -159,7 +159,7 @@ def _random_signs(null: NullModel, index: int, columns: Array, gaps: Array) -> _
 
 
 def _within_clusters(output: Projection, residualised: Array, z: Array, counts: Array) -> Array:
-    """Student's t test of the clusters' scores (Ibragimov and Müller 2010), which a few clusters' signs cannot match.
+    """Student's t test of the clusters' scores (Ibragimov and Mueller 2010), which a few clusters' signs cannot match.
 
     It needs each score to be a sum of many parts, so it goes no further than the rows' evidence within clusters does.
     """

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from forestry.regression.families import Family
-from forestry.regression.matrices import ModelMatrix
-from forestry.regression.null_model import NullModel, fit_null_model
+from forestry.regression.matrices import ModelMatrix, with_intercept
+from forestry.regression.null_model import Projection, fit_null_model, given_strata
 from forestry.regression.penalised import additive_terms, choose_penalties, fit_penalised
 from forestry.regression.sampling_design import SamplingDesign
 from forestry.regression.solver import fit_glm
@@ -67,13 +67,15 @@ def fit_covariates(study: "Study", family_type: type[Family], predictors: Array,
     """Beside any of these `predictors`, whose terms are then left out. glum makes a fit that `is_kept` by a model."""
     covariates = study.design.covariates
     assert covariates is not None
-    family = family_type(study.outcome._replace(strata=None))
+    outcome = study.outcome._replace(strata=None)
+    family = beside = family_type(outcome)
     with one_blas_thread():
-        beside = adding_predictors(study, family_type, predictors) if len(covariates.predicting) else predictors[:0]
-        terms = additive_terms(study.basis, covariates.predicting, study.basis.affordable_knots(_KNOTS), beside)
-        penalties = choose_penalties(family, terms.matrix, terms.groups)
-        model = terms.as_model(fit_penalised(family, terms.matrix, terms.groups, penalties, by_glum=is_kept))
-    model = model.only(np.isin([term.variables[0] for term in model.terms], covariates.predicting))
+        if len(covariates.predicting) and len(predictors):
+            part = _predictors_part(study, family_type, adding_predictors(study, family_type, predictors))
+            beside = family_type(outcome._replace(offset=family.offset + part))
+        terms = additive_terms(covariates.basis, covariates.predicting, covariates.basis.affordable_knots(_KNOTS))
+        penalties = choose_penalties(beside, terms.matrix, terms.groups)
+        model = terms.as_model(fit_penalised(beside, terms.matrix, terms.groups, penalties, by_glum=is_kept))
     for variable in covariates.offsets.tolist():
         slope = Linear(variable, -_LARGEST_OFFSET, _LARGEST_OFFSET, fill=np.nan)
         outputs = np.arange(family.outputs)
@@ -90,45 +92,48 @@ def best_intercepts(family: Family, link: Array) -> Array:
     return fit_glm(centred, ModelMatrix(np.ones((1, link.shape[1])))).coefficients[:, 0] - means
 
 
+def _predictors_part(study: "Study", family_type: type[Family], predictors: Array) -> Array:
+    """Their part of the link. The covariates are hardly shrunken here, or the predictors would take up the rest."""
+    family = family_type(study.outcome)
+    own = study.basis.columns([term for variable in predictors.tolist() for term in study.basis.main_terms(variable)])
+    if len(own) == 0:
+        return np.zeros((family.outputs, len(study)))
+    columns = with_intercept(np.vstack([own, study.covariate_columns]))
+    matrix = given_strata(family, study.design, columns)
+    coefficients = fit_glm(family, matrix, ridge=np.minimum(np.arange(matrix.width), 1.0), tolerance=1e-6).coefficients
+    return coefficients[:, 1 : 1 + len(own)] @ columns[1 : 1 + len(own)]
+
+
 def adding_predictors(study: "Study", family_type: type[Family], predictors: Array) -> Array:
-    """The predictors that add to the covariates by a score test. A mirror of a covariate must take nothing from it."""
+    """Those that add to the covariates by a score test, so that a mirror of a covariate takes nothing from it."""
     from scipy.special import chdtrc
 
     if len(predictors) == 0:
         return predictors
     family = family_type.for_scores()(study.outcome)
-    null = fit_null_model(
-        family, SamplingDesign(study.design.weights, None, study.design.strata), study.covariate_columns
-    )
-
-    def p_value(variable: int) -> float:
-        columns = study.basis.main_columns(variable)
-        p_values = []
-        for output in null.outputs:
-            scores = output.on_residualised(columns) @ output.residuals
-            noise = output.residuals @ output.residuals / max(output.df, 1) if family.task == "regression" else 1
-            p_values.append(chdtrc(max(1, len(scores)), scores @ scores / (noise or 1)))
-        return min(p_values) * len(p_values)
-
-    affordable = _most_correlated(study, null, predictors)
-    return affordable[
-        np.array([p_value(variable) for variable in affordable.tolist()]) <= _ENTRY_LEVEL / len(predictors)
-    ]
+    design = SamplingDesign(study.design.weights, None, study.design.strata)
+    null = fit_null_model(family, design, study.covariate_columns)
+    chi_squares = np.array([_chi_squares(study, output, predictors) for output in null.outputs]).max(axis=0)
+    if family.task == "regression":
+        chi_squares /= null.outputs[0].residuals.var() or 1
+    counts = study.basis.main_counts[predictors]
+    p_values = chdtrc(np.where(study.predictors.nominal[predictors], counts, 1), chi_squares) * family.outputs
+    ranks = np.argsort(p_values, kind="stable")
+    is_held = (p_values[ranks] <= _ENTRY_LEVEL / len(predictors)) & (np.cumsum(counts[ranks]) <= study.term_budget)
+    return np.sort(predictors[ranks[is_held]])
 
 
-def _most_correlated(study: "Study", null: NullModel, predictors: Array) -> Array:
-    """With the residuals: as many as the rows can pay for."""
-    counts = study.basis.main_counts
-    if counts[predictors].sum() <= study.term_budget:
-        return predictors
-    residuals = np.array([output.residuals * output.roots for output in null.outputs], np.float32)
-    squares = []
+def _chi_squares(study: "Study", fit: Projection, predictors: Array) -> Array:
+    """Of each one's trend, or of its levels if the rows can pay for them."""
+    chi_squares = np.zeros(len(predictors))
     for block in blocks(len(predictors), 2**18 / len(study)):
-        codes = study.predictors.codes[predictors[block]].astype(np.float32)
-        codes -= codes.mean(axis=1, keepdims=True)
-        squares.append(((codes @ residuals.T) ** 2).max(axis=1) / (np.einsum("jr,jr->j", codes, codes) + 1e-9))
-    ranked = predictors[np.argsort(-np.concatenate(squares), kind="stable")]
-    return np.sort(ranked[np.cumsum(counts[ranked]) <= study.term_budget])
+        trends = fit.residualise(study.predictors.codes[predictors[block]].astype(float))
+        chi_squares[block] = (trends @ fit.residuals) ** 2 / (np.einsum("jr,jr->j", trends, trends) + 1e-300)
+    counts = study.basis.main_counts[predictors]
+    for place in np.flatnonzero(study.predictors.nominal[predictors] & (counts > 1) & (counts <= study.term_budget)):
+        levels = fit.on_residualised(study.basis.main_columns(int(predictors[place])))
+        chi_squares[place] = ((levels @ fit.residuals) ** 2).sum()
+    return chi_squares
 
 
 def covariate_model(study: "Study", fits: CovariateFits) -> CovariateModel:
@@ -141,9 +146,8 @@ def covariate_model(study: "Study", fits: CovariateFits) -> CovariateModel:
     if family.is_multiplicative:  # exposures may differ a thousandfold, so a leaf is the observed over the expected
         precisions = informations[0] * gains[0]
         residuals = residuals / informations / gains[0]
-    return CovariateModel(
-        fits, fits.held_out_links(study), Residuals.of(study.response, residuals.T, precisions), gains
-    )
+    held_out = fits.held_out_links(study)
+    return CovariateModel(fits, held_out, Residuals.of(study.response, residuals.T, precisions), gains)
 
 
 def _links(model: RuleModel, study: "Study") -> Array:

@@ -41,7 +41,7 @@ def confounded(rng, response="number", n=400):
 
 @pytest.mark.parametrize("response", LEFT_SIDES)
 def test_a_mirror_of_a_covariate_adds_nothing(rng, response):
-    frame = confounded(rng, response, 500)
+    frame = confounded(rng, response, 600)
     summary = forestry.fit(LEFT_SIDES[response] + ADJUSTED, frame, trees=100).summary()
     table = summary.importance
     assert set(table["term"]) == {"cause", "mirror", "noise"}

@@ -310,3 +310,10 @@ def test_the_conditional_likelihood_holds_for_links_far_apart():
     outcome = Outcome(np.array([[1.0, 0, 0, 0, 1, 0]]), np.ones(6), strata=np.arange(6) // 3)
     means = ConditionalLogit(outcome).mean(np.array([[4000.0, 3999, -4000, 0, 1, -9000]]))
     assert means[0] == pytest.approx(special.expit([1, -1, -np.inf, -1, 1, -np.inf]), abs=1e-6)
+
+
+def test_a_chosen_term_is_not_adjusted_for_by_a_missing_value_term(rng):
+    z, a, b = rng.normal(size=(3, 3000))
+    frame = {"y": z + a, "x": z + 0.7 * b, "z": np.where(np.arange(3000) < 900, np.nan, z)}
+    table = forestry.rulefit("y ~ .", frame, terms="linear").significance().filter(variable="x")
+    assert table["rows"].to_list() == [2100] and table["p_value"].item() > 0.05

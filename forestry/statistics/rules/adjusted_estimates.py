@@ -25,7 +25,7 @@ _LEAST_LEFT = 1e-6  # of a column's variance; less is rounding
 
 class AdjustedEstimates(NamedTuple):
     coefficients: Coefficients
-    rows: int  # that they rest on
+    rows: Array  # how many each rests on
 
 
 def forced_estimates(problem: Problem, study: Study, forced: RuleModel) -> AdjustedEstimates:
@@ -41,11 +41,33 @@ def forced_estimates(problem: Problem, study: Study, forced: RuleModel) -> Adjus
 
 
 def chosen_estimates(problem: Problem, model: RuleModel) -> AdjustedEstimates:
-    """Of all terms at once. A variable is adjusted for only beyond its own terms, which so keep their meaning."""
+    """A term that a variable's missing values would confound is estimated on the rows that have that variable."""
     given = GivenVariables(problem.study, problem.variables[:0], problem.family_type.for_scores())
     values = _values(given, model.terms)
     own = np.unique([variable for term in model.terms for variable in term.variables])
-    others = _held(given, np.setdiff1d(problem.variables, own).astype(int), values)
+    held = np.union1d(own, _held(given, np.setdiff1d(problem.variables, own).astype(int), values))
+    whole = _beside_main_terms(problem, given, model, held)
+
+    confounders = []
+    is_confounded = np.zeros(len(values), bool)
+    for variable in held[given.study.predictors.incomplete[held]].tolist():
+        is_apart = np.array([variable not in term.variables for term in model.terms])
+        if is_apart.any() and len(given.missing_confounders(np.array([variable]), values[is_apart])):
+            confounders.append(variable)
+            is_confounded |= is_apart
+    if confounders:
+        known = _beside_main_terms(problem, given.where_known(np.array(confounders)), model, held)
+        is_confounded &= ~known.coefficients.is_aliased  # as a term for being missing is
+        whole.coefficients.put(is_confounded, known.coefficients.take(is_confounded))
+        whole.rows[is_confounded] = known.rows[is_confounded]
+    return whole
+
+
+def _beside_main_terms(problem: Problem, given: GivenVariables, model: RuleModel, held: Array) -> AdjustedEstimates:
+    """All terms at once. A variable is adjusted for only beyond its own terms, which so keep their meaning."""
+    values = _values(given, model.terms)
+    own = np.unique([variable for term in model.terms for variable in term.variables])
+    others = np.setdiff1d(held, own)
     beside = [given.pool.mains(others).values, given.study.covariate_columns]
     for variable in own.tolist():
         its_terms = orthonormal(with_intercept(values[[variable in term.variables for term in model.terms]]))
@@ -59,7 +81,7 @@ def _estimates(problem: Problem, given: GivenVariables, model: RuleModel, beside
     study = given.study
     family = problem.family_type(study.outcome)
     found = estimate_coefficients(family, study.design.for_tests, _values(given, model.terms), model.outputs, beside)
-    return AdjustedEstimates(found, len(study))
+    return AdjustedEstimates(found, np.full(len(model.terms), len(study)))
 
 
 def _values(given: GivenVariables, terms: list[Term]) -> Array:
