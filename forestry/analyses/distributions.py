@@ -91,8 +91,8 @@ class Distributions:
     def _refuse_sets(self) -> None:
         if self._forest.training.design.keeps_sets_whole:
             raise ForestryError(
-                "Quantiles and intervals cannot allow for a new matched set's own level. Fit with the sets as "
-                "clusters=, and not after |."
+                "Quantiles and intervals cannot allow for a new matched set's own level. For those, fit with the sets in "
+                "cluster()."
             )
 
     def _table(self, names: list[str], results: Array, data: Any) -> pl.DataFrame:

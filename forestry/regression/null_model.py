@@ -65,10 +65,15 @@ class Projection:
         return np.minimum(np.einsum("qr,qr->r", self.basis, self.basis) + self.stratum_shares, 0.99)
 
     @cached_property
+    def relative_squares(self) -> Array:
+        """As in the sandwich (HC2). A count needs them, since its overdispersion is mostly where its mean is high."""
+        squares = self.residuals**2 / (1 - self.leverages)
+        return squares / (squares.mean() or 1)
+
+    @cached_property
     def relative_variances(self) -> Array:
         """Of independent rows, by Breusch and Pagan's (1979) regression, shrunken as by James and Stein."""
-        squares = self.residuals**2 / (1 - self.leverages)
-        excess = squares / (squares.mean() or 1) - 1
+        excess = self.relative_squares - 1
         fitted = (self.basis @ excess) @ self.basis + excess - self.design.within_strata(excess)
         by_chance = (len(excess) - self.df - 1) * excess.var()
         return 1 + fitted * max(0, 1 - by_chance / (fitted @ fitted or 1))

@@ -113,9 +113,11 @@ class TermPool:
         values = np.zeros((len(tree.splits), 2, len(residuals)))
         values[splits, sides, rows] = 1
         used: list[set[int]] = []  # on the way to each split's children
-        depths, parents = split_ancestry(tree)
-        for parent, place in zip(parents, tree.splits[:, VARIABLE], strict=True):
+        choices: list[float] = []  # of cuts, or of sets of levels, on that way
+        cuts = np.where(binned.nominal, 2.0 ** np.clip(binned.levels - 1, 0, 300), 0).clip(min=_CUTS)
+        for parent, place in zip(split_ancestry(tree)[1], tree.splits[:, VARIABLE], strict=True):
+            choices.append(cuts[place] * (choices[parent] if parent >= 0 else 1))
             used.append({int(self.basis.variables[place])}.union(used[parent] if parent >= 0 else ()))
         owners = np.array([min(each) if len(each) == 1 else SEVERAL for each in used], int)
-        alternatives = _CUTS ** (1.0 + depths) * float(len(variables)) ** np.array([len(each) for each in used])
+        alternatives = np.array(choices) * float(len(variables)) ** np.array([len(each) for each in used])
         return Offers(values.reshape(-1, len(residuals)), owners.repeat(2), alternatives.repeat(2))

@@ -87,7 +87,10 @@ def _model_based(null: NullModel, index: int, columns: Array, gaps: Array) -> _S
     directions = residualised * _ratio(1, np.sqrt(squares))[:, None]
     if null.family.distribution == "normal":
         # A column that lies where the residuals are widest has a wider score.
-        deflated = correlations / np.sqrt(np.maximum(directions**2 @ output.relative_variances, 1))
+        if null.family.is_multiplicative:
+            deflated = _ratio(correlations, np.sqrt(directions**2 @ output.relative_squares))
+        else:
+            deflated = correlations / np.sqrt(np.maximum(directions**2 @ output.relative_variances, 1))
         z = deflated * np.sqrt(max(output.df, 0))
         return _Scores(_normal_tails(output, directions, deflated), z, directions, correlations)
 

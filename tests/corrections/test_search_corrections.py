@@ -112,3 +112,21 @@ def test_a_proxy_that_stands_in_for_missing_values_is_no_interaction(rng):
     cause, error, noise = rng.normal(size=(3, 4000))
     x = [np.where(rng.random(4000) < 0.4, np.nan, cause), cause + 0.5 * error]
     assert pairs_of(2 * cause + noise, x)["p_value"].item() > 0.01
+
+
+def test_a_list_of_many_levels_pays_for_all_the_lists(rng):
+    def column_count(site):
+        z, x, y = rng.normal(size=(3, 200))
+        return len(given_covariates(forest_of(y, [x], z=z, site=site)._training.study).columns)
+
+    counts = [column_count(np.char.add("s", (np.arange(200) // 4).astype(str))) for _ in range(20)]
+    assert np.mean(np.array(counts) > min(counts)) < 0.3
+
+
+def test_counts_have_a_sandwich_variance(rng):
+    """A cause that is left out overdisperses the high counts most, and there the variables vary most too."""
+    years = rng.lognormal(1, 1, 400)
+    y = rng.poisson(years * rng.gamma(2, 0.5, 400))
+    frame = pl.DataFrame((rng.normal(size=(200, 400)) * np.sqrt(years)).T).with_columns(y=y, years=years)
+    table = forestry.fit("y ~ . + offset(log(years))", frame, trees=5).significance()
+    assert (table["p_value"] <= 0.05).mean() < 0.1
