@@ -91,7 +91,7 @@ class Distributions:
     def _refuse_sets(self) -> None:
         if self._forest.training.design.keeps_sets_whole:
             raise ForestryError(
-                "Quantiles and intervals cannot allow for a new matched set's own level. For those, fit with the sets in "
+                "Quantiles and intervals cannot allow for a new matched set's own level. Fit with the sets in "
                 "cluster()."
             )
 

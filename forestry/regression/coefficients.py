@@ -66,7 +66,8 @@ def estimate_coefficients(
     terms = design.within_strata(with_intercept(values)[1:])
     if len(shared):
         shared = orthonormal(design.within_strata(with_intercept(shared)[1:])) * np.sqrt(len(design.weights))
-    if design.unit_count <= len(values) + 2 or len(design.weights) <= len(values) + len(shared) + design.stratum_count:
+    has_few_units = design.unit_count <= design.df_between(terms) + 2
+    if has_few_units or len(design.weights) <= len(values) + len(shared) + design.stratum_count:
         return Coefficients.none(len(values))
     if design.strata is not None and not family.has_baseline:
         family, columns = _with_fixed_effects(family, design, np.vstack([shared, terms]))

@@ -65,6 +65,11 @@ class SamplingDesign:
         """Values by row, along the last axis, summed by unit."""
         return values if self.clusters is None else group_sums(self.clusters, values)
 
+    def df_between(self, columns: Array) -> float:
+        """The degrees of freedom that (columns, rows) take from the units: each, its share that lies between them."""
+        between = (self.unit_sums(columns) ** 2 / np.bincount(self.units)).sum(axis=1)
+        return float((between / np.maximum((columns**2).sum(axis=1), 1e-300)).sum().round(6))
+
     def effective_units(self, weights: Array) -> float:
         """How many units of equal weight are worth as much as these rows (Kish 1965)."""
         sums = self.unit_sums(weights)

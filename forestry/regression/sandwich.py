@@ -89,4 +89,6 @@ def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, de
     meat -= matrix.baseline_information(family, link) * score_weights.mean()
     dispersion = family.assumed_dispersion(mean, (len(whole) + design.stratum_count) * (family.task == "regression"))
     model_based = dispersion * np.diag(inverse @ meat @ inverse)
-    return Variances(model_based, sandwich.variances, np.clip(df, 1, max(1, design.unit_count - len(whole))))
+    return Variances(
+        model_based, sandwich.variances, np.clip(df, 1, max(1, design.unit_count - design.df_between(matrix.columns)))
+    )

@@ -317,3 +317,10 @@ def test_a_chosen_term_is_not_adjusted_for_by_a_missing_value_term(rng):
     frame = {"y": z + a, "x": z + 0.7 * b, "z": np.where(np.arange(3000) < 900, np.nan, z)}
     table = forestry.rulefit("y ~ .", frame, terms="linear").significance().filter(variable="x")
     assert table["rows"].to_list() == [2100] and table["p_value"].item() > 0.05
+
+
+def test_slopes_within_six_centres_have_intervals(rng):
+    x = pl.DataFrame(rng.normal(size=(300, 5)))
+    frame = x.with_columns(y=pl.sum_horizontal(pl.all()) + rng.normal(size=300), centre=np.arange(300) // 50)
+    table = forestry.rulefit("y ~ . + cluster(centre)", frame, force=x.columns, terms="linear").significance()
+    assert table["conf_low"].min() > 0.5 and table["conf_high"].max() < 1.5
