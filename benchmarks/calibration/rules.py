@@ -107,7 +107,7 @@ def truths(sets: int = 40) -> None:
             "`a + 2 (b > 0) + abs(c)`",
             "no rule on several variables",
             additive,
-            lambda model: model.interactions(pairs=True).is_empty(),
+            lambda model: not (model.interactions()["h"] > 0).any(),
         ),
         ("odds ratio 2.7; 300 rows, half exposed", "that exposure", exposure, lambda model: "exposed" in terms(model)),
         (

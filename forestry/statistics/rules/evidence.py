@@ -9,8 +9,8 @@ from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.multiplicity import alternatives
 from forestry.terms.linear_predictor import term_values
 
-# With these levels and the false alarms of cross-validation, noise gives terms under one time in ten.
-_PLAIN_LEVEL = 0.06  # for a straight slope or a single level
+# The customary 0.05, shared out. With the false alarms of cross-validation, noise gives terms under one time in ten.
+_PLAIN_LEVEL = 0.04  # for a straight slope or a single level
 _OTHER_LEVEL = 0.01
 _TRIED = 20  # the strongest candidates, among the plain and among all
 
