@@ -36,6 +36,24 @@ def joined(parts: Sequence[Offers]) -> Offers:
     return Offers(*map(np.concatenate, zip(*parts, strict=True)))
 
 
+class IndexCurves:
+    """Steps and bends in a linear predictor, as in a test of the link."""
+
+    def __init__(self, index: Array) -> None:
+        cuts = np.quantile(index, np.linspace(0, 1, 4 * _CUTS + 1)[2:-2])[:, None]
+        trend = orthonormal(with_intercept(index[None]))
+        self._shapes = np.array([index > cuts, np.maximum(index - cuts, 0)], np.float32)  # (2, cuts, rows)
+        explained = ((self._shapes @ trend.T.astype(np.float32)) ** 2).sum(axis=2)
+        self._sizes = np.maximum(np.einsum("scr,scr->sc", self._shapes, self._shapes) - explained, 1e-3)
+
+    def offers(self, scores: Array) -> Offers:
+        """The best of either shape for each of the (residuals, rows) of `scores`."""
+        best = ((self._shapes @ scores.T.astype(np.float32)) ** 2 / self._sizes[:, :, None]).argmax(axis=1)
+        values = np.vstack([shapes[np.unique(cuts)] for shapes, cuts in zip(self._shapes, best, strict=True)])
+        alternatives = np.full(len(values), _CUTS**2)  # the direction is a choice too
+        return Offers(values.astype(float), np.full(len(values), SEVERAL), alternatives)
+
+
 class Scope(NamedTuple):
     """Which variables a search may use, ascending. Each of them may enter by itself."""
 
@@ -88,16 +106,6 @@ class TermPool:
                 several = np.full(len(groups.owners), SEVERAL)
                 offered.append(Offers(groups.values * centred[factor], several, groups.alternatives * len(centred)))
         return joined(offered)
-
-    def along(self, index: Array, residuals: Array) -> Offers:
-        """The step and the bend in a linear predictor that suit the residuals best, as in a test of the link."""
-        cuts = np.quantile(index, np.linspace(0, 1, 4 * _CUTS + 1)[2:-2])[:, None]
-        trend = orthonormal(with_intercept(index[None]))
-        best = []
-        for shapes in (1.0 * (index > cuts), np.maximum(index - cuts, 0)):
-            sizes = (shapes**2).sum(axis=1) - ((shapes @ trend.T) ** 2).sum(axis=1)
-            best.append(shapes[((shapes @ residuals) ** 2 / np.maximum(sizes, 1e-9)).argmax()])
-        return Offers(np.array(best), np.full(2, SEVERAL), np.full(2, _CUTS**2))  # the direction is a choice too
 
     def _nodes(self, variables: Array, residuals: Array, depth: int) -> Offers:
         """The nodes of one tree. It cuts by the largest gain, since residuals have no trend by which a test could."""

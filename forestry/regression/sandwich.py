@@ -72,17 +72,15 @@ def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, de
     shares = design.unit_sums(shares)
     df = shares.sum(axis=1) ** 2 / np.maximum((shares**2).sum(axis=1), 1e-300)
 
+    sandwich = Sandwich(inverse @ scores).corrected(np.minimum(leverages, _MOST_LEVERAGE))
     if design.is_clustered:
-        steps = design.unit_sums(scores)
-        for unit, rows in enumerate(members_by_group(design.units)):
+        sandwich = Sandwich.of(sandwich.parts, design)
+        for rows in (rows for rows in members_by_group(design.units) if len(rows) > 1):
             inside = matrix._replace(columns=matrix.columns[:, rows])
             own = inside.cross_products(family, family.weights[rows], mean[:, rows], derivatives[:, rows])
-            steps[:, unit] = np.linalg.solve(whole - own, steps[:, unit])
-        sandwich = Sandwich(steps)
-    else:
-        sandwich = Sandwich(inverse @ scores).corrected(np.minimum(leverages, _MOST_LEVERAGE))
-        if not family.compares_risk_sets:  # a stratum's own mean calls for HC2 only, as it biases nothing
-            sandwich = sandwich.corrected(np.minimum(design.stratum_shares(derivatives[0] + 1e-12), 0.5), 0.5)
+            sandwich.parts[:, design.units[rows[0]]] = np.linalg.solve(whole - own, scores[:, rows].sum(axis=1))
+    elif not family.compares_risk_sets:  # a stratum's own mean calls for HC2 only, as it biases nothing
+        sandwich = sandwich.corrected(np.minimum(design.stratum_shares(derivatives[0] + 1e-12), 0.5), 0.5)
 
     score_weights = family.score_weights(mean)
     meat = matrix.cross_products(family, score_weights, mean, derivatives)

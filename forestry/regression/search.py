@@ -12,7 +12,7 @@ import numpy as np
 
 from forestry.regression.matrices import with_intercept
 from forestry.regression.null_model import NullModel, Projection
-from forestry.regression.offers import SEVERAL, Offers, Scope, TermPool, joined
+from forestry.regression.offers import SEVERAL, IndexCurves, Offers, Scope, TermPool, joined
 from forestry.regression.sandwich import Sandwich
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import stop_if_abandoned
@@ -30,14 +30,14 @@ def search_terms(null: NullModel, pool: TermPool, scope: Scope, room: int, teste
     if len(factors.values) == 0:
         return null
     indexes = _linear_predictors(null, tested) if len(scope.additive) == 0 and len(scope.interacting) > 1 else []
+    curves = list(map(IndexCurves, indexes))
     for _ in range(_MOST_ROUNDS):
         stop_if_abandoned()
         residuals = both_residuals(null, tested)
         if room <= 0 or len(residuals.values) == 0:
             break
         scores = residuals.values * np.sqrt(null.family.weights)
-        curves = [pool.along(index, each) for index in indexes for each in scores]
-        offers = joined([pool.offers(scope, factors, scores), *curves])
+        offers = joined([pool.offers(scope, factors, scores), *(each.offers(scores) for each in curves)])
         picks, added = _forward(LeastSquaresSearch(residuals, offers), pool, room)
         if not picks:
             break

@@ -1,5 +1,8 @@
 """What each test adjusts for. All take their terms from the one basis, and add to them by the one search."""
 
+from dataclasses import replace
+from functools import cached_property
+
 import numpy as np
 
 from forestry.regression.families import Family
@@ -75,11 +78,19 @@ class GivenVariables:
         is_tolerable = np.abs(np.cumsum(biases[worst_last], axis=0)).max(axis=1) <= _TOLERATED_BIAS
         return np.sort(incomplete[worst_last[np.flatnonzero(np.append(True, is_tolerable))[-1] :]])
 
+    @cached_property
+    def _deviations(self) -> Array:
+        """The response's residuals from a constant. Least squares on them is near enough for a bias."""
+        family = self.on_all.family
+        return family.residuals(family.mean(family.constant_link()))
+
     def _bias_from(self, variable: int, given: Array, tested: Array) -> Array:
         """In standard errors, for each pair of a residual of the response and one of the tested columns."""
         is_known = self.study.predictors.codes[variable] > 0
         others = np.vstack([self.main_columns(given[given != variable]), ~is_known])
-        residuals = both_residuals(self.on_all.on(others), tested)
+        fit = replace(self.on_all.outputs[0], roots=np.ones(len(is_known))).on(with_intercept(others))
+        outputs = [replace(fit, residuals=each) for each in fit.whitened(self._deviations)]
+        residuals = both_residuals(replace(self.on_all, outputs=outputs), tested)
         own = residuals.fit.on_residualised(self.pool.main_columns(variable)) @ residuals.values.T
         shared = own[:, residuals.is_response].T @ own[:, ~residuals.is_response]
         return shared.ravel() * np.sqrt(len(is_known)) * (~is_known).sum() / max(1, is_known.sum())
