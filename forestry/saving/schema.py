@@ -162,7 +162,7 @@ def _read_grown(saved: Document, training: Training, threads: int) -> FittedFore
     trees = _read_trees(saved["trees"])
     checks.check_trees(trees, training.encoding.levels, training.response.outputs)
     settled = saved["settled"]
-    mtry = options.whole_number("mtry", settled["mtry"], 1, len(training.varying) + training.covariate_count)
+    mtry = options.whole_number("mtry", settled["mtry"], 1, len(training.varying))
     min_leaf = options.whole_number("min_leaf", settled["min_leaf"], 1, UNLIMITED)
     min_split = options.whole_number("min_split", settled["min_split"], 2 * min_leaf, UNLIMITED)
     share = options.share("sample_share", settled["share"], whole_allowed=True)
