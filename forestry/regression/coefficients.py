@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from forestry.regression.conditional_logit import ConditionalLogit
+from forestry.regression.conditional_logit import ConditionalLogit, has_both_classes
 from forestry.regression.families import Binomial, Family
 from forestry.regression.matrices import ChosenColumns, Factor, FactorMatrix, standardisation, with_intercept
 from forestry.regression.null_model import orthonormal
@@ -54,8 +54,7 @@ def estimate_coefficients(
     if design.strata is not None and family.outputs_compete:
         return _by_pairs_of_classes(family, design, values, outputs, shared)
     if design.strata is not None and family.distribution == "bernoulli":
-        shares = np.bincount(design.strata, family.y[0]) / np.bincount(design.strata)
-        rows = np.flatnonzero((shares % 1 > 0)[design.strata])  # strata of one class tell nothing
+        rows = np.flatnonzero(has_both_classes(family.y[0], design.strata))
         if len(rows) == 0:
             return Coefficients.none(len(values))
         design, values, shared = design.take(rows), values[:, rows], shared[:, rows]

@@ -18,6 +18,12 @@ class _GivenCounts(NamedTuple):
     means: Array
 
 
+def has_both_classes(is_case: Array, strata: Array) -> Array:
+    """For each row, of its stratum. One of a single class tells nothing."""
+    cases = np.bincount(strata, is_case)
+    return ((cases > 0) & (cases < np.bincount(strata)))[strata]
+
+
 class ConditionalLogit(Binomial):
     """Exact at any size of stratum, as R's `clogit` is. Every stratum must have a case and a control."""
 

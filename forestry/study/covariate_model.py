@@ -39,7 +39,7 @@ class CovariateFits(NamedTuple):
     folds: Array
 
     def held_out_links(self, study: "Study") -> Array:
-        by_fold = np.array([_links(model, study) for model in self.fold_models])
+        by_fold = np.array([covariate_links(model, study) for model in self.fold_models])
         return by_fold[self.folds, :, np.arange(len(study))]
 
 
@@ -52,7 +52,7 @@ class CovariateModel(NamedTuple):
     gains: Array  # (outputs,): the change in the link that removes a residual of 1
 
     def links(self, study: "Study") -> Array:
-        return _links(self.fits.model, study).T
+        return covariate_links(self.fits.model, study).T
 
 
 def cross_fit_covariates(study: "Study", predictors: Array, family_type: type[Family] | None = None) -> CovariateFits:
@@ -80,14 +80,14 @@ def fit_covariates(study: "Study", family_type: type[Family], predictors: Array,
         slope = Linear(variable, -_LARGEST_OFFSET, _LARGEST_OFFSET, fill=np.nan)
         outputs = np.arange(family.outputs)
         model = model.plus(RuleModel(np.zeros(len(outputs)), [slope] * len(outputs), outputs, np.ones(len(outputs))))
-    return replace(model, intercepts=model.intercepts + best_intercepts(family, _links(model, study)))
+    return replace(model, intercepts=model.intercepts + best_intercepts(family, covariate_links(model, study)))
 
 
 def best_intercepts(family: Family, link: Array) -> Array:
     """What to add to the whole of a link, so that its mean prediction is right."""
-    if family.has_baseline:
-        return -link.mean(axis=1)
     means = link.mean(axis=1)
+    if family.has_baseline:
+        return -means
     centred = type(family)(family.outcome._replace(offset=link - means[:, None]))
     return fit_glm(centred, ModelMatrix(np.ones((1, link.shape[1])))).coefficients[:, 0] - means
 
@@ -138,7 +138,7 @@ def _chi_squares(study: "Study", fit: Projection, predictors: Array) -> Array:
 
 def covariate_model(study: "Study", fits: CovariateFits) -> CovariateModel:
     family = study.response.family(study.design.weights)
-    mean = family.mean(_links(fits.model, study))
+    mean = family.mean(covariate_links(fits.model, study))
     residuals = study.design.within_sets(family.residuals(mean))
     informations = family.working_weights(mean)
     gains = 1 / np.maximum(np.average(informations, axis=1, weights=family.weights), 1e-6)
@@ -150,6 +150,6 @@ def covariate_model(study: "Study", fits: CovariateFits) -> CovariateModel:
     return CovariateModel(fits, held_out, Residuals.of(study.response, residuals.T, precisions), gains)
 
 
-def _links(model: RuleModel, study: "Study") -> Array:
+def covariate_links(model: RuleModel, study: "Study") -> Array:
     assert study.design.covariates is not None
     return model.link(term_reader(study.design.covariates.basis.term_values), len(study))

@@ -10,8 +10,16 @@ from forestry.regression.basis import Basis
 from forestry.regression.families import Outcome
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
-from forestry.study.covariate_model import CovariateFits, CovariateModel, covariate_model, cross_fit_covariates
+from forestry.study.covariate_model import (
+    CovariateFits,
+    CovariateModel,
+    covariate_links,
+    covariate_model,
+    cross_fit_covariates,
+    fit_covariates,
+)
 from forestry.study.design import Design
+from forestry.terms.linear_predictor import RuleModel
 from forestry.terms.rules import Columns, RowsOf
 
 MAX_TERMS = 300  # that a regression holds unasked
@@ -91,7 +99,7 @@ class Study:
         """How many unpenalised terms the rows can pay for."""
         return min(MAX_TERMS, self.response.informative_rows // ROWS_PER_TERM)
 
-    @property
+    @cached_property
     def covariate_columns(self) -> Array:
         """Main terms, and the splines that a covariate has unasked and unshrunken. A search may add finer ones."""
         none = np.empty((0, len(self)))
@@ -111,14 +119,14 @@ class Study:
         return covariate_model(self, fits)
 
     @cached_property
-    def covariates_alone(self) -> CovariateModel:
-        return covariate_model(self, cross_fit_covariates(self, self.offered[:0]))
+    def _covariates_alone(self) -> RuleModel:
+        return fit_covariates(self, self.response.family_type, self.offered[:0], is_kept=True)
 
     def without_predictors(self, tested: "Study") -> Array:
         """The predictions for another study's rows, by the covariates alone if there are any."""
         if not self.design.is_adjusted:
             return self.response.uninformed(self.design.weights, len(tested))
-        return self.response.family_type.prediction(self.covariates_alone.links(tested).T).T
+        return self.response.family_type.prediction(covariate_links(self._covariates_alone, tested)).T
 
     def folds(self, count: int, seed: int) -> Array:
         return self.design.folds(self.response.fold_strata, count, seed)

@@ -6,7 +6,7 @@ goes with them would get a rule, and so would a forced one, to undo its conditio
 
 import numpy as np
 
-from forestry.regression.conditional_logit import ConditionalLogit
+from forestry.regression.conditional_logit import ConditionalLogit, has_both_classes
 from forestry.regression.families import Family, Outcome
 from forestry.regression.matrices import Factor, FactorMatrix, ModelMatrix, with_intercept
 from forestry.regression.solver import fit_glm
@@ -41,7 +41,7 @@ def _links_within_sets(problem: Problem, study: Study, family: Family, training:
     covariates = study.covariate_columns
     columns = with_intercept(np.vstack([covariates, *map(study.basis.main_columns, adding.tolist())]))
     is_binary = family.distribution == "bernoulli"
-    rows = training & _has_both_classes(family) if is_binary else training
+    rows = training & has_both_classes(family.y[0], np.asarray(family.outcome.strata)) if is_binary else training
     if len(columns) == 1 or not rows.any():
         return np.zeros(len(study)), np.zeros(len(study))
     fitted = family.take(rows)
@@ -63,7 +63,7 @@ def _given_totals(family: Family, link: Array) -> Array:
         shifted = type(family)(family.outcome._replace(offset=link))
         return _fit_with_sets(shifted, np.ones((1, link.shape[1])), np.zeros(1))[1]
     chances = family.y.astype(float)
-    if (rows := _has_both_classes(family)).any():
+    if (rows := has_both_classes(family.y[0], np.asarray(family.outcome.strata))).any():
         chances[:, rows] = ConditionalLogit(family.outcome.take(rows)).mean(link[:, rows])
     return logit(np.clip(chances, _LEAST_CHANCE, 1 - _LEAST_CHANCE))
 
@@ -72,10 +72,3 @@ def _fit_with_sets(family: Family, columns: Array, ridge: Array) -> tuple[Array,
     levels, sets = np.unique(np.asarray(family.outcome.strata), return_inverse=True)
     matrix = FactorMatrix(columns, [Factor(sets, len(levels))])
     return fit_glm(family, matrix, ridge=np.append(ridge, np.full(len(levels), _SET_RIDGE)))
-
-
-def _has_both_classes(family: Family) -> Array:
-    """For each row, of its set."""
-    sets = np.asarray(family.outcome.strata)
-    cases = np.bincount(sets, family.y[0])
-    return ((cases > 0) & (cases < np.bincount(sets)))[sets]
