@@ -21,9 +21,9 @@ def chosen_time(response: Response, time: Any) -> float | None:
     return response.usual_time if time is None else checked_times(response, "time", [time])[0]
 
 
-def summary_times(assessment: Assessment) -> list[float] | None:
-    """The usual time, if the rows can be scored at it."""
-    time = assessment.truth.usual_time
+def summary_times(assessment: Assessment, time: float | None = None) -> list[float] | None:
+    """That time or else the usual one, if the rows can be scored at it."""
+    time = assessment.truth.usual_time if time is None else time
     return None if time is None or _obstacle(assessment.predicted(), time) else [time]
 
 

@@ -11,7 +11,7 @@ import polars as pl
 from forestry import options
 from forestry.analyses import horizons
 from forestry.analyses.recognition import NEW, training_rows
-from forestry.analyses.tables import as_table, free_name, score_table
+from forestry.analyses.tables import as_table, free_name, labelled, score_table
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError, warn
 from forestry.models.fitted import FittedModel
@@ -30,14 +30,17 @@ from forestry.study.adjusting import with_sets_of
 from forestry.study.design import Design
 from forestry.study.frequencies import Frequencies, read_frequencies
 from forestry.study.roles import read_groups, read_weights, relative_weights
-from forestry.study.study import MAX_TERMS
+from forestry.study.study import MAX_TERMS, Study
 from forestry.study.training import Training
 from forestry.study.values import TermColumns
 from forestry.terms.linear_predictor import term_values
 
 DEFAULT_THRESHOLD = 0.5
 _TREE_COUNTS = 20
-_DECISION_THRESHOLDS = np.arange(1, 100) / 100
+DECISION_THRESHOLDS = np.arange(1, 100) / 100
+
+Assessable = FittedModel | FittedSelection
+Curve = Callable[[curves.Risks], dict[str, Array]]
 
 
 class Sample(NamedTuple):
@@ -50,7 +53,7 @@ class Sample(NamedTuple):
     seen: Array  # the training row that each is, or NEW
 
 
-def read_samples(models: Sequence[FittedModel | FittedSelection], data: Any) -> Sequence[Sample | None]:
+def read_samples(models: Sequence[Assessable], data: Any) -> Sequence[Sample | None]:
     """One for each model, all in one order; or without data, None."""
     if data is None:
         return [None] * len(models)
@@ -71,7 +74,7 @@ def read_samples(models: Sequence[FittedModel | FittedSelection], data: Any) -> 
     return [_as_trained(sample, model.training, order) for sample, model in zip(samples, models, strict=True)]
 
 
-def read_sample(model: FittedModel, data: Any) -> Sample | None:
+def read_sample(model: Assessable, data: Any) -> Sample | None:
     return read_samples([model], data)[0]
 
 
@@ -118,7 +121,7 @@ def _as_trained(sample: Sample, training: Training, order: Array) -> Sample:
     return Sample(sample.frame, sample.places[order], sample.truth.take(order), design, seen)
 
 
-def assess(model: FittedModel, sample: Sample | None, time: float | None = None) -> Assessment:
+def assess(model: Assessable, sample: Sample | None, time: float | None = None) -> Assessment:
     """With a time, the predictions are each cause's incidence by then."""
     if sample is None:
         if np.isnan(model.held_out.predictions).all():
@@ -151,21 +154,17 @@ def checked_threshold(response: Response, threshold: Any) -> float:
     return float(options.numbers("threshold", [threshold], 0, 1)[0])
 
 
-def assess_at(model: FittedModel, sample: Sample | None, time: float) -> list[Assessment]:
+def assess_at(model: Assessable, sample: Sample | None, time: float) -> list[Assessment]:
     """For each cause: who had had such an event by the time, beside the predicted chance of that."""
-    return assess_alike_at([model], [sample], time)[0]
+    return outcomes_by([assess(model, sample, time)], main_terms(model, sample), time)[0]
 
 
-def assess_alike_at(
-    models: Sequence[FittedModel], samples: Sequence[Sample | None], time: float
-) -> list[list[Assessment]]:
-    """`assess_at` for each model. They share one model of censoring, on all their variables and predicted risks."""
-    assessments = [assess(model, sample, time) for model, sample in zip(models, samples, strict=True)]
+def outcomes_by(assessments: Sequence[Assessment], terms: Array, time: float) -> list[list[Assessment]]:
+    """`assess_at` for several predictions of the same rows. They share one model of censoring, on them and `terms`."""
     for assessment in assessments:
         horizons.check_scorable(assessment.predicted(), time)
     risks = np.hstack([assessment.predictions for assessment in assessments])
     risks = np.where(np.isnan(risks), np.nanmean(risks, axis=0), risks)
-    terms = np.vstack([_main_terms(model, sample) for model, sample in zip(models, samples, strict=True)])
     truth = assessments[0].truth
     with one_blas_thread():
         censoring = censoring_weights(censoring_before(truth, assessments[0].design.weights, time), [terms, risks.T])
@@ -173,8 +172,11 @@ def assess_alike_at(
     return [[each.of_output(truth, output) for output, truth in enumerate(truths)] for each in assessments]
 
 
-def _main_terms(model: FittedModel, sample: Sample | None) -> Array:
+def main_terms(model: Assessable, sample: Sample | None) -> Array:
     """(terms, rows): of the variables that the model uses or, if those are too many, of its covariates."""
+    if isinstance(model, FittedSelection):
+        rows = len(model.training.response if sample is None else sample.truth)
+        return np.empty((0, rows)) if model.forest is None else main_terms(model.forest, sample)
     study = model.training.study
     basis = study.basis
     used = np.intersect1d(model.predictor.used, basis.variables)
@@ -187,7 +189,7 @@ def _main_terms(model: FittedModel, sample: Sample | None) -> Array:
 
 
 def performance(
-    model: FittedModel, data: Any = None, level: float = 0.95, threshold: Any = None, times: Any = None
+    model: Assessable, data: Any = None, level: float = 0.95, threshold: Any = None, times: Any = None
 ) -> pl.DataFrame:
     study = model.training.study
     threshold = checked_threshold(study.response, threshold)
@@ -195,22 +197,34 @@ def performance(
     sample = read_sample(model, data)
     assessment = assess(model, sample)
     tables = [score_table(scoring.score(assessment, study, level, threshold))]
-
-    def add_scores(part: Assessment, training: Response, **labels: Any) -> None:
-        table = score_table(scoring.score(part, replace(study, response=training), level))
-        tables.append(table.with_columns(pl.lit(label).alias(name) for name, label in labels.items()))
-
     causes = study.response.by_cause()
-    for output, (cause, truth) in enumerate(assessment.truth.by_cause().items()):
-        add_scores(assessment.of_output(truth, output), causes[cause], cause=cause)
-    for time in times:
-        for output, part in enumerate(assess_at(model, sample, time)):
-            labels = {"cause": list(causes)[output]} if causes else {}
-            add_scores(part, at_time(study.response, time, output), time=time, **labels)
+    for (cause, training), part in zip(causes.items(), each_cause(assessment), strict=True):
+        table = score_table(scoring.score(part, replace(study, response=training), level))
+        tables.append(labelled(table, cause=cause))
+    tables += [scores_at(assess_at(model, sample, time), study, time, level) for time in times]
     return pl.concat(tables, how="diagonal_relaxed")
 
 
-def confusion(model: FittedModel, data: Any, threshold: Any) -> pl.DataFrame:
+def each_cause(assessment: Assessment) -> list[Assessment]:
+    """With competing risks, that of each cause's hazard."""
+    return [assessment.of_output(truth, output) for output, truth in enumerate(assessment.truth.by_cause().values())]
+
+
+def scores_at(parts: Sequence[Assessment], study: Study, time: float, level: float) -> pl.DataFrame:
+    """The scores of what `assess_at` gives, for a model that was fitted to `study`."""
+    tables = []
+    for output, (part, cause) in enumerate(zip(parts, cause_labels(study.response), strict=True)):
+        table = score_table(scoring.score(part, replace(study, response=at_time(study.response, time, output)), level))
+        tables.append(labelled(table, time=time, cause=cause))
+    return pl.concat(tables)
+
+
+def cause_labels(response: Response) -> Sequence[str | None]:
+    """Without competing risks, there is one cause, which has no name."""
+    return list(response.by_cause()) or [None]
+
+
+def confusion(model: Assessable, data: Any, threshold: Any) -> pl.DataFrame:
     response = model.training.response
     response.require("confusion()", "classification")
     assessment = assess(model, read_sample(model, data))
@@ -218,33 +232,35 @@ def confusion(model: FittedModel, data: Any, threshold: Any) -> pl.DataFrame:
     return counts.insert_column(0, response.class_series.alias(free_name("observed", response.labels)))
 
 
-def roc(model: FittedModel, data: Any, time: Any) -> pl.DataFrame:
+def roc(model: Assessable, data: Any, time: Any) -> pl.DataFrame:
     return _curves(model, data, time, "roc()", curves.roc)
 
 
-def calibration(model: FittedModel, data: Any, time: Any, level: float) -> pl.DataFrame:
+def calibration(model: Assessable, data: Any, time: Any, level: float) -> pl.DataFrame:
     return _curves(model, data, time, "calibration()", lambda risks: curves.calibration(risks, level))
 
 
-def decision_curve(model: FittedModel, data: Any, time: Any, thresholds: Any) -> pl.DataFrame:
-    thresholds = _DECISION_THRESHOLDS if thresholds is None else options.numbers("thresholds", thresholds, 0, 0.9999)
+def decision_curve(model: Assessable, data: Any, time: Any, thresholds: Any) -> pl.DataFrame:
+    thresholds = DECISION_THRESHOLDS if thresholds is None else options.numbers("thresholds", thresholds, 0, 0.9999)
     table = _curves(model, data, time, "decision_curve()", lambda risks: curves.net_benefit(risks, thresholds))
     return table.select(pl.exclude("class"), "class")
 
 
-def _curves(
-    model: FittedModel, data: Any, time: Any, call: str, curve: Callable[[curves.Risks], dict[str, Array]]
-) -> pl.DataFrame:
+def _curves(model: Assessable, data: Any, time: Any, call: str, curve: Curve) -> pl.DataFrame:
     response = model.training.response
     response.require(call, "classification", "survival")
     time = horizons.chosen_time(response, time)
     sample = read_sample(model, data)
-    table = pl.concat(
+    assessments = [assess(model, sample)] if time is None else assess_at(model, sample, time)
+    return labelled(pl.concat(curve_table(assessment, curve) for assessment in assessments), time=time)
+
+
+def curve_table(assessment: Assessment, curve: Curve) -> pl.DataFrame:
+    """The curve of each `class` that is predicted."""
+    return pl.concat(
         pl.DataFrame({"class": label, **curve(risks)}, nan_to_null=True)
-        for assessment in ([assess(model, sample)] if time is None else assess_at(model, sample, time))
         for label, risks in zip(assessment.truth.output_labels, curves.risks_by_output(assessment), strict=True)
     )
-    return table if time is None else table.with_columns(time=time)
 
 
 def performance_by_trees(forest: FittedForest) -> pl.DataFrame:

@@ -1,32 +1,19 @@
 """A selection's decisions and its validation, as tables."""
 
-from typing import NamedTuple
-
 import numpy as np
 import polars as pl
 
 from forestry.analyses.tables import ranked_table, score_table
-from forestry.models.selection import FittedSelection
+from forestry.analyses.validation import Scoring, validation_table
+from forestry.errors import ForestryError
+from forestry.models.selection import DEFAULT_SCHEME, FittedSelection, Scheme
 from forestry.statistics.performance import score
-from forestry.statistics.resampling import fold_splits
-from forestry.statistics.selection.procedure import VALIDATIONS, Procedure, Validation, blend_632_plus
-
-
-class Scheme(NamedTuple):
-    """How the rows are resampled."""
-
-    method: str
-    resamples: int | None = None
-    sites: tuple[int, ...] | None = None  # each row's, if one is left out at a time
-
-
-DEFAULT_SCHEME = Scheme("cv")
+from forestry.statistics.selection.procedure import blend_632_plus
 
 
 class SelectionTables:
     def __init__(self, selection: FittedSelection) -> None:
         self.selection = selection
-        self._validations: dict[Scheme, Validation] = {}
 
     def decisions(self) -> pl.DataFrame:
         choice = self.selection.choice
@@ -46,29 +33,19 @@ class SelectionTables:
         table = pl.DataFrame(history).select(terms, "run", "importance")
         return table.sort(pl.col("importance").mean().over("term"), descending=True, maintain_order=True)
 
-    def performance(self, scheme: Scheme = DEFAULT_SCHEME, level: float = 0.95, threshold: float = 0.5) -> pl.DataFrame:
+    def performance(self, scheme: Scheme, scoring: Scoring) -> pl.DataFrame:
         selection = self.selection
-        left_out = score(self.validation(scheme).assessment, selection.training.study, level, threshold)
+        if scheme.method == "632+" and scoring.times:
+            raise ForestryError("times= is for method='cv', with or without by=, and not for '632+'.")
+        assessment = selection.validation(scheme).assessment
         if scheme.method != "632+":
-            return score_table(left_out)
-        blended = score_table(blend_632_plus(self._procedure, selection.choice.selected, left_out, threshold))
-        return blended.insert_column(3, score_table(left_out)["value"].alias("left_out"))
+            return validation_table(
+                selection, assessment, lambda times: selection.validated_incidence(times, scheme), scoring
+            )
+        left_out = score(assessment, selection.training.study, scoring.level, scoring.threshold)
+        blended = blend_632_plus(selection.procedure, selection.choice.selected, left_out, scoring.threshold)
+        return score_table(blended).insert_column(3, score_table(left_out)["value"].alias("left_out"))
 
     def frequency(self, scheme: Scheme = DEFAULT_SCHEME) -> pl.DataFrame:
-        return ranked_table(self.selection.training.names, {"frequency": self.validation(scheme).frequencies})
-
-    def validation(self, scheme: Scheme = DEFAULT_SCHEME) -> Validation:
-        make_splits, default_resamples = VALIDATIONS[scheme.method]
-        scheme = scheme._replace(resamples=scheme.resamples or default_resamples)
-        if scheme not in self._validations:
-            procedure = self._procedure
-            if scheme.sites is None:
-                splits = make_splits(procedure.study, scheme.resamples or 0, procedure.criteria.seed)
-            else:
-                splits = fold_splits(np.array(scheme.sites))
-            self._validations[scheme] = procedure.validate(splits, self.selection.choice.selected)
-        return self._validations[scheme]
-
-    @property
-    def _procedure(self) -> Procedure:
-        return self.selection.options.procedure(self.selection.training, self.selection.threads)
+        shares = self.selection.validation(scheme).panels.mean(axis=0)
+        return ranked_table(self.selection.training.names, {"frequency": shares})

@@ -9,11 +9,13 @@ from forestry.analyses import rule_tables
 from forestry.analyses.horizons import summary_times
 from forestry.analyses.performance import performance
 from forestry.analyses.selection_tables import SelectionTables
+from forestry.analyses.validation import Scoring
 from forestry.errors import listing
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest, fit_forest
 from forestry.models.forest_options import ForestOptions
 from forestry.models.rules import FittedRuleFit, RuleOptions, covariates_alone, fit_rulefit
+from forestry.models.selection import DEFAULT_SCHEME
 from forestry.report import digits, rule_sections, sections
 from forestry.report.render import Section
 from forestry.report.summary import Summary
@@ -108,7 +110,7 @@ def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_secti
 def selection_summary(tables: SelectionTables) -> Summary:
     options = tables.selection.options
     criteria = options.criteria
-    scores = tables.performance()
+    scores = tables.performance(DEFAULT_SCHEME, Scoring())
     decisions = tables.decisions().join(tables.frequency(), on="term", maintain_order="left")
     settings = f"By {options.method}"
     if criteria.size:
@@ -120,10 +122,10 @@ def selection_summary(tables: SelectionTables) -> Summary:
         _performance(
             "Cross-validated performance, selecting anew in each fold",
             tables.selection.training,
-            tables.validation().assessment,
+            tables.selection.held_out,
             {"procedure": scores},
         ),
-        sections.selection(decisions, tables.validation().likeness),
+        sections.selection(decisions, tables.selection.validation().likeness),
     ]
     return Summary(scores, decisions, pl.DataFrame(), parts)
 

@@ -23,6 +23,11 @@ def score_table(scores: list[Score]) -> pl.DataFrame:
     return pl.DataFrame(scores, Score._fields, orient="row").fill_nan(None)
 
 
+def labelled(table: pl.DataFrame, **labels: Any) -> pl.DataFrame:
+    """With a column for each label that is not None."""
+    return table.with_columns(pl.lit(label).alias(name) for name, label in labels.items() if label is not None)
+
+
 def plain_numbers(points: Array) -> list[str]:
     """Numbers as names of columns."""
     return [repr(point).removesuffix(".0") for point in points.tolist()]

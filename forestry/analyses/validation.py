@@ -1,39 +1,134 @@
-"""Validation by refitting: in folds, or leaving one site out. And the comparison of two models."""
+"""Validation by refitting: in folds, or leaving one site out."""
 
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from forestry.analyses.horizons import checked_times
-from forestry.analyses.performance import assess_alike_at, read_samples
-from forestry.analyses.tables import score_table
-from forestry.errors import ForestryError, listing
+from forestry import options
+from forestry.analyses import horizons, performance
+from forestry.analyses.tables import labelled, score_table
+from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
+from forestry.responses.at_time import AtTime
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_refits
-from forestry.statistics.performance import Assessment, Difference, differences, score
-from forestry.statistics.resampling import fold_splits, pooled
-from forestry.study.design import Design
-from forestry.study.roles import read_groups
+from forestry.statistics.performance import Assessment, score
+from forestry.statistics.resampling import fold_splits, pooled, pooled_incidence
+from forestry.study.roles import read_groups, row_option
+from forestry.study.study import Study
 from forestry.study.training import Training
 
 FOLDS = 10
 MAX_SITES = 1_000
 _FEWEST_ROWS = 4  # to fit on
-_SHARED_CHECKED = 20  # predictors that two models share, by which their rows are told apart
 
 
-def validate(model: FittedModel, folds: Array, level: float, threshold: float) -> pl.DataFrame:
+class Sites(NamedTuple):
+    folds: Array  # each used row's site, numbered from 0
+    names: pl.Series  # of each number, in the column's own type
+
+
+class Scoring(NamedTuple):
+    """What a validation is to report."""
+
+    level: float = 0.95
+    threshold: float = performance.DEFAULT_THRESHOLD
+    times: tuple[float, ...] = ()
+    site_names: pl.Series | None = None  # if each site has rows of its own
+
+
+def checked_scoring(
+    training: Training, sites: Sites | None, each: Any, level: Any, threshold: Any, times: Any
+) -> Scoring:
+    if options.flag("each", each) and sites is None:
+        raise ForestryError("each=True gives the figures of each site, so it needs by=, the column of sites.")
+    return Scoring(
+        options.share("level", level),
+        performance.checked_threshold(training.response, threshold),
+        () if times is None else tuple(horizons.checked_times(training.response, "times", times)),
+        sites.names if each and sites is not None else None,
+    )
+
+
+def validate(model: FittedModel, sites: Sites | None, scoring: Scoring) -> pl.DataFrame:
     study = model.training.study
-    splits = fold_splits(folds)
+    splits = fold_splits(study.folds(FOLDS, model.seed) if sites is None else sites.folds)
     predictions = list(run_refits(lambda split: model.refit_predictions(*split), splits, model.threads, "Validating"))
-    assessment = pooled(study, [tested for _, tested in splits], predictions)
-    return score_table(score(assessment, study, level, threshold))
+
+    def incidence(times: Array) -> Array:
+        curves = run_refits(lambda split: model.refit_incidence(*split, times), splits, model.threads, "Validating")
+        return pooled_incidence(splits, curves)
+
+    return validation_table(model, pooled(study, [tested for _, tested in splits], predictions), incidence, scoring)
 
 
-def site_folds(training: Training, by: Any) -> Array:
-    """Each used row's site."""
+class _Refitted(NamedTuple):
+    """Some rows, as predicted by fits to other rows."""
+
+    assessment: Assessment
+    risks: Array  # (rows, causes, times)
+    terms: Array  # (terms, rows), for the model of censoring
+
+    def of_site(self, rows: Array) -> "_Refitted":
+        """No row of a site helped to predict another, so they are scored as new data are."""
+        return _Refitted(self.assessment.take(rows)._replace(folds=None), self.risks[rows], self.terms[:, rows])
+
+
+def validation_table(
+    model: performance.Assessable, assessment: Assessment, incidence: Callable[[Array], Array], scoring: Scoring
+) -> pl.DataFrame:
+    """`assessment` is of the training rows in their folds, and `incidence` gives their curves by the same fits."""
+    study = model.training.study
+    assert assessment.folds is not None
+    splits = fold_splits(assessment.folds)
+    refitted = _Refitted(assessment, np.empty((len(study), 0, 0)), np.empty((0, len(study))))
+    if scoring.times:
+        _check_times(assessment, splits, scoring.times)
+        refitted = _Refitted(assessment, incidence(np.array(scoring.times)), performance.main_terms(model, None))
+    table = _scores(refitted, study, scoring)
+    if scoring.site_names is None:
+        return table
+    names = scoring.site_names
+    tables = [table.with_columns(site=pl.lit(None, names.dtype), rows=len(study))]
+    for site in names.arg_sort():
+        others, rows = splits[site]
+        table = _scores(refitted.of_site(rows), study.take(others), scoring)
+        tables.append(table.with_columns(site=names.gather([site] * len(table)), rows=len(rows)))
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def _check_times(assessment: Assessment, splits: list[tuple[Array, Array]], times: tuple[float, ...]) -> None:
+    for time in times:
+        horizons.check_scorable(assessment, time)
+    reach = min(assessment.truth.values[fitted].max() for fitted, _ in splits)
+    if max(times) > reach:
+        raise ForestryError(
+            f"Without one of the sites or folds, follow-up ends at {reach:,g}, so its risk by time {max(times):,g} "
+            "cannot be predicted. Choose an earlier time."
+        )
+
+
+def _scores(refitted: _Refitted, fitted_to: Study, scoring: Scoring) -> pl.DataFrame:
+    assessment = refitted.assessment
+    tables = [score_table(score(assessment, fitted_to, scoring.level, scoring.threshold))]
+    for place, time in enumerate(scoring.times):
+        if horizons.summary_times(assessment, time):
+            at_time = assessment._replace(predictions=refitted.risks[:, :, place])
+            (parts,) = performance.outcomes_by([at_time], refitted.terms, time)
+            tables.append(performance.scores_at(parts, fitted_to, time, scoring.level))
+        else:  # a site with no event by then, or with nobody followed so long
+            unknown = pl.DataFrame({"metric": list(AtTime.metrics)})
+            tables += [
+                labelled(unknown, time=time, cause=cause) for cause in performance.cause_labels(assessment.truth)
+            ]
+    return pl.concat(tables, how="diagonal_relaxed")
+
+
+def read_sites(training: Training, by: Any) -> Sites | None:
+    if by is None:
+        return None
     if isinstance(by, str):
         holders = [frame for frame in (training.values, training.other_columns) if by in frame.columns]
         if not holders:
@@ -41,10 +136,11 @@ def site_folds(training: Training, by: Any) -> Array:
                 f"by={by!r} names no column of sites that the model holds: a file or pickle keeps only "
                 "predictors. Pass the column itself, as in by=data['site']."
             )
-        sites = read_groups("by", by, holders[0], np.ones(holders[0].height, bool))
+        column = row_option("by", by, holders[0])
     else:
         by = by if training.frequencies is None else training.frequencies.repeated("by", by)
-        sites = read_groups("by", by, pl.DataFrame({"used": training.used}), training.used)
+        column = row_option("by", by, pl.DataFrame({"used": training.used})).filter(training.used)
+    sites = read_groups("by", "by", column.to_frame(), np.ones(len(column), bool))
     sizes = np.bincount(sites)
     if not 2 <= len(sizes) <= min(MAX_SITES, len(sites) / 2) or len(sites) - sizes.max() < _FEWEST_ROWS:
         raise ForestryError(
@@ -52,50 +148,4 @@ def site_folds(training: Training, by: Any) -> Array:
         )
     if not training.design.unit_strata(sites).any():
         raise ForestryError("Some cluster lies in several of the sites in by=, so leaving one out would leak it.")
-    return sites
-
-
-def check_comparable(first: Training, second: Training, same_rows: bool) -> None:
-    """Two models must have one response and, unless new data is given, the same training rows."""
-    one, other = first.response, second.response
-    if (type(one), one.name, one.labels) != (type(other), other.name, other.labels):
-        described = [f"{response.name} ({', '.join(response.labels) or response.task})" for response in (one, other)]
-        raise ForestryError(f"The models are of different responses: {listing(described)}. Fit both to one.")
-    if not same_rows:
-        return
-    shared = [name for name in first.names if name in second.indexes][:_SHARED_CHECKED]
-    if not (
-        len(one) == len(other)
-        and np.array_equal(one.as_outputs(first.design.weights), other.as_outputs(first.design.weights))
-        and first.values[:, shared].equals(second.values[:, shared])
-    ):
-        raise ForestryError(
-            f"The models were fitted to different rows ({len(one):,} and {len(other):,}), or to rows in another order. "
-            "Fit both to one frame, or pass new data."
-        )
-    _check_same_design(first.design, second.design)
-
-
-def _check_same_design(first: Design, second: Design) -> None:
-    if len(first.weights) != len(second.weights) or not np.allclose(first.weights, second.weights):
-        raise ForestryError("The models have different weights. Fit both with the same.")
-    if not np.array_equal(first.units, second.units):
-        raise ForestryError("The models have different clusters. Fit both with the same clusters=.")
-
-
-def comparison(first: Assessment, second: Assessment, level: float) -> pl.DataFrame:
-    _check_same_design(first.design, second.design)
-    response = first.truth
-    metrics = {name: response.metrics[name] for name in response.compared_metrics}
-    return pl.DataFrame(differences(first, second, metrics, level), Difference._fields, orient="row").fill_nan(None)
-
-
-def comparison_at(first: FittedModel, second: FittedModel, data: Any, time: Any, level: float) -> pl.DataFrame:
-    (time,) = checked_times(first.training.response, "time", [time])
-    samples = read_samples([first, second], data)
-    of_first, of_second = assess_alike_at([first, second], samples, time)
-    pairs = zip(of_first, of_second, strict=True)
-    tables = [comparison(*pair, level).with_columns(time=time) for pair in pairs]
-    for output, cause in enumerate(first.training.response.by_cause()):
-        tables[output] = tables[output].with_columns(cause=pl.lit(cause))
-    return pl.concat(tables)
+    return Sites(sites, column.gather(np.unique(sites, return_index=True)[1]))

@@ -7,10 +7,11 @@ from typing import Any
 import polars as pl
 
 from forestry import options
-from forestry.analyses import performance, survival, validation
+from forestry.analyses import survival, validation
 from forestry.analyses.dependence import partial_dependence
 from forestry.analyses.interactions import Proposal, by_pair, by_variable
 from forestry.analyses.variables import variable_indexes, variables_table
+from forestry.api.assessed import Assessed
 from forestry.api.predictor import Predicting
 from forestry.data.frames import as_frame
 from forestry.models.fitted import FittedModel
@@ -18,8 +19,10 @@ from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import on_cluster
 
 
-class Model(Predicting):
+class Model(Predicting, Assessed):
     """Without `data`, each method speaks of the training rows, as predicted by fits that did not see them."""
+
+    _model: FittedModel
 
     def __init__(self, model: FittedModel) -> None:
         super().__init__(model.predictor, model.threads)
@@ -38,61 +41,25 @@ class Model(Predicting):
         return variables_table(self._training)
 
     @options.known_options
-    def performance(
+    def validate(
         self,
-        data: Any = None,
         *,
+        by: Any = None,
+        each: bool = False,
         level: float = 0.95,
         threshold: float | None = None,
         times: Sequence[float] | float | None = None,
-    ) -> pl.DataFrame:
-        """`metric, value, baseline, lower, upper`. The baseline is the metric for a model that ignores the predictors.
-
-        The positive one of two classes is called where its probability is above `threshold` (0.5). For survival,
-        `times` adds the metrics of the risk by each `time`, and competing risks add those of each `cause`.
-        """
-        return performance.performance(self._model, data, options.share("level", level), threshold, times)
-
-    @options.known_options
-    def validate(
-        self, *, by: Any = None, level: float = 0.95, threshold: float | None = None, client: Any = None
+        client: Any = None,
     ) -> pl.DataFrame:
         """As `performance`, with the whole fit repeated in ten folds, or without each site in turn.
 
-        `by` is the name of the training frame's column of sites, or that column.
+        `by` is the name of the training frame's column of sites, or that column. With `each`, the pooled figures,
+        whose `site` is null, are followed by those of each `site`, with its number of `rows`.
         """
-        level = options.share("level", level)
-        threshold = performance.checked_threshold(self._response, threshold)
-        study = self._training.study
-        folds = study.folds(validation.FOLDS, self.seed) if by is None else validation.site_folds(self._training, by)
+        sites = validation.read_sites(self._training, by)
+        scoring = validation.checked_scoring(self._training, sites, each, level, threshold, times)
         with on_cluster(options.client_option(client)):
-            return validation.validate(self._model, folds, level, threshold)
-
-    @options.known_options
-    def confusion(self, data: Any = None, *, threshold: float | None = None) -> pl.DataFrame:
-        """Counts of rows: the observed class in the first column, then a column for each predicted class."""
-        return performance.confusion(self._model, data, threshold)
-
-    @options.known_options
-    def roc(self, data: Any = None, *, time: float | None = None) -> pl.DataFrame:
-        """`class, specificity, sensitivity, threshold`: for the positive class, or with many, for each.
-
-        For survival, here and in `calibration` and `decision_curve`, the class is an event, or one of each cause, by
-        a `time`: by default, the summary's.
-        """
-        return performance.roc(self._model, data, time)
-
-    @options.known_options
-    def calibration(self, data: Any = None, *, level: float = 0.95, time: float | None = None) -> pl.DataFrame:
-        """`class, predicted, observed, lower, upper, rows`: the mean probability and the class's share, by tenths."""
-        return performance.calibration(self._model, data, time, options.share("level", level))
-
-    @options.known_options
-    def decision_curve(
-        self, data: Any = None, *, thresholds: Sequence[float] | float | None = None, time: float | None = None
-    ) -> pl.DataFrame:
-        """`threshold, net_benefit, net_benefit_all, class`: of treating the rows above each threshold, and all rows."""
-        return performance.decision_curve(self._model, data, time, thresholds)
+            return validation.validate(self._model, sites, scoring)
 
     @options.known_options
     def partial_dependence(

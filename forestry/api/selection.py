@@ -1,18 +1,19 @@
 """`Selection`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import polars as pl
 
 from forestry import options
-from forestry.analyses.performance import checked_threshold
-from forestry.analyses.selection_tables import Scheme, SelectionTables
+from forestry.analyses.selection_tables import SelectionTables
 from forestry.analyses.summaries import selection_summary
-from forestry.analyses.validation import site_folds
+from forestry.analyses.validation import Sites, checked_scoring, read_sites
+from forestry.api.assessed import Assessed
 from forestry.api.forest import Forest
 from forestry.api.predictor import Savable
 from forestry.errors import ForestryError
-from forestry.models.selection import FittedSelection
+from forestry.models.selection import FittedSelection, Scheme
 from forestry.report.summary import Summary
 from forestry.runtime.tasks import on_cluster
 from forestry.saving import schema
@@ -20,11 +21,15 @@ from forestry.saving.archive import Document
 from forestry.statistics.selection.procedure import VALIDATIONS
 
 
-class Selection(Savable):
+class Selection(Savable, Assessed):
     """A decision for every variable, with its evidence.
 
     `forest` is grown on the selected variables, if any. It refuses out-of-bag figures, which would be optimistic.
+    So new rows are predicted and scored by that forest, and training rows are scored by ten-fold cross-validation,
+    with the whole selection repeated in each fold.
     """
+
+    _model: FittedSelection
 
     def __init__(self, model: FittedSelection) -> None:
         self._model = model
@@ -58,25 +63,38 @@ class Selection(Savable):
         return self._tables.history()
 
     @options.known_options
+    def predict(self, data: Any = None) -> pl.Series:
+        """The `forest`'s value, most probable class or risk for each row of `data`."""
+        return self._predicting_forest.predict(data)
+
+    @options.known_options
+    def predict_proba(self, data: Any = None) -> pl.DataFrame:
+        """The `forest`'s probabilities for the rows of `data`, in a column for each class."""
+        return self._predicting_forest.predict_proba(data)
+
+    @options.known_options
     def validate(
         self,
         method: str = "cv",
         *,
         resamples: int | None = None,
         by: Any = None,
+        each: bool = False,
         level: float = 0.95,
         threshold: float | None = None,
+        times: Sequence[float] | float | None = None,
         client: Any = None,
     ) -> pl.DataFrame:
         """`metric, value, baseline, lower, upper`, with the whole selection repeated in each resample.
 
         The resamples are of "cv" (10) or "632+" (50); or with `by`, a column of sites or its name, each site is left
         out in turn. The .632+ value blends in the out-of-bag error after selection; `left_out` is before that.
+        `each` adds the figures of each `site`, and for survival `times` adds those of the risk by each `time`.
         """
-        level = options.share("level", level)
-        threshold = checked_threshold(self._model.training.response, threshold)
+        sites = read_sites(self._model.training, by)
+        scoring = checked_scoring(self._model.training, sites, each, level, threshold, times)
         with on_cluster(options.client_option(client)):
-            return self._tables.performance(self._scheme(method, resamples, by), level, threshold)
+            return self._tables.performance(self._scheme(method, resamples, sites), scoring)
 
     @options.known_options
     def frequency(
@@ -84,7 +102,7 @@ class Selection(Savable):
     ) -> pl.DataFrame:
         """`term, frequency`: the share of `validate`'s resamples that selected each variable."""
         with on_cluster(options.client_option(client)):
-            return self._tables.frequency(self._scheme(method, resamples, by))
+            return self._tables.frequency(self._scheme(method, resamples, read_sites(self._model.training, by)))
 
     @options.known_options
     def summary(self) -> Summary:
@@ -94,16 +112,18 @@ class Selection(Savable):
     def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
         if training_rows:
             return schema.write_selection(self._model)
-        if self.forest is None:
-            raise ForestryError("No variable was selected, so there is nothing to predict with.")
-        return self.forest._document(training_rows, smallest_leaf)
+        return self._predicting_forest._document(training_rows, smallest_leaf)
 
-    def _scheme(self, method: Any, resamples: Any, by: Any) -> Scheme:
+    @property
+    def _predicting_forest(self) -> Forest:
+        return self.forest or Forest(self._model.predicting_forest)  # which refuses if there is none
+
+    def _scheme(self, method: Any, resamples: Any, sites: Sites | None) -> Scheme:
         method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)
-        if by is None:
+        if sites is None:
             return Scheme(
                 method, None if resamples is None else options.whole_number("resamples", resamples, 2, 10_000)
             )
         if method != "cv" or resamples is not None:
             raise ForestryError("by= leaves out each site in turn, so it takes neither a method nor resamples.")
-        return Scheme(method, sites=tuple(site_folds(self._model.training, by).tolist()))
+        return Scheme(method, sites=tuple(sites.folds.tolist()))

@@ -37,6 +37,10 @@ class FittedModel(ABC):
         """Of some rows, by the whole fit repeated on others, on the calling thread."""
 
     @abstractmethod
+    def refit_incidence(self, training_rows: Array, tested_rows: Array, times: Array) -> Array:
+        """The same, for the (rows, causes, times) of `incidence`."""
+
+    @abstractmethod
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         """(points, outputs): the mean over these training rows, with `variables` as in each row of `grid`."""
 

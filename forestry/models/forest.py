@@ -83,6 +83,10 @@ class FittedForest(FittedModel):
         recipe = self.options.recipe(study.take(training_rows), self.training.varying, threads=1)
         return fit_ensemble(recipe, self.seed).predict_study(study.take(tested_rows))
 
+    def refit_incidence(self, training_rows: Array, tested_rows: Array, times: Array) -> Array:
+        refit = fit_forest(self.training.take(training_rows), self.options, self.seed, threads=1)
+        return refit.incidence(self.training.values[tested_rows], times)
+
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         encoding = self.training.encoding
         points = encoding.encode(grid, self.threads)

@@ -86,6 +86,16 @@ class FittedRuleFit(FittedModel):
         link = model.link(term_reader(self.problem.columns_of(tested_rows)), len(tested_rows))
         return self.problem.family_type.prediction(link).T
 
+    def refit_incidence(self, training_rows: Array, tested_rows: Array, times: Array) -> Array:
+        model = fit_rules(self.problem, training_rows, self.seed, threads=1).model
+        return self._incidence_by(model, training_rows, tested_rows, times)
+
+    def _incidence_by(self, model: RuleModel, training_rows: Array, tested_rows: Array, times: Array) -> Array:
+        study = self.training.study
+        links = model.link(term_reader(self.problem.columns), len(study)).T
+        target = study.response.take(training_rows).target(study.design.weights[training_rows])
+        return cox_incidence(target, links[training_rows], links[tested_rows], times, self.efron)
+
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         background = self.problem.columns_of(rows)
         points = self.columns(grid)
@@ -99,17 +109,14 @@ class FittedRuleFit(FittedModel):
 
     def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
         study = self.training.study
-        reader = term_reader(self.problem.columns)
         if values is not None:
-            fitted_links = self.fitted.model.link(reader, len(study)).T
+            fitted_links = self.fitted.model.link(term_reader(self.problem.columns), len(study)).T
             links = self.fitted.model.link(term_reader(self.columns(values)), values.height).T
             return cox_incidence(study.response.target(study.design.weights), fitted_links, links, times, self.efron)
         curves = np.empty((len(study), study.response.outputs, len(times)))
         for fold, model in enumerate(self.fitted.fold_models):
-            links = model.link(reader, len(study)).T
             seen = self.fitted.folds != fold
-            target = study.response.take(seen).target(study.design.weights[seen])
-            curves[~seen] = cox_incidence(target, links[seen], links[~seen], times, self.efron)
+            curves[~seen] = self._incidence_by(model, seen, ~seen, times)
         return curves
 
 

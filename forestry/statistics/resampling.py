@@ -1,6 +1,6 @@
 """Repeating a whole procedure on some rows, and scoring it on the others."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +12,11 @@ from forestry.study.study import Study
 
 def fold_splits(folds: Array) -> list[tuple[Array, Array]]:
     return [(np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)) for fold in np.unique(folds)]
+
+
+def pooled_incidence(splits: Sequence[tuple[Array, Array]], curves: Iterable[Array]) -> Array:
+    """(rows, causes, times) in the order of the study's rows, from folds that each predict their own."""
+    return np.vstack(list(curves))[np.argsort(np.concatenate([tested for _, tested in splits]))]
 
 
 def pooled(study: Study, tested: Sequence[Array], predictions: Sequence[Array]) -> Assessment:

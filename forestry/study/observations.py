@@ -60,11 +60,14 @@ class Observations:
         """For each row used, its row of the user's frame."""
         return np.flatnonzero(self.used) if self.frequencies is None else self.frequencies.origins[self.used]
 
+    @property
+    def frame_height(self) -> int:
+        return len(self.used if self.frequencies is None else self.frequencies.counts)
+
     def on_all_rows(self, results: Array) -> Array:
         """Results for the rows used, placed among all rows of the user's frame. A repeated row has its first's."""
-        height = len(self.used if self.frequencies is None else self.frequencies.counts)
         rows, firsts = np.unique(self.frame_rows, return_index=True)
-        placed = np.full((height, results.shape[1]), np.nan)
+        placed = np.full((self.frame_height, results.shape[1]), np.nan)
         placed[rows] = results[firsts]
         return placed
 

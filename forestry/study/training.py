@@ -39,6 +39,21 @@ class Training(Observations):
             self.predictors, self.response, self.design, values, measured, products, self.varying, self.covariate_fits
         )
 
+    def take(self, rows: Array) -> "Training":
+        """These ascending rows, encoded as they were, to fit a model again."""
+        used = np.zeros_like(self.used)
+        used[np.flatnonzero(self.used)[rows]] = True
+        return replace(
+            self,
+            used=used,
+            values=self.values[rows],
+            response=self.response.take(rows),
+            design=self.design.take(rows),
+            other_columns=self.other_columns.clear(),
+            predictors=self.predictors.take(rows),
+            covariate_fits=None,
+        )
+
 
 def encode(observed: Observations, threads: int) -> Training:
     training = _learn(observed, threads)

@@ -26,7 +26,8 @@ Plan = Callable[[Study, Array, int], Recipe]  # for a study, these of its variab
 
 class Validation(NamedTuple):
     assessment: Assessment  # of the rows that each resample left out
-    frequencies: Array  # (variables,): the share of resamples that selected each
+    splits: list[tuple[Array, Array]]
+    panels: Array  # (resamples, variables): what each selected
     likeness: float  # the mean overlap of a resample's panel with the reported one, as a share of the two together
 
 
@@ -74,7 +75,7 @@ class Procedure(NamedTuple):
             (panel & reported).sum() / (panel | reported).sum() if (panel | reported).any() else 1 for panel in panels
         ]
         assessment = pooled(self.study, [tested for _, tested in splits], predictions)
-        return Validation(assessment, np.mean(panels, axis=0), float(np.mean(overlaps)))
+        return Validation(assessment, splits, np.array(panels), float(np.mean(overlaps)))
 
 
 def cross_validation_splits(study: Study, resamples: int, seed: int) -> list[tuple[Array, Array]]:

@@ -1,0 +1,66 @@
+"""How well a forest, a rule model or a selection predicts."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import polars as pl
+
+from forestry import options
+from forestry.analyses import performance
+from forestry.errors import ForestryError
+from forestry.runtime.forks import RefusedAfterFork
+
+
+class Assessed(RefusedAfterFork):
+    """Without `data`, each method speaks of the training rows, as predicted by fits that did not see them."""
+
+    _model: performance.Assessable
+
+    @options.known_options
+    def performance(
+        self,
+        data: Any = None,
+        *,
+        level: float = 0.95,
+        threshold: float | None = None,
+        times: Sequence[float] | float | None = None,
+    ) -> pl.DataFrame:
+        """`metric, value, baseline, lower, upper`. The baseline is the metric for a model that ignores the predictors.
+
+        The positive one of two classes is called where its probability is above `threshold` (0.5). For survival,
+        `times` adds the metrics of the risk by each `time`, and competing risks add those of each `cause`.
+        """
+        return performance.performance(self._model, data, options.share("level", level), threshold, times)
+
+    @options.known_options
+    def confusion(self, data: Any = None, *, threshold: float | None = None) -> pl.DataFrame:
+        """Counts of rows: the observed class in the first column, then a column for each predicted class."""
+        return performance.confusion(self._model, data, threshold)
+
+    @options.known_options
+    def roc(self, data: Any = None, *, time: float | None = None) -> pl.DataFrame:
+        """`class, specificity, sensitivity, threshold`: for the positive class, or with many, for each.
+
+        For survival, here and in `calibration` and `decision_curve`, the class is an event, or one of each cause, by
+        a `time`: by default, the summary's.
+        """
+        return performance.roc(self._model, data, time)
+
+    @options.known_options
+    def calibration(self, data: Any = None, *, level: float = 0.95, time: float | None = None) -> pl.DataFrame:
+        """`class, predicted, observed, lower, upper, rows`: the mean probability and the class's share, by tenths."""
+        return performance.calibration(self._model, data, time, options.share("level", level))
+
+    @options.known_options
+    def decision_curve(
+        self, data: Any = None, *, thresholds: Sequence[float] | float | None = None, time: float | None = None
+    ) -> pl.DataFrame:
+        """`threshold, net_benefit, net_benefit_all, class`: of treating the rows above each threshold, and all rows."""
+        return performance.decision_curve(self._model, data, time, thresholds)
+
+
+def as_entries(named: Any, option: str = "The mapping") -> dict[str, Any]:
+    """Names for models or outside predictions, as a `Lineup` takes them."""
+    if not (isinstance(named, Mapping) and named and all(isinstance(name, str) and name for name in named)):
+        raise ForestryError(f"{option} must give names to models or outside predictions, as in {{'score': 'column'}}.")
+    return {name: given._model if isinstance(given, Assessed) else given for name, given in named.items()}
