@@ -4,23 +4,29 @@ import base64
 import html
 import io
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from importlib.metadata import version
+from typing import Any
 
 import polars as pl
 
+from forestry import options
 from forestry.analyses import study_sentences
-from forestry.analyses.horizons import summary_times
+from forestry.analyses.external import own_name
+from forestry.analyses.horizons import chosen_time, summary_times
+from forestry.analyses.lineup import Lineup
+from forestry.analyses.performance import assess, read_sample
+from forestry.api.assessed import as_rivals
 from forestry.api.forest import Forest
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.data.formulas.level_slopes import slopes_sharing
+from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.report import methods_paragraph
+from forestry.report import methods_paragraph, validation_sections
 from forestry.report.render import Section, as_html
 from forestry.runtime.files import replacing
-from forestry.runtime.forks import refused_after_fork
 
 _MANY_VARIABLES = 50  # more than a plot of importance can name
 _STYLE = """
@@ -33,14 +39,30 @@ td:first-child { white-space: normal; overflow-wrap: anywhere } img { width: 29e
 """
 
 
-@refused_after_fork
-def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -> None:
-    """One HTML file with the summary, plots and a methods paragraph. It holds no row of the data. Needs matplotlib."""
+@options.known_options
+def write_report(
+    model: Forest | RuleFit | Selection,
+    path: str | os.PathLike,
+    *,
+    data: Any = None,
+    time: float | None = None,
+    against: Mapping[str, Any] | None = None,
+) -> None:
+    """One HTML file with the summary, plots and a methods paragraph. It holds no row of the data. Needs matplotlib.
+
+    `data`, `time` and `against` are those of `summary`: rows for an external validation, the time by which risks are
+    judged, and a mapping of names to rival models or outside predictions. The curves of performance follow them.
+    """
     if not isinstance(model, Forest | RuleFit | Selection):
         raise ForestryError(f"A report needs a fitted model with its training rows, not a {type(model).__name__}.")
-    summary = model.summary()
-    paragraph, figures = _contents(model, "p_conditional" in summary.importance.columns)
-    details = study_sentences.of_design(model._model.training)
+    data = None if data is None else as_frame(data)
+    summary = model.summary(data=data, time=time, against=against)
+    paragraph, figures = _contents(model, "p_conditional" in summary.importance.columns, time)
+    figures = _validation_figures(model, data, time, against or {}) | figures
+    details = [
+        *study_sentences.of_design(model._model.training),
+        *validation_sections.methods(summary, data is not None),
+    ]
     paragraph = " ".join([paragraph, *details, f"The analysis used forestry {version('forestry')}, seed {model.seed}."])
     closing = [
         Section("Methods", notes=[paragraph]),
@@ -54,7 +76,9 @@ def write_report(model: Forest | RuleFit | Selection, path: str | os.PathLike) -
         file.write(page.encode())
 
 
-def _contents(model: Forest | RuleFit | Selection, is_conditional: bool) -> tuple[str, dict[str, Callable]]:
+def _contents(
+    model: Forest | RuleFit | Selection, is_conditional: bool, time: float | None
+) -> tuple[str, dict[str, Callable]]:
     from forestry import plots
 
     if isinstance(model, Selection):
@@ -72,18 +96,44 @@ def _contents(model: Forest | RuleFit | Selection, is_conditional: bool) -> tupl
         figures["The terms without shrinkage, with intervals that allow for their choice"] = partial(
             plots.rule_effects, model
         )
-    if model._training.response.usual_time is not None:
-        figures["Observed curves by held-out risk"] = partial(plots.survival, model)
-    if model.classes or summary_times(model._model.held_out):
-        figures |= {"ROC curve": partial(plots.roc, model), "Calibration": partial(plots.calibration, model)}
     drawable = model.variables.filter((pl.col("kind") == "ordered") | pl.col("levels").is_between(2, 29))["term"]
     for term in model.importance().head(2)["term"]:
         if term in drawable and not slopes_sharing(model._model.training.variables, term):
-            figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term)
+            figures[f"Partial dependence on {term}"] = partial(plots.partial_dependence, model, term, time=time)
     if isinstance(model, Forest):
         size = " ".join(study_sentences.of_trees(model._model))
         return methods_paragraph.forest(model.split, model.screen, model._model.chosen, size, is_conditional), figures
     return methods_paragraph.RULES, figures
+
+
+def _validation_figures(
+    model: Forest | RuleFit | Selection, data: Any, time: float | None, against: Mapping[str, Any]
+) -> dict[str, Callable]:
+    """On `data`, or else on the held-out training rows. With competing risks, they are of the first cause."""
+    from forestry import plots
+
+    fitted = model._model
+    response = fitted.training.response
+    where = "" if data is None else ", validation data"
+    figures: dict[str, Callable] = {}
+    if response.task == "survival" and data is None and not isinstance(model, Selection):
+        figures["Observed curves by held-out risk"] = partial(plots.survival, model)
+    if not (response.labels or summary_times(assess(fitted, read_sample(fitted, data)), chosen_time(response, time))):
+        return figures
+    if response.task == "survival" and not figures:
+        figures[f"Observed and predicted curves{where}"] = partial(plots.risk_groups, model, data, time=time)
+
+    name = own_name(fitted, against)
+    outside = Lineup({name: fitted} | as_rivals(against or None), data, time).outside
+    ranking = {rival: given for rival, given in against.items() if rival not in outside or 0 in outside[rival].outputs}
+    risks = {rival: given for rival, given in ranking.items() if rival not in outside or not outside[rival].only_ranks}
+    # Mere scores come last, so that each rival keeps its colour in the plots that leave those out.
+    curves = {"ROC curve": (plots.roc, risks | ranking), "Calibration": (plots.calibration, risks)}
+    if data is not None or against or isinstance(model, Selection):
+        curves["Decision curve"] = plots.decision_curve, risks
+    for title, (plot, rivals) in curves.items():
+        figures[title + where] = partial(plot, {name: model} | rivals if rivals else model, data, time=time)
+    return figures
 
 
 def _image(title: str, draw: Callable) -> str:

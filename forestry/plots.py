@@ -1,6 +1,7 @@
 """Plots, with matplotlib. Each takes a model and, if you like, an `ax`, and returns the Axes that it drew on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import matplotlib.pyplot as plt
@@ -9,10 +10,14 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from forestry import options
+from forestry.analyses import comparisons
 from forestry.analyses.horizons import chosen_time
-from forestry.analyses.survival import risk_groups
+from forestry.analyses.lineup import Lineup, Round
+from forestry.analyses.performance import DECISION_THRESHOLDS, Curve, read_sample
+from forestry.analyses.risk_groups import RiskGroups, held_out_curves
 from forestry.analyses.variables import variable_indexes
 from forestry.analyses.waterfalls import forest_waterfall, rule_waterfall
+from forestry.api.assessed import Assessed, as_entries
 from forestry.api.forest import Forest
 from forestry.api.model import Model
 from forestry.api.rulefit import RuleFit
@@ -23,12 +28,17 @@ from forestry.report import charts, explanation_charts, p_value_charts, survival
 from forestry.report.rule_sections import unit
 from forestry.report.sections import METRIC_TITLES
 from forestry.runtime.forks import refused_after_fork
+from forestry.statistics import curves
 
 
 @refused_after_fork
 def _axes(ax: Axes | None, model: Any, kind: type) -> Axes:
     if not isinstance(model, kind):
         raise ForestryError(f"This plot is for a {kind.__name__} with its training rows, not a {type(model).__name__}.")
+    return _new_axes(ax)
+
+
+def _new_axes(ax: Axes | None) -> Axes:
     return ax or plt.subplots(figsize=(7, 5), layout="constrained")[1]
 
 
@@ -87,37 +97,71 @@ def error_by_trees(forest: Forest, *, ax: Axes | None = None) -> Axes:
     return charts.lines(ax, {"": (table["trees"], table["value"])}, "trees", f"out-of-bag {METRIC_TITLES[metric]}")
 
 
-def roc(
-    model: Model, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
-) -> Axes:
+def roc(model: Any, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None) -> Axes:
     """Sensitivity against 1 - specificity on `data`, or on held-out training rows; of each class if there are many.
+
+    Here and in the next two plots, `model` is a forest, rule model or selection. Or it maps names to several, and to
+    outside predictions as `compare` takes them; all are then drawn on the rows that all predict.
 
     For survival, this and the next three plots are of an event by a `time`: by default the summary's. With competing
     risks, it is one of a `cause`: by default the first.
     """
-    ax = _axes(ax, model, Model)
-    event = _event(model, time, cause)
-    table = event.rows(model.roc(data, time=event.time), "class")
-    areas = event.rows(model.performance(data, times=event.time), "cause").filter(metric="auc")
-    return validation_charts.roc(ax, table, areas["value", "lower", "upper"].row(0))
+    lineup = _lineup(model, data, time)
+    plotted = comparisons.plotted_round(lineup, "roc()", cause)
+    areas = {
+        name: comparisons.scores(lineup, plotted, name).filter(metric="auc")["value", "lower", "upper"].row(0)
+        for name in lineup.names
+    }
+    return _with_rows(validation_charts.roc(_new_axes(ax), _curves(plotted, curves.roc), areas), lineup)
 
 
 def calibration(
-    model: Model, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
+    model: Any, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """The observed share of a class, with its interval, against its predicted probability, by decile."""
-    ax = _axes(ax, model, Model)
-    event = _event(model, time, cause)
-    return validation_charts.calibration(ax, event.rows(model.calibration(data, time=event.time), "class"))
+    """The observed share of a class, with its interval, against its predicted probability, by decile.
+
+    Outside predictions must be probabilities; for survival, of an event by a `time` that is given.
+    """
+    lineup = _lineup(model, data, time)
+    lineup.require_probabilities("A calibration curve")
+    plotted = comparisons.plotted_round(lineup, "calibration()", cause)
+    table = _curves(plotted, partial(curves.calibration, level=0.95))
+    return _with_rows(validation_charts.calibration(_new_axes(ax), table), lineup)
 
 
 def decision_curve(
-    model: Model, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
+    model: Any, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """The net benefit of treating the rows above each threshold, beside treating all and none."""
-    ax = _axes(ax, model, Model)
-    event = _event(model, time, cause)
-    return validation_charts.decision_curve(ax, event.rows(model.decision_curve(data, time=event.time), "class"))
+    """The net benefit of treating the rows above each threshold, beside treating all and none.
+
+    Outside predictions must be probabilities; for survival, of an event by a `time` that is given.
+    """
+    lineup = _lineup(model, data, time)
+    lineup.require_probabilities("A decision curve")
+    plotted = comparisons.plotted_round(lineup, "decision_curve()", cause)
+    table = _curves(plotted, partial(curves.net_benefit, thresholds=DECISION_THRESHOLDS))
+    return _with_rows(validation_charts.decision_curve(_new_axes(ax), table), lineup)
+
+
+@refused_after_fork
+def _lineup(model: Any, data: Any, time: Any) -> Lineup:
+    if isinstance(model, Mapping):
+        return Lineup(as_entries(model), data, time)
+    return Lineup({"": model._model if isinstance(model, Assessed) else model}, data, time)
+
+
+def _with_rows(ax: Axes, lineup: Lineup) -> Axes:
+    if lineup.left_out:
+        ax.set_xlabel(f"{ax.get_xlabel()} (the {lineup.size:,} rows that all predict)")
+    return ax
+
+
+def _curves(plotted: Round, curve: Curve) -> pl.DataFrame:
+    """For survival, `class` names the event in full."""
+    table = comparisons.curves_by_entry(plotted, curve)
+    if plotted.time is None:
+        return table
+    return table.with_columns(pl.lit(_Event(plotted.time, plotted.cause).words).alias("class"), time=plotted.time)
 
 
 def partial_dependence(
@@ -136,7 +180,7 @@ def partial_dependence(
     event = _event(model, time, cause)
     table = model.partial_dependence(names, time=event.time)
     if event.cause is not None and model._response.outputs > 1:
-        table = event.rows(table, table.columns[-2]).drop(table.columns[-2])
+        table = table.filter(table[:, -2] == event.cause).drop(table.columns[-2])
     about = model._response.prediction_words if event.time is None else f"probability of {event.words}"
     return charts.dependence(ax, table, about, model.variables.filter(term=names[0])["kind"].item() == "category")
 
@@ -150,8 +194,30 @@ def survival(model: Model, data: Any = None, *, cause: Any = None, ax: Axes | No
     model._response.require("plots.survival()", "survival")
     cause = _event(model, None, cause).cause
     if data is None:
-        return survival_charts.observed(ax, risk_groups(model._model, cause), cause)
+        return survival_charts.observed(ax, held_out_curves(model._model, model._response.cause_index(cause)), cause)
     return survival_charts.predicted(ax, model.predict_incidence(data, cause=cause), cause)
+
+
+@refused_after_fork
+def risk_groups(
+    model: Model | Selection, data: Any = None, *, time: float | None = None, cause: Any = None, ax: Axes | None = None
+) -> Axes:
+    """The observed curve of each third of predicted risk by `time`, beside its mean predicted curve.
+
+    They are of `data`, or of the held-out training rows: Kaplan-Meier curves or, with competing risks, the cumulative
+    incidence of a `cause`, by default the first.
+    """
+    if not isinstance(model, Assessed):
+        raise ForestryError(f"This plot is for a fitted model with its training rows, not a {type(model).__name__}.")
+    fitted = model._model
+    response = fitted.training.response
+    response.require("plots.risk_groups()", "survival")
+    time, cause = _event(model, time, cause)
+    assert time is not None
+    sample = read_sample(fitted, data)
+    groups = RiskGroups.of(fitted, sample, time, response.cause_index(cause))
+    predicted = groups.predicted_curves(fitted, sample)
+    return survival_charts.beside_predicted(_new_axes(ax), groups.observed_curves(), predicted, time, cause)
 
 
 class _Event(NamedTuple):
@@ -164,15 +230,9 @@ class _Event(NamedTuple):
     def words(self) -> str:
         return f"{'the event' if self.cause is None else f'cause {self.cause}'} by time {self.time:,g}"
 
-    def rows(self, table: pl.DataFrame, causes: str) -> pl.DataFrame:
-        """The table's rows for this cause, by its column `causes`, which then names the event in full for a legend."""
-        if self.cause is not None:
-            table = table.filter(table[causes] == self.cause)
-        return table if self.time is None else table.with_columns(pl.lit(self.words).alias(causes))
 
-
-def _event(model: Model, time: Any, cause: Any) -> _Event:
-    response = model._training.response
+def _event(model: Assessed, time: Any, cause: Any) -> _Event:
+    response = model._model.training.response
     causes = list(response.by_cause())
     label = causes[0] if causes else None
     if cause is not None:

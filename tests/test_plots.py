@@ -87,7 +87,7 @@ def test_a_report_is_one_file_in_which_names_stay_text(tmp_path, odd, fitter):
     page = (tmp_path / "report.html").read_text("utf-8")
     assert "&lt;script&gt;" in page and "<script" not in page and "<b>" not in page
     assert "References" in page and not re.search(r'(src|href)="(?!data:)', page)
-    assert ("<img" in page) == (fitter is not forestry.select)
+    assert 'alt="ROC curve"' in page
 
 
 def test_the_methods_paragraph_says_how_the_study_was_run(tmp_path, heart):

@@ -19,6 +19,9 @@ from forestry.analyses.performance import (
 from forestry.errors import ForestryError, listing, warn
 from forestry.metrics.accuracy import mean_concordance
 from forestry.metrics.intervals import interval
+from forestry.responses.at_time import at_time
+from forestry.responses.response import Response
+from forestry.runtime.kernels import Array
 from forestry.statistics.performance import Assessment
 from forestry.study.design import Design
 from forestry.study.training import Training
@@ -30,6 +33,7 @@ class Round(NamedTuple):
     """Predictions of one outcome: the response itself, a cause's hazard, or an event by a time."""
 
     assessments: dict[str, Assessment]  # of the entries that predict it
+    in_training: Response  # that outcome, which sets the baseline
     time: float | None = None
     cause: str | None = None
 
@@ -45,10 +49,11 @@ class Lineup:
         self._models = {name: entry for name, entry in entries.items() if isinstance(entry, Assessable)}
         if not self._models:
             raise ForestryError(
-                "Outside predictions need a fitted model with its training rows beside them, which says what the "
-                "response is. A plot takes both as a mapping, as in {'forest': forest, 'score': 'score'}."
+                "This needs a fitted model with its training rows, which says what the response is. Outside "
+                "predictions go beside one; in a plot, as in {'forest': forest, 'score': 'column'}."
             )
         first, *others = self._models.values()
+        self.study = first.training.study
         self.response = first.training.response
         for other in others:
             _check_comparable(first.training, other.training, same_rows=data is None)
@@ -75,10 +80,11 @@ class Lineup:
         for name in (name for name in entries if name not in self._models):
             outside = read_outside(name, entries[name], frame, height, places, truth)
             if self.time is not None and stated_time is None and outside.only_ranks is None:
-                outside = outside._replace(only_ranks="no time= says by when it is a risk")
+                outside = outside._replace(only_ranks="no time is given by which it would be a risk")
             self.outside[name] = outside
         self._rows = self._rows_predicted(len(truth))
         self.size = len(self._rows)
+        self.left_out = len(truth) - self.size
         self._truth, self._design = truth.take(self._rows), design.take(self._rows)
         for outside in self.outside.values():
             self._warn_if_reversed(outside)
@@ -88,8 +94,9 @@ class Lineup:
         assessments = self._assessments(None)
         whole = {name: each for name, each in assessments.items() if self._predicts(name, range(self.response.outputs))}
         parts = {name: each_cause(each) for name, each in assessments.items()}
-        causes = enumerate(self.response.by_cause())
-        return [Round(whole), *(Round(self._of_output(parts, output), None, cause) for output, cause in causes)]
+        causes = enumerate(self.response.by_cause().items())
+        by_cause = [Round(self._of_output(parts, output), hazard, None, cause) for output, (cause, hazard) in causes]
+        return [Round(whole, self.response), *by_cause]
 
     def rounds_by_time(self) -> list[Round]:
         """Of an event of each cause by `time`."""
@@ -97,8 +104,10 @@ class Lineup:
         terms = np.vstack([main_terms(model, self._samples[name]) for name, model in self._models.items()])
         outcomes = outcomes_by(list(self._assessments(self.time).values()), terms[:, self._rows], self.time)
         parts = dict(zip(self.names, outcomes, strict=True))
-        causes = enumerate(cause_labels(self.response))
-        return [Round(self._of_output(parts, output), self.time, cause) for output, cause in causes]
+        return [
+            Round(self._of_output(parts, output), at_time(self.response, self.time, output), self.time, cause)
+            for output, cause in enumerate(cause_labels(self.response))
+        ]
 
     def metrics(self, names: Iterable[str]) -> list[str]:
         """Those of them by which every entry can be judged."""
@@ -115,7 +124,7 @@ class Lineup:
                     "time=), or draw its ROC curve."
                 )
 
-    def _rows_predicted(self, count: int) -> np.ndarray:
+    def _rows_predicted(self, count: int) -> Array:
         missing = {name: np.isnan(outside.values[:, 0]) for name, outside in self.outside.items()}
         rows = np.flatnonzero(~np.any([np.zeros(count, bool), *missing.values()], axis=0))
         incomplete = listing([name for name in missing if missing[name].any()])

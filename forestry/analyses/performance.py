@@ -134,6 +134,16 @@ def assess(model: Assessable, sample: Sample | None, time: float | None = None) 
     return with_held_out(sample, predictions, lambda: assess(model, None, time))
 
 
+def incidence_of(model: Assessable, sample: Sample | None, times: Array) -> Array:
+    """(rows, causes, times), with any training rows held out."""
+    if sample is None:
+        return model.incidence(None, times)
+    incidence = model.incidence(model.predictor.read(sample.frame), times)[sample.places]
+    if (is_seen := sample.seen != NEW).any():
+        incidence[is_seen] = model.incidence(None, times)[sample.seen[is_seen]]
+    return incidence
+
+
 def with_held_out(sample: Sample, predictions: Array, held_out: Callable[[], Assessment]) -> Assessment:
     """`predictions` are for the whole frame. Those of training rows give way to their held-out ones."""
     predictions = predictions[sample.places]

@@ -30,10 +30,14 @@ _SHORT_TABLE = 10  # terms
 
 
 def forest_summary(
-    forest: FittedForest, importance: pl.DataFrame, test: sections.TestFacts, by_cause: dict[str, pl.DataFrame]
+    forest: FittedForest,
+    importance: pl.DataFrame,
+    test: sections.TestFacts,
+    by_cause: dict[str, pl.DataFrame],
+    time: float | None,
 ) -> Summary:
     response = forest.training.response
-    scores = performance(forest, times=summary_times(forest.held_out))
+    scores = performance(forest, times=summary_times(forest.held_out, time))
     parts = [
         _model_heading("Random forest", forest),
         _performance("Out-of-bag performance", forest.training, forest.held_out, {"forest": scores}),
@@ -55,16 +59,17 @@ def _performance(
     alone = covariates_alone(training, family or study.response.families[0])
     metric = study.response.headline_metric
     (gain,) = differences(alone.held_out, held_out, {metric: study.response.metrics[metric]}, 0.95)
-    scores = performance(alone, times=summary_times(held_out))
+    own = next(iter(tables.values()))
+    scores = performance(alone, times=own["time"].max() if "time" in own.columns else None)
     if not alone.fitted.model.terms:  # its predictions differ only between folds
         scores = scores.with_columns(pl.when(pl.col("metric") != "calibration_slope").then("value"))
     note = sections.gain(metric, gain.difference, gain.lower, gain.upper)
     return sections.performance(title, study.response, {**tables, "covariates alone": scores}, [note])
 
 
-def rule_summary(model: FittedRuleFit) -> Summary:
+def rule_summary(model: FittedRuleFit, time: float | None) -> Summary:
     forest = model.options.source or fit_forest(model.training, ForestOptions(), model.seed, model.threads)
-    times = summary_times(model.held_out)
+    times = summary_times(model.held_out, time)
     scores = performance(model, times=times)
     importance = rule_tables.importance(model)
     rules = rule_tables.rules_table(model)
@@ -107,10 +112,11 @@ def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_secti
     return rule_sections.BesideForest(sections.METRIC_TITLES[metric], shown, forest, longer)
 
 
-def selection_summary(tables: SelectionTables) -> Summary:
+def selection_summary(tables: SelectionTables, time: float | None) -> Summary:
     options = tables.selection.options
     criteria = options.criteria
-    scores = tables.performance(DEFAULT_SCHEME, Scoring())
+    times = None if time is None else summary_times(tables.selection.held_out, time)
+    scores = tables.performance(DEFAULT_SCHEME, Scoring(times=tuple(times or ())))
     decisions = tables.decisions().join(tables.frequency(), on="term", maintain_order="left")
     settings = f"By {options.method}"
     if criteria.size:

@@ -1,13 +1,15 @@
 """How well a forest, a rule model or a selection predicts."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import polars as pl
 
 from forestry import options
 from forestry.analyses import performance
+from forestry.analyses.external import validated_summary
 from forestry.errors import ForestryError
+from forestry.report.summary import Summary
 from forestry.runtime.forks import RefusedAfterFork
 
 
@@ -57,6 +59,13 @@ class Assessed(RefusedAfterFork):
     ) -> pl.DataFrame:
         """`threshold, net_benefit, net_benefit_all, class`: of treating the rows above each threshold, and all rows."""
         return performance.decision_curve(self._model, data, time, thresholds)
+
+    def _summary(self, summarise: Callable[[float | None], Summary], data: Any, time: Any, against: Any) -> Summary:
+        return validated_summary(self._model, summarise, data, time, as_rivals(against))
+
+
+def as_rivals(against: Any) -> dict[str, Any]:
+    return {} if against is None else as_entries(against, "against")
 
 
 def as_entries(named: Any, option: str = "The mapping") -> dict[str, Any]:

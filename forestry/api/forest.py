@@ -1,7 +1,7 @@
 """`Forest`."""
 
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import polars as pl
@@ -120,16 +120,29 @@ class Forest(Model):
         adjust: str = "bh",
         refits: int | None = None,
         null: str = "empirical",
+        data: Any = None,
+        time: float | None = None,
+        against: Mapping[str, Any] | None = None,
     ) -> Summary:
-        """Performance, importance with p-values, and a short rule table. The options are those of `significance`."""
+        """Performance, importance with p-values, and a short rule table. The first options are `significance`'s.
+
+        `data` adds an external validation, which is then the summary's `.performance`; for survival, with
+        `.risk_groups`. Risks are judged by `time`. `against` maps names to rival models or outside predictions, as
+        `compare` takes them, and adds `.comparisons`.
+        """
         self._model.refuse_if_selected("A summary")
+        return self._summary(partial(self._own_summary, method, measure, adjust, refits, null), data, time, against)
+
+    def _own_summary(
+        self, method: str, measure: str | None, adjust: str, refits: int | None, null: str, time: float | None
+    ) -> Summary:
         importance, test = self._significance.test(method, measure, adjust, refits, null)
         importance, test = self._significance.beside_conditional(importance, test, adjust)
         by_cause = {
             label: forest._significance.test(method, measure, adjust, refits, null)[0]
             for label, forest in self._causes.items()
         }
-        return forest_summary(self._model, importance, test, by_cause)
+        return forest_summary(self._model, importance, test, by_cause, time)
 
     @options.known_options
     def explain(self, data: Any = None) -> pl.DataFrame:

@@ -1,5 +1,7 @@
 """`RuleFit`."""
 
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -95,9 +97,14 @@ class RuleFit(Model):
         return expression.alias(self._response.prediction_name)
 
     @options.known_options
-    def summary(self) -> Summary:
-        """Cross-validated performance beside a forest's, each variable's importance, and the rule table."""
-        return rule_summary(self._model)
+    def summary(
+        self, *, data: Any = None, time: float | None = None, against: Mapping[str, Any] | None = None
+    ) -> Summary:
+        """Cross-validated performance beside a forest's, each variable's importance, and the rule table.
+
+        `data`, `time` and `against` add an external validation and rivals, as in a forest's `summary`.
+        """
+        return self._summary(partial(rule_summary, self._model), data, time, against)
 
     def _interaction_proposal(self, is_tested: bool) -> Proposal:
         return rule_proposal(self._model)

@@ -1,6 +1,7 @@
 """`Selection`."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import polars as pl
@@ -105,9 +106,14 @@ class Selection(Savable, Assessed):
             return self._tables.frequency(self._scheme(method, resamples, read_sites(self._model.training, by)))
 
     @options.known_options
-    def summary(self) -> Summary:
-        """The cross-validated performance of the whole procedure, and the evidence with each variable's frequency."""
-        return selection_summary(self._tables)
+    def summary(
+        self, *, data: Any = None, time: float | None = None, against: Mapping[str, Any] | None = None
+    ) -> Summary:
+        """The cross-validated performance of the whole procedure, and the evidence with each variable's frequency.
+
+        `data`, `time` and `against` add an external validation and rivals, as in a forest's `summary`.
+        """
+        return self._summary(partial(selection_summary, self._tables), data, time, against)
 
     def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
         if training_rows:

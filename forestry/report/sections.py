@@ -60,9 +60,9 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
         beside = [*(table["value"][place] for _, table in others), score["baseline"]]
         rows.append(
             [
-                _metric_title(score),
+                metric_title(score),
                 digits.metric(metric, score["value"]),
-                _span(metric, score["lower"], score["upper"]),
+                span(metric, score["lower"], score["upper"]),
                 *("" if value is None else digits.metric(metric, value) for value in beside),
             ]
         )
@@ -84,7 +84,7 @@ def gain(metric: str, difference: float, lower: float, upper: float) -> str:
     return f"The variables add {figures[0]} to the {METRIC_TITLES[metric]} (95% interval {figures[1]} to {figures[2]})."
 
 
-def _metric_title(score: dict) -> str:
+def metric_title(score: dict) -> str:
     title = METRIC_TITLES.get(score["metric"], score["metric"])
     if score.get("cause") is not None:
         title += f", cause {score['cause']}"
@@ -93,7 +93,7 @@ def _metric_title(score: dict) -> str:
     return title
 
 
-def _span(metric: str, lower: float | None, upper: float | None) -> str:
+def span(metric: str, lower: float | None, upper: float | None) -> str:
     return "" if lower is None else f"{digits.metric(metric, lower)} to {digits.metric(metric, upper)}"
 
 

@@ -1,6 +1,6 @@
 """What `summary()` returns, and any result table for a paper."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import polars as pl
 
@@ -19,6 +19,8 @@ class Summary:
     importance: pl.DataFrame
     rules: pl.DataFrame
     sections: list[Section]
+    risk_groups: pl.DataFrame = field(default_factory=pl.DataFrame)  # of a survival model's validation
+    comparisons: pl.DataFrame = field(default_factory=pl.DataFrame)  # with named rivals
 
     def __repr__(self) -> str:
         return as_text(self._with_pointer)
@@ -29,7 +31,9 @@ class Summary:
     @property
     def _with_pointer(self) -> list[Section]:
         """For a reader at a prompt. What is exported for a paper has no word of Python."""
-        return [*self.sections, Section("", notes=["Every row, unrounded: .performance, .importance and .rules."])]
+        further = "".join(f".{name}, " for name in ("risk_groups", "comparisons") if len(getattr(self, name)))
+        pointer = f"Every row, unrounded: .performance, {further}.importance and .rules."
+        return [*self.sections, Section("", notes=[pointer])]
 
 
 @refused_after_fork

@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from forestry.report.charts import Lines, lines
+from forestry.report.charts import Lines, finish, lines
 
 _LINE_HEIGHT = 12  # points
 _TABLE_TOP = -44  # points from the axis: under its title
@@ -19,11 +19,11 @@ def predicted(ax: Axes, incidence: pl.DataFrame, cause: Any) -> Axes:
     return _draw(ax, curves, "predicted", cause)
 
 
-def observed(ax: Axes, table: pl.DataFrame, cause: Any) -> Axes:
+def observed(ax: Axes, table: pl.DataFrame, cause: Any, legend_title: str = "held-out risk") -> Axes:
     """A curve for each `group`, and under the axis its number `at_risk` at each tick."""
     groups = table.partition_by("group")
     curves: Lines = {part["group"][0]: (part["time"], part["incidence"].to_numpy()) for part in groups}
-    _draw(ax, curves, "observed", cause, legend_title="held-out risk")
+    _draw(ax, curves, "observed", cause, legend_title)
     start, end = np.quantile(table["time"], [0, 1])
     ticks = np.array([tick for tick in ax.get_xticks() if start <= tick <= end])
     ax.set_xticks(ticks)
@@ -37,13 +37,32 @@ def observed(ax: Axes, table: pl.DataFrame, cause: Any) -> Axes:
     return ax
 
 
+def beside_predicted(ax: Axes, table: pl.DataFrame, means: pl.DataFrame, time: float, cause: Any) -> Axes:
+    """`observed`, with each group's mean predicted curve dashed in its colour."""
+    observed(ax, table, cause)
+    groups = means.partition_by("group")
+    for part, curve in zip(groups, ax.lines[-len(groups) :], strict=True):
+        shares = 1 - part["incidence"] if cause is None else part["incidence"]
+        ax.plot(part["time"], shares, color=curve.get_color(), linestyle="--", linewidth=1.2)
+    ax.plot([], [], color="black", linestyle="--", linewidth=1.2, label=" mean predicted")
+    if cause is not None:
+        ax.autoscale(axis="y")
+        ax.set_ylim(bottom=0)
+    return finish(ax, "time", _axis_title(cause), f"risk by time {time:,g}")
+
+
+def _axis_title(cause: Any) -> str:
+    return "share free of the event" if cause is None else f"incidence of cause {cause}"
+
+
 def _draw(ax: Axes, incidence: Lines, source: str, cause: Any, legend_title: str = "") -> Axes:
+    title = f"{source} {_axis_title(cause)}"
     if cause is None:
         curves = {name: (times, 1 - shares) for name, (times, shares) in incidence.items()}
-        lines(ax, curves, "time", f"{source} share free of the event", legend_title, drawstyle="steps-post")
+        lines(ax, curves, "time", title, legend_title, drawstyle="steps-post")
         ax.set_ylim(0, 1.02)
     else:
-        lines(ax, incidence, "time", f"{source} incidence of cause {cause}", legend_title, drawstyle="steps-post")
+        lines(ax, incidence, "time", title, legend_title, drawstyle="steps-post")
         ax.set_ylim(bottom=0)
     return ax
 

@@ -75,7 +75,10 @@ def _equal_groups(risks: Risks, count: int) -> Array:
 
 
 def calibration(risks: Risks, level: float) -> dict[str, Array]:
-    groups = _equal_groups(risks, _CALIBRATION_GROUPS)
+    return calibration_of(_equal_groups(risks, _CALIBRATION_GROUPS), risks, level)
+
+
+def calibration_of(groups: Array, risks: Risks, level: float) -> dict[str, Array]:
     table = []
     for group in range(groups.max() + 1):
         rows = np.flatnonzero(groups == group)
