@@ -3,6 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import polars as pl
 
 from forestry.analyses.lineup import Lineup, Round
@@ -39,8 +40,9 @@ def rival_table(lineup: Lineup, is_by_time: bool) -> pl.DataFrame:
 
 
 def scores(lineup: Lineup, of_round: Round, name: str) -> pl.DataFrame:
-    """One entry's, in the metrics that can judge every entry."""
-    assessment = of_round.assessments[name]
+    """One entry's, on the rows that every entry predicts, and in the metrics that can judge them all."""
+    is_missing = np.any([np.isnan(each.predictions[:, 0]) for each in of_round.assessments.values()], axis=0)
+    assessment = of_round.assessments[name].take(np.flatnonzero(~is_missing))
     table = score_table(score(assessment, replace(lineup.study, response=of_round.in_training), _LEVEL))
     return table.filter(pl.col("metric").is_in(lineup.metrics(assessment.truth.metrics)))
 

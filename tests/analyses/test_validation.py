@@ -111,3 +111,79 @@ def test_a_perfect_model_differs_from_an_empty_one():
     new = pl.concat([frame, frame[:2]])
     table = forestry.compare(forestry.rulefit("y ~ junk", frame), forestry.fit("y ~ marker", frame, trees=20), new)
     assert value(table, "auc") == 0.5 and value(table, "auc", "p_value") < 1e-6
+
+
+def followed(rng, rows=450):
+    """Predictors with few values, so that each site's fit cuts them as the whole does."""
+    x, z = rng.integers(-2, 3, (2, rows))
+    event, lost = rng.exponential(np.exp(-0.6 * x)), rng.exponential(2, rows)
+    sites = np.array([30, 10, 20])[np.arange(rows) % 3]
+    return pl.DataFrame({"x": x, "z": z, "time": np.minimum(event, lost), "status": event < lost, "centre": sites})
+
+
+@pytest.mark.parametrize("fitter", [forestry.fit, forestry.rulefit, forestry.select])
+@pytest.mark.parametrize(
+    ("formula", "times"),
+    [("status ~ x + z", None), ("Surv(time, status) ~ x + z", [0.5, 1]), ("Surv(time, status) ~ x | z", [1])],
+)
+def test_each_site_is_an_external_validation_of_the_others(rng, fitter, formula, times):
+    frame = followed(rng).with_columns(status=pl.when(pl.int_range(450) > 9).then("status"))
+    model = fitter(formula, frame)
+    table = model.validate(by="centre", each=True, times=times)
+    assert table["site", "rows"].unique(maintain_order=True).rows() == [(None, 440), (10, 147), (20, 147), (30, 146)]
+    assert table.filter(pl.col("site").is_null()).drop("site", "rows").equals(model.validate(by="centre", times=times))
+    external = fitter(formula, frame.filter(pl.col("centre") != 10)).performance(frame.filter(centre=10), times=times)
+    own = table.filter(site=10).drop("site", "rows")
+    assert own["metric"].equals(external["metric"])
+    assert own[:, 1:].to_numpy() == pytest.approx(external[:, 1:].to_numpy(), abs=0.01, rel=0.03, nan_ok=True)
+
+
+def test_a_site_that_cannot_be_scored_has_nulls(rng):
+    frame = followed(rng).with_columns(status=pl.col("status") & (pl.col("centre") != 10))
+    frame = frame.with_columns(centre=pl.when(pl.int_range(450) == 0).then(5).otherwise("centre"))
+    for formula, times in (("status ~ x", None), ("Surv(time, status) ~ x", 1)):
+        table = forestry.fit(formula, frame, trees=20).validate(by="centre", each=True, times=times)
+        assert table.filter(metric="auc")["value"].is_null().to_list() == [False, True, True, False, False]
+
+
+def test_validation_refuses_what_it_cannot_give(rng):
+    frame = followed(rng).filter((pl.col("centre") == 10) | (pl.col("time") < 1))
+    selection = forestry.select("Surv(time, status) ~ x + z", frame, trees=20)
+    for options, message in [
+        ({"each": True}, "needs by="),
+        ({"by": "centre", "times": 1.5}, "follow-up ends at 0.9"),
+        ({"method": "632+", "times": 1}, "not for '632"),
+    ]:
+        with pytest.raises(ForestryError, match=message):
+            selection.validate(**options)
+
+
+def test_a_selection_predicts_new_rows_as_its_forest_does(rng):
+    frame, new = study(rng), study(rng)
+    selection = forestry.select("y ~ .", frame, trees=50)
+    for method in ("predict", "predict_proba", "performance", "roc", "calibration", "decision_curve"):
+        assert getattr(selection, method)(new).equals(getattr(selection.forest, method)(new))
+    assert selection.performance().equals(selection.validate())
+    with pytest.warns(forestry.ForestryWarning, match="held out"):
+        assert selection.roc(frame).equals(selection.roc())
+    with pytest.raises(ForestryError, match="optimistic"):
+        selection.predict()
+
+
+@pytest.mark.parametrize("formula", ["status ~ . - time", "Surv(time, status) ~ ."])
+def test_the_curves_of_a_selection_count_the_selecting(rng, formula):
+    noise = pl.DataFrame(rng.normal(size=(120, 400))).with_columns(followed(rng, 120)["time", "status"])
+    curve = forestry.select(formula, noise, size=8, trees=50).roc()
+    assert np.trapezoid(curve["sensitivity"], 1 - curve["specificity"]) < 0.63
+
+
+@pytest.mark.parametrize("formula", ["Surv(time, status) ~ z", "Surv(time, status) ~ z | x"])
+def test_a_selection_of_nothing_is_validated_but_does_not_predict(rng, formula, tmp_path):
+    frame = followed(rng)
+    selection = forestry.select(formula, frame, trees=20, alpha=1e-6)
+    table = selection.validate(times=1)
+    assert value(table, "observed_over_expected") == pytest.approx(1, abs=0.05)
+    assert (value(table, "auc") > 0.7) == ("|" in formula)
+    forestry.write_report(selection, tmp_path / "report.html")
+    with pytest.raises(ForestryError, match="No variable was selected"):
+        selection.predict(frame)
