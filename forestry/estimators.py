@@ -143,6 +143,7 @@ class _ForestOptions(_Estimator):
     mtry: int | None = None
     min_leaf: int | None = None
     stretch: float | None = None
+    regression_weight: float | None = None
     max_depth: int | None = None
     split: str = "unbiased"
     balance: str | None = None

@@ -15,7 +15,7 @@ from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
 from forestry.statistics import quantiles as quantile_forest
 from forestry.statistics.count_quantiles import negative_binomial_quantiles
-from forestry.statistics.spreads import Spreads
+from forestry.statistics.spreads import Spreads, with_response
 from forestry.study.values import TermColumns
 
 
@@ -57,14 +57,24 @@ class Distributions:
         return negative_binomial_quantiles(self._means(data)[:, 0], levels, held_out)
 
     @cached_property
+    def _errors(self) -> Array:
+        return np.nan_to_num(self._response.values - self._centres(None)[:, 0])
+
+    @cached_property
     def _spreads(self) -> Spreads:
-        return Spreads(self._forest.ensemble)
+        return Spreads(self._forest.ensemble, self._errors)
 
     @cached_property
     def _drawn(self) -> Ensemble:
-        is_adjusted = self._forest.covariates is not None
-        forest = self._spreads.on_standardised_errors() if is_adjusted else self._forest.ensemble
+        forest = self._forest.ensemble
+        if self._is_centred:
+            forest = with_response(forest, self._errors / self._spreads_of(None, len(self._errors))[:, 0])
         return quantile_forest.with_drawn_leaves(forest)
+
+    @property
+    def _is_centred(self) -> bool:
+        """Are errors drawn from the leaves, and not the response itself?"""
+        return self._forest.covariates is not None or self._forest.regression is not None
 
     def _codes(self, data: Any) -> Array | None:
         forest = self._forest
@@ -75,18 +85,34 @@ class Distributions:
 
     def _means(self, data: Any) -> Array:
         forest = self._forest
-        return forest.held_out.predictions if data is None else forest.predictor.predict(as_frame(data), forest.threads)
+        if data is None:
+            return forest.ensemble.out_of_bag if forest.blend is None else forest.blend.held_out
+        return forest.predictor.predict(as_frame(data), forest.threads)
 
-    def _as_response(self, drawn: Array, data: Any) -> Array:
-        """With covariates, what was drawn are standardised errors."""
+    def _centres(self, data: Any) -> Array:
+        """What the draws are added to: with covariates the prediction, and otherwise the regression's share of it."""
+        forest = self._forest
+        if forest.covariates is not None or forest.blend is None:
+            return self._means(data)
+        if data is None:
+            return forest.blend.weight * forest.blend.held_out_regression
+        values = forest.predictor.used_encoding.read(as_frame(data))
+        table = TermColumns(forest.training.encoding, values)
+        return forest.blend.weight * forest.blend.regression.predict(self._response, table, values.height, None)
+
+    def _spreads_of(self, data: Any, rows: int) -> Array:
         training = self._forest.training
         if self._forest.covariates is None:
-            return drawn
+            return np.ones((rows, 1))
         values = (
             training.values if data is None else training.encoding.only(self._spreads.variables).read(as_frame(data))
         )
-        spreads = self._spreads.of(TermColumns(training.encoding, values), len(drawn))
-        return np.clip(self._means(data) + spreads * drawn, *self._forest.scaling.limits)
+        return self._spreads.of(TermColumns(training.encoding, values), rows)
+
+    def _as_response(self, drawn: Array, data: Any) -> Array:
+        if not self._is_centred:
+            return drawn
+        return np.clip(self._centres(data) + self._spreads_of(data, len(drawn)) * drawn, *self._forest.scaling.limits)
 
     def _refuse_sets(self) -> None:
         if self._forest.training.design.keeps_sets_whole:

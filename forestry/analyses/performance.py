@@ -278,7 +278,7 @@ def performance_by_trees(forest: FittedForest) -> pl.DataFrame:
     counts = np.geomspace(min(5, len(trees.seeds)), len(trees.seeds), _TREE_COUNTS).round().astype(int)
     tables = []
     for count in np.unique(counts).tolist():
-        fewer = replace(forest, ensemble=replace(forest.ensemble, trees=trees.part(slice(0, count))))
+        fewer = forest.with_trees(trees.part(slice(0, count)))
         table = score_table(scoring.score(fewer.held_out, forest.training.study))
         tables.append(table.select(pl.lit(count).alias("trees"), pl.all()))
     return pl.concat(tables)

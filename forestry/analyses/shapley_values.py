@@ -1,22 +1,27 @@
 """A forest's predictions, taken apart by Shapley values."""
 
-from functools import cached_property
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial, reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 import polars as pl
 
-from forestry.data.encoding.encoder import Encoding
 from forestry.data.frames import as_frame
 from forestry.engine.streams import subsample
 from forestry.errors import ForestryError
+from forestry.forests.blend import Blend, blended
+from forestry.forests.regression import Regression
 from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
-from forestry.statistics.shapley import MEAN_ROWS, Explainer, rescaled
+from forestry.statistics.shapley import MEAN_ROWS, Explainer, Shapley, rescaled
+from forestry.study.values import TermColumns
+from forestry.terms.rules import RowsOf, Table
 
 MAX_CELLS = 2**25  # rows x variables x classes; as a table, about 3 GB
 INTERCEPT = "(intercept)"
 COVARIATES = "(covariates)"
+_FIRST_VARIABLE = 2  # among the shares of a prediction
 
 
 class Part(NamedTuple):
@@ -32,7 +37,7 @@ class Explained(NamedTuple):
 
     rows: Array  # in the user's frame
     parts: list[Part]  # the intercept first
-    values: pl.DataFrame  # of the variables that some tree splits on
+    values: pl.DataFrame  # of the variables that the model uses
     contributions: Array  # (rows, those variables, outputs)
 
 
@@ -45,45 +50,98 @@ class ShapleyValues:
 
     def explained(self, data: Any, sample: bool = False) -> Explained:
         """The values as arrays. With `sample`, for only as many rows as a plot needs."""
+        forest = self._forest
         if data is None:
-            self._forest.refuse_if_selected("An out-of-bag explanation")
+            forest.refuse_if_selected("An out-of-bag explanation")
             # A plot shows everyone, and a table has each of the user's rows once.
             frame_rows = self._training.frame_rows
             is_shown = sample | (np.diff(frame_rows, prepend=-1) > 0)
-            rows = self._affordable(np.flatnonzero(self._forest.ensemble.out_of_bag_counts * is_shown), sample)
-            values = self._training.values[rows, self._explainer.variables.tolist()]
-            blocks = self._explainer.out_of_bag(rows)
-            offsets = self._forest.ensemble.held_out_offsets
+            variables = self._variables([fold.fit.regression for fold in forest.blend.folds] if forest.blend else [])
+            rows = self._affordable(np.flatnonzero(forest.ensemble.out_of_bag_counts * is_shown), variables, sample)
+            values = self._training.values[rows, variables.tolist()]
+            offsets = forest.ensemble.held_out_offsets
             offsets = None if offsets is None else offsets[rows]
+            shares = self._of_trees(self._explainer.out_of_bag(rows), len(rows), variables, offsets)
+            if forest.blend is not None:
+                self._blend_held_out(forest.blend, shares, rows, variables, offsets)
             rows = frame_rows[rows]
         else:
             frame = as_frame(data)
-            rows = self._affordable(np.arange(frame.height), sample)
-            values, codes, offsets = self._read(frame[rows] if len(rows) < frame.height else frame)
-            blocks = self._explainer.of_new_rows(codes)
+            variables = self._variables([forest.regression] if forest.regression else [])
+            rows = self._affordable(np.arange(frame.height), variables, sample)
+            values = forest.predictor.read(frame[rows] if len(rows) < frame.height else frame)
+            offsets = forest.predictor.offsets(values)
+            codes = forest.predictor.used_encoding.encode(values, forest.threads)
+            blocks = self._explainer.of_new_rows(codes[self._explainer.variables])
+            shares = self._of_trees(blocks, len(rows), variables, offsets)
+            if forest.regression is not None:
+                table = TermColumns(self._training.encoding, values, codes)
+                own = self._of_regression(forest.regression, table, len(rows), variables, offsets)
+                shares = blended(shares, own, forest.regression_weight)
+            values = values[:, [self._training.variables.names[j] for j in variables.tolist()]]
 
+        intercepts = Part(INTERCEPT, "intercept", shares[:, 0])
+        contributions = shares[:, _FIRST_VARIABLE:]
+        if forest.covariates is None:
+            return Explained(rows, [intercepts], values, contributions)
+        count = np.count_nonzero(variables < len(self._training.names))
+        of_covariates = Part(COVARIATES, "covariates", shares[:, 1] + contributions[:, count:].sum(axis=1))
+        return Explained(rows, [intercepts, of_covariates], values[:, :count], contributions[:, :count])
+
+    def _variables(self, regressions: list[Regression]) -> Array:
+        """Those of the trees and of these regressions."""
+        return reduce(np.union1d, [each.model.variables for each in regressions], self._explainer.variables)
+
+    def _of_trees(self, blocks: Iterator[Shapley], rows: int, variables: Array, offsets: Array | None) -> Array:
         outputs = self._training.response.outputs
-        baselines = np.empty((len(rows), outputs))
-        contributions = np.empty((len(rows), values.width, outputs))
+        baselines = np.empty((rows, outputs))
+        contributions = np.zeros((rows, len(variables), outputs))
+        places = np.searchsorted(variables, self._explainer.variables)
         start = 0
         for block in blocks:
             span = slice(start, start + len(block.rows))
             baselines[span] = block.baselines
-            contributions[span] = block.contributions
+            contributions[span, places] = block.contributions
             start = span.stop
+        return self._shares(self._forest.ensemble.scaled, baselines, contributions, offsets)
 
-        scaled = self._forest.ensemble.scaled
-        starts = scaled(baselines, offsets)
-        predictions = scaled(baselines + contributions.sum(axis=1), offsets)
-        contributions = rescaled(contributions, predictions - starts)
-        fitted_offsets = self._forest.ensemble.offsets(self._training.study)
-        if fitted_offsets is None:
-            return Explained(rows, [Part(INTERCEPT, "intercept", starts)], values, contributions)
-        intercepts = scaled(baselines, fitted_offsets.mean(axis=0))
-        own = np.count_nonzero(self._explainer.variables < len(self._training.names))
-        of_covariates = starts - intercepts + contributions[:, own:].sum(axis=1)
-        parts = [Part(INTERCEPT, "intercept", intercepts), Part(COVARIATES, "covariates", of_covariates)]
-        return Explained(rows, parts, values[:, :own], contributions[:, :own])
+    def _of_regression(
+        self, regression: Regression, table: Table, rows: int, variables: Array, offsets: Array | None
+    ) -> Array:
+        """A variable's Shapley value in an additive link is its own term, less that term's mean."""
+        model = regression.model
+        contributions = np.zeros((rows, len(variables), len(model.intercepts)))
+        contributions[:, np.searchsorted(variables, model.variables)] = model.contributions(table, rows)
+        predict = partial(regression.predictions, self._training.response)
+        return self._shares(predict, np.tile(model.intercepts, (rows, 1)), contributions, offsets)
+
+    def _blend_held_out(
+        self, blend: Blend, shares: Array, rows: Array, variables: Array, offsets: Array | None
+    ) -> None:
+        """In place: each row's shares by the trees, with those by the regression that did not see it."""
+        for number, fold in enumerate(blend.folds):
+            places = np.flatnonzero(blend.recipe.folds[rows] == number)
+            table = RowsOf(self._training.study.values, rows[places])
+            own_offsets = None if offsets is None else offsets[places]
+            own = self._of_regression(fold.fit.regression, table, len(places), variables, own_offsets)
+            shares[places] = blended(shares[places], own, fold.weight)
+
+    def _shares(
+        self, predict: Callable[..., Array], baselines: Array, contributions: Array, offsets: Array | None
+    ) -> Array:
+        """(rows, 2 + variables, outputs): the intercept, the covariates and the variables, as parts of a prediction."""
+        starts = intercepts = predict(baselines, offsets)
+        totals = predict(baselines + contributions.sum(axis=1), offsets) - starts
+        if (fitted_offsets := self._fitted_offsets) is not None:
+            intercepts = predict(baselines, fitted_offsets.mean(axis=0))
+        if contributions.shape[2] < totals.shape[1]:  # ordered classes have one link, which moves each its own way
+            contributions = np.stack([rescaled(contributions, total[:, None])[:, :, 0] for total in totals.T], axis=2)
+        by_variable = rescaled(contributions, totals)
+        return np.concatenate([intercepts[:, None], (starts - intercepts)[:, None], by_variable], axis=1)
+
+    @cached_property
+    def _fitted_offsets(self) -> Array | None:
+        return self._forest.ensemble.offsets(self._training.study)
 
     def table(self, data: Any) -> pl.DataFrame:
         rows, parts, values, by_variable = self.explained(data)
@@ -109,12 +167,8 @@ class ShapleyValues:
     def _explainer(self) -> Explainer:
         return Explainer(self._forest.ensemble)
 
-    @cached_property
-    def _encoding(self) -> Encoding:
-        return self._training.encoding.of(self._explainer.variables)
-
-    def _affordable(self, rows: Array, sample: bool) -> Array:
-        row_cells = (1 + len(self._explainer.variables)) * self._training.response.outputs
+    def _affordable(self, rows: Array, variables: Array, sample: bool) -> Array:
+        row_cells = (1 + len(variables)) * self._training.response.outputs
         most = max(1, MAX_CELLS // row_cells)
         if sample:
             return np.sort(subsample(rows, min(most, MEAN_ROWS), self._forest.seed))
@@ -125,20 +179,11 @@ class ShapleyValues:
             )
         return rows
 
-    def _read(self, frame: pl.DataFrame) -> tuple[pl.DataFrame, Array, Array | None]:
-        """The values and codes of the variables that trees split on, and the covariates' links."""
-        predictor = self._forest.predictor
-        values = predictor.read(frame) if len(predictor.used) else pl.DataFrame()
-        offsets = predictor.offsets(values)
-        if len(self._explainer.variables) == 0:  # no tree has a split
-            return pl.DataFrame(), np.empty((0, frame.height), np.uint8), offsets
-        values = values[:, self._encoding.variables.names]
-        return values, self._encoding.encode(values, self._forest.threads), offsets
-
     def _as_numbers(self, values: pl.DataFrame, rows: int) -> Array:
         """(rows, variables), with NaN for labels, dates and missing values."""
         numbers = np.full((rows, values.width), np.nan)
-        measured = np.flatnonzero(self._training.encoding.measured[self._explainer.variables[: values.width]])
+        is_measured = dict(zip(self._training.variables.names, self._training.encoding.measured, strict=True))
+        measured = np.flatnonzero([is_measured[name] for name in values.columns])
         if len(measured):
             numbers[:, measured] = values[:, measured.tolist()].cast(pl.Float64).to_numpy()
         return numbers

@@ -67,6 +67,14 @@ def of_trees(forest: FittedForest) -> list[str]:
     ]
     if forest.scaling.stretch != 1:
         sentences.append(f"The trees' mean effect was multiplied by {forest.scaling.stretch:g}.")
+    if forest.blend is not None:
+        how = "chosen by least squares on held-out predictions" if forest.blend.is_chosen else "fixed in advance"
+        sentences.append(
+            "Predictions were a weighted mean (Breiman 1996) of the trees' and those of a penalised additive "
+            "regression on the same variables, with linear splines and penalties by marginal likelihood (Wood and "
+            f"Fasiolo 2017). The regression's weight, {forest.blend.weight:.2f}, was {how}. For the held-out "
+            "performance, the regression and any choice of weight were repeated in five-fold cross-validation."
+        )
     if options.votes:
         sentences.append("A probability is the share of the trees' votes.")
     if options.balance:

@@ -37,10 +37,13 @@ def forest_summary(
     time: float | None,
 ) -> Summary:
     response = forest.training.response
-    scores = performance(forest, times=summary_times(forest.held_out, time))
+    times = summary_times(forest.held_out, time)
+    scores = performance(forest, times=times)
+    beside = {name: performance(part, times=times) for name, part in forest.parts.items()}
+    title, name = ("Held-out performance", "model") if beside else ("Out-of-bag performance", "forest")
     parts = [
         _model_heading("Random forest", forest),
-        _performance("Out-of-bag performance", forest.training, forest.held_out, {"forest": scores}),
+        _performance(title, forest.training, forest.held_out, {name: scores, **beside}),
         sections.tested_importance(importance, test),
         *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
     ]

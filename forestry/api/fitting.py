@@ -39,6 +39,7 @@ def fit(
     mtry: int | None = None,
     min_leaf: int | None = None,
     stretch: float | None = None,
+    regression_weight: float | None = None,
     max_depth: int | None = None,
     split: str = "unbiased",
     sample_share: float | None = None,
@@ -49,7 +50,7 @@ def fit(
     seed: int = 0,
     threads: int | None = None,
 ) -> Forest:
-    """Grow a forest: by default, of conditional inference trees.
+    """Grow a forest: by default, of conditional inference trees, blended with a regression.
 
     Args:
         formula: As in R: "disease ~ .", "log(price) ~ . - id", "Surv(time, status) ~ age + factor(site)".
@@ -65,6 +66,9 @@ def fit(
         min_leaf: The fewest rows in a leaf. By default it is chosen out of bag.
         stretch: The factor by which leaves are moved away from the mean response, to calibrate the forest. By default
             it is chosen out of bag; 1 gives the plain mean of the trees.
+        regression_weight: The share of a prediction that comes from a penalised spline regression on the same
+            variables: 0 for the trees alone, 1 for the regression alone. By default it is chosen on held-out
+            predictions; for CART, votes, `balance` and `stretch=1` it is 0.
         max_depth: The most splits from root to leaf. By default, no limit.
         split: "unbiased" picks the variable by a test, and then the cut. "gini", "entropy",
             "misclassification", "variance" and "logrank" take the best of all cuts, as CART does.
@@ -92,6 +96,7 @@ def fit(
         mtry=mtry,
         min_leaf=min_leaf,
         stretch=stretch,
+        regression_weight=regression_weight,
         max_depth=max_depth,
         split=split,
         sample_share=sample_share,

@@ -43,6 +43,7 @@ class Forest(Model):
         self.mtry = recipe.growth.mtry
         self.min_leaf = recipe.growth.min_leaf
         self.stretch = model.scaling.stretch
+        self.regression_weight = model.regression_weight
         self.split = model.options.split
         self.screen = model.options.screen
 
@@ -149,7 +150,7 @@ class Forest(Model):
         """`row, term, kind, variable, value, contribution`: the intercept, then each variable's Shapley value.
 
         A row's contributions add up to its value, risk or probability (of the positive class or, if there are many,
-        of each `class`). Variables that no tree splits on are left out, and `value` is null unless it is a number.
+        of each `class`). Variables that the model does not use are left out, and `value` is null unless it is a number.
         """
         return self._shapley.table(data)
 

@@ -54,6 +54,7 @@ class Recipe:
     threads: int
     chooses_size: bool = False  # if so, `tuning` may raise growth.min_leaf
     stretch: float | None = 1.0  # None for `tuning` to choose
+    regression_weight: float | None = 0.0  # None for `blend` to choose
     turn: int = 0  # which of the response's targets is split on
     # Grows a batch in place of `grow_batch`, to choose anew for each tree or sample which variables are on offer.
     batch_grower: Callable[["Recipe", Array], Trees] | None = None

@@ -6,19 +6,24 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from forestry.engine.records import Trees
 from forestry.errors import ForestryError
+from forestry.forests.blend import Blend, blended, fit_and_predict, fit_blend
 from forestry.forests.ensemble import Ensemble, mean_leaves
+from forestry.forests.regression import Regression
 from forestry.forests.scaling import Scaling
 from forestry.forests.tuning import fit_ensemble
 from forestry.models.fitted import FittedModel
 from forestry.models.forest_options import ForestOptions
 from forestry.models.predictors import TreePredictor
 from forestry.runtime.kernels import Array
-from forestry.statistics.partial_dependence import mean_dependence
-from forestry.statistics.performance import Assessment, out_of_bag
-from forestry.statistics.survival_curves import ForestCurves, cox_incidence
+from forestry.statistics.partial_dependence import mean_dependence, regression_dependence
+from forestry.statistics.performance import Assessment, held_out_blend, out_of_bag, ranked_as_blend
+from forestry.statistics.survival_curves import ForestCurves, cox_incidence, held_out_incidence, regression_incidence
 from forestry.study.training import Training
+from forestry.study.values import TermColumns
 from forestry.terms.linear_predictor import RuleModel
+from forestry.terms.rules import RowsOf
 
 
 @dataclass(frozen=True)
@@ -27,14 +32,35 @@ class FittedForest(FittedModel):
     ensemble: Ensemble
     covariates: RuleModel | None  # their part of the link
     is_selected: bool  # did the same rows choose its variables?
+    blend: Blend | None  # unless the trees were to stand alone
+
+    @property
+    def regression_weight(self) -> float:
+        return 0.0 if self.blend is None else self.blend.weight
+
+    @property
+    def regression(self) -> Regression | None:
+        """If it has a share in the predictions of new rows."""
+        return self.blend.regression if self.blend and self.blend.weight else None
+
+    @cached_property
+    def parts(self) -> "dict[str, FittedForest]":
+        """The two that a blend is made of, as models."""
+        if self.blend is None:
+            return {}
+        regression = replace(self.blend, weight=1.0, is_chosen=False)
+        return {"trees alone": replace(self, blend=None), "regression alone": replace(self, blend=regression)}
+
+    def with_trees(self, trees: Trees) -> "FittedForest":
+        ensemble = replace(self.ensemble, trees=trees)
+        return replace(self, ensemble=ensemble, blend=self.blend and replace(self.blend, ensemble=ensemble))
 
     @cached_property
     def predictor(self) -> TreePredictor:
         training = self.training
         response = training.response.without_rows()
-        return TreePredictor(
-            training.formula, response, training.encoding, self.ensemble.trees, self.scaling, self.covariates
-        )
+        parts = self.ensemble.trees, self.scaling, self.covariates, self.regression, self.regression_weight
+        return TreePredictor(training.formula, response, training.encoding, *parts)
 
     @property
     def scaling(self) -> Scaling:
@@ -44,7 +70,7 @@ class FittedForest(FittedModel):
     @cached_property
     def held_out(self) -> Assessment:
         self.refuse_if_selected("An out-of-bag figure")
-        return out_of_bag(self.ensemble)
+        return out_of_bag(self.ensemble) if self.blend is None else held_out_blend(self.blend)
 
     @property
     def settings(self) -> str:
@@ -57,6 +83,8 @@ class FittedForest(FittedModel):
         ]
         if self.scaling.stretch != 1:
             parts.append(f"stretch {self.scaling.stretch:g}")
+        if self.blend is not None:
+            parts.append(f"regression_weight {self.blend.weight:.2f}")
         parts += [
             f"{name} {value}"
             for name in ("max_depth", "sample_share", "balance", "screen")
@@ -81,7 +109,7 @@ class FittedForest(FittedModel):
         self.refuse_if_selected("A validated figure")
         study = self.training.study
         recipe = self.options.recipe(study.take(training_rows), self.training.varying, threads=1)
-        return fit_ensemble(recipe, self.seed).predict_study(study.take(tested_rows))
+        return fit_and_predict(recipe, self.seed, study.take(tested_rows))
 
     def refit_incidence(self, training_rows: Array, tested_rows: Array, times: Array) -> Array:
         refit = fit_forest(self.training.take(training_rows), self.options, self.seed, threads=1)
@@ -94,7 +122,15 @@ class FittedForest(FittedModel):
         codes[: len(self.ensemble.codes)] = self.ensemble.codes.take(rows, axis=1)
         encoding.encode_labels(self.training.values[rows], codes)  # as in prediction, for levels of one row
         offsets = self.predictor.offsets(self.training.values[rows])
-        return mean_dependence(self.ensemble, codes, offsets, self.training.design.weights[rows], points, variables)
+        weights = self.training.design.weights[rows]
+        trees = mean_dependence(self.ensemble, codes, offsets, weights, points, variables)
+        if self.regression is None:
+            return trees
+        tables = RowsOf(self.training.study.values, rows), TermColumns(encoding, grid, points)
+        own = regression_dependence(
+            self.regression, self.training.response, *tables, offsets, weights, variables, len(grid)
+        )
+        return blended(trees, own, self.regression_weight)
 
     @cached_property
     def _curves(self) -> ForestCurves:
@@ -104,6 +140,18 @@ class FittedForest(FittedModel):
         if values is None:
             self.refuse_if_selected("An out-of-bag prediction")
         codes = None if values is None else self.predictor.used_encoding.encode(values, self.threads)
+        trees = self._trees_incidence(values, codes, times)
+        if self.blend is None:
+            return trees
+        if values is None:
+            return blended(trees, held_out_incidence(self.blend, times), self.blend.held_out_weights)
+        if self.regression is None:
+            return trees
+        links = self.regression.links(TermColumns(self.training.encoding, values, codes), values.height)
+        own = regression_incidence(self.blend, links, self.predictor.offsets(values), times)
+        return blended(trees, own, self.blend.weight)
+
+    def _trees_incidence(self, values: pl.DataFrame | None, codes: Array | None, times: Array) -> Array:
         if self.covariates is None:
             return self._curves.incidence(codes, times)
         held_out = self.ensemble.out_of_bag  # log hazard ratios
@@ -118,7 +166,12 @@ class FittedForest(FittedModel):
     def held_out_at(self, time: float) -> Assessment:
         at_time = super().held_out_at(time)
         if (covariate_model := self.training.study.covariate_model) is None:
-            return at_time._replace(forest=self._curves.ranking_trees(time))
+            at_time = at_time._replace(forest=self._curves.ranking_trees(time))
+            if self.blend is None:
+                return at_time
+            return ranked_as_blend(
+                at_time._replace(bases=None), self.blend, held_out_incidence(self.blend, np.array([time]))[:, :, 0]
+            )
         if self.training.response.outputs == 1:  # the hazard ranks the rows as their incidence does
             return at_time
         return at_time._replace(forest=None, rows=None, folds=covariate_model.fits.folds)
@@ -126,8 +179,9 @@ class FittedForest(FittedModel):
     def refit_by_cause(self) -> "dict[str, FittedForest]":
         """With competing risks: for each cause, a forest with the same options, for which the others censor."""
         training = replace(self.training, covariate_fits=None)
+        options = replace(self.options, regression_weight=0.0)  # only their trees are read
         return {
-            label: fit_forest(replace(training, response=cause), self.options, self.seed, self.threads)
+            label: fit_forest(replace(training, response=cause), options, self.seed, self.threads)
             for label, cause in self.training.response.by_cause().items()
         }
 
@@ -144,4 +198,6 @@ def fit_forest(
 ) -> FittedForest:
     ensemble = fit_ensemble(options.recipe(training.study, training.varying, threads), seed)
     fit = training.study.covariate_model
-    return FittedForest(training, seed, threads, options, ensemble, fit and fit.fits.model, is_selected)
+    return FittedForest(
+        training, seed, threads, options, ensemble, fit and fit.fits.model, is_selected, fit_blend(ensemble)
+    )

@@ -41,6 +41,7 @@ class ForestOptions:
     class_weights: tuple[float, ...] | None = None
     screen: str | None = None
     stretch: float | None = None
+    regression_weight: float | None = None
 
     def recipe(self, study: Study, variables: Array, threads: int) -> Recipe:
         size = self._tree_size(study.response)
@@ -60,6 +61,7 @@ class ForestOptions:
             chooses_size=self._fits_itself and self.min_leaf is None,
             stretch=self.stretch
             or (None if self._is_calibrated and _is_stretched(study.response, study.design) else 1.0),
+            regression_weight=self._regression_weight,
             batch_grower=SCREENS[self.screen] if self.screen else None,
         ).on_variables(variables)
         _refuse_beyond_memory(recipe)
@@ -73,6 +75,11 @@ class ForestOptions:
     @property
     def _is_calibrated(self) -> bool:
         return self._fits_itself and self.balance is None
+
+    @property
+    def _regression_weight(self) -> float | None:
+        is_chosen = self._is_calibrated and self.stretch != 1  # which asks for the plain mean of the trees
+        return None if self.regression_weight is None and is_chosen else self.regression_weight or 0.0
 
     def _tree_size(self, response: Response) -> TreeSize:
         if self.balance == "sample":  # such samples are small
@@ -112,6 +119,7 @@ def check_options(
     balance: Any = None,
     screen: Any = None,
     stretch: Any = None,
+    regression_weight: Any = None,
 ) -> ForestOptions:
     """Refuse what does not suit the data, before any kernel runs."""
     response = observed.response
@@ -144,6 +152,9 @@ def check_options(
         class_weights=class_weights,
         screen=None if screen is None else options.one_of("screen", screen, SCREENS),
         stretch=_check_stretch(stretch, observed),
+        regression_weight=None
+        if regression_weight is None
+        else float(options.numbers("regression_weight", [regression_weight], 0, 1)[0]),
     )
 
 

@@ -12,7 +12,9 @@ from forestry.data.encoding.encoder import Encoding
 from forestry.engine.records import TEST, VARIABLE, Trees
 from forestry.engine.splits import last_left_codes, named_by_any
 from forestry.errors import ForestryWarning
+from forestry.forests.blend import blended
 from forestry.forests.ensemble import mean_leaves
+from forestry.forests.regression import Regression
 from forestry.forests.scaling import Scaling
 from forestry.regression.names import FAMILIES
 from forestry.responses.response import Response
@@ -68,11 +70,15 @@ class TreePredictor(Predictor):
     trees: Trees
     scaling: Scaling
     covariates: RuleModel | None  # their part of the link
+    regression: Regression | None = None
+    regression_weight: float = 0.0
 
     @cached_property
     def used(self) -> Array:
-        split_on = np.flatnonzero(np.bincount(self.trees.splits[:, VARIABLE]))
-        return split_on if self._covariate_part is None else np.union1d(split_on, self._covariate_part.used)
+        used = np.flatnonzero(np.bincount(self.trees.splits[:, VARIABLE]))
+        if self.regression is not None:
+            used = np.union1d(used, self.regression.model.variables)
+        return used if self._covariate_part is None else np.union1d(used, self._covariate_part.used)
 
     @cached_property
     def _covariate_part(self) -> "RulePredictor | None":
@@ -91,7 +97,7 @@ class TreePredictor(Predictor):
     def compact(self) -> "TreePredictor":
         """A wide frame's variables are each cut in a place or two, if any. Their bins would be most of the work."""
         splits = self.trees.splits.copy()
-        if self.covariates is None:
+        if self.covariates is None and self.regression is None:
             encoding = self.encoding.of(self.used)
             splits[:, VARIABLE] = np.searchsorted(self.used, np.arange(len(self.encoding.levels)))[splits[:, VARIABLE]]
         else:  # their terms name variables by number
@@ -106,11 +112,20 @@ class TreePredictor(Predictor):
         is_dense = uses_all and len(self.trees.splits) > _DENSE_SPLITS * len(self.used)
         model = self if is_dense else self.compact
         values = model.encoding.read(frame)
-        means = mean_leaves(model.trees, model.encoding.encode(values, threads), threads)
-        return self.scaling.predictions(self.response, means, self.offsets(values))
+        codes = model.encoding.encode(values, threads)
+        offsets = self.offsets(values)
+        trees = self.scaling.predictions(self.response, mean_leaves(model.trees, codes, threads), offsets)
+        if self.regression is None:
+            return trees
+        table = TermColumns(model.encoding, values, codes)
+        own = self.regression.predict(self.response, table, values.height, offsets)
+        return blended(trees, own, self.regression_weight)
 
     def named_levels(self, variable: int) -> set[int]:
         in_terms = set() if self._covariate_part is None else self._covariate_part.named_levels(variable)
+        if self.regression is not None:
+            indicators = self.regression.model.indicators
+            in_terms |= set(indicators.codes[indicators.variables == variable].tolist()) - {0}
         trees = self.trees
         levels = int(self.encoding.levels[variable])
         splits = np.flatnonzero(trees.splits[:, VARIABLE] == variable)
@@ -121,7 +136,11 @@ class TreePredictor(Predictor):
         tests = self.trees.splits[self.trees.splits[:, VARIABLE] == variable, TEST]
         last_left = np.unique(last_left_codes(tests))
         every_cut = self.encoding.numbers.cuts(variable)
-        return every_cut[last_left[(last_left > 0) & (last_left <= len(every_cut))] - 1]
+        cuts = every_cut[last_left[(last_left > 0) & (last_left <= len(every_cut))] - 1]
+        if self.regression is None:
+            return cuts
+        ramps = self.regression.model.ramps
+        return np.append(cuts, ramps.lower[(ramps.variables == variable) & (ramps.lower < ramps.upper)])
 
 
 @dataclass(frozen=True)

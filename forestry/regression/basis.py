@@ -10,7 +10,7 @@ from forestry.engine.records import Predictors
 from forestry.regression.rank_scores import ordered_scores
 from forestry.runtime.kernels import Array
 from forestry.terms.linear_predictor import Term, term_values
-from forestry.terms.rules import Columns, Levels, Range, RowsOf, Rule
+from forestry.terms.rules import Levels, Range, RowsOf, Rule, Table
 from forestry.terms.slopes import Linear, has_square
 
 _MOST_KNOTS = 20
@@ -25,7 +25,7 @@ class Basis:
     variables: Array  # consecutive
     binned: Predictors  # in the order of `variables`
     measured: Array  # likewise: has a slope per unit a meaning?
-    values: Columns
+    values: Table
 
     @property
     def rows(self) -> int:

@@ -48,6 +48,11 @@ class Family:
         return type(self)(self.outcome.take(rows))
 
     @property
+    def is_linear(self) -> bool:
+        """Does one Newton step reach the fit?"""
+        return type(self) is Family
+
+    @property
     def outputs(self) -> int:
         """How many links a row has."""
         return len(self.y)

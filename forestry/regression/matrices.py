@@ -1,5 +1,6 @@
 """Model matrices. Dense columns are (columns, rows), and the first of a model's is its intercept's."""
 
+from collections.abc import Callable
 from itertools import compress
 from typing import NamedTuple
 
@@ -13,7 +14,9 @@ LEAST_RIDGE = 1e-10  # for each row; it keeps the Hessian of aliased or separati
 
 
 def with_ridge(hessian: Array, ridge: Array | float, rows: int) -> Array:
-    return hessian + np.eye(hessian.shape[-1]) * (ridge + LEAST_RIDGE * rows)
+    ridged = hessian.copy()
+    np.einsum("...ii->...i", ridged)[...] += ridge + LEAST_RIDGE * rows
+    return ridged
 
 
 class Hessian(NamedTuple):
@@ -25,20 +28,40 @@ class Hessian(NamedTuple):
 
     def solve(self, scores: Array) -> Array:
         scaled, reduced = self._eliminated()
-        others, levels = np.split(scores[..., None], [self.block.shape[1]], axis=1)
-        others = np.linalg.solve(reduced, others - scaled @ levels)
-        return np.concatenate([others, levels / self.diagonal[..., None] - scaled.mT @ others], axis=1)[..., 0]
+        return self._solved(scores, scaled, lambda others: np.linalg.solve(reduced, others))
 
-    def inverse_diagonal(self) -> Array:
+    def solve_with_variances(self, scores: Array) -> tuple[Array, Array]:
+        """Also the diagonal of the inverse."""
         scaled, reduced = self._eliminated()
-        inverse = np.linalg.inv(reduced)
-        of_levels = 1 / self.diagonal + (inverse @ scaled * scaled).sum(axis=1)
-        return np.hstack([np.diagonal(inverse, axis1=1, axis2=2), of_levels])
+        roots = np.array([_inverse_root(each) for each in reduced])
+        solution = self._solved(scores, scaled, lambda others: roots.mT @ (roots @ others))
+        of_levels = 1 / self.diagonal + ((roots @ scaled) ** 2).sum(axis=1)
+        return solution, np.hstack([np.einsum("oij,oij->oj", roots, roots), of_levels])
+
+    def less(self, other: "Hessian") -> "Hessian":
+        return Hessian(*map(np.subtract, self, other))
+
+    def penalised(self, ridge: Array) -> "Hessian":
+        count = self.block.shape[1]
+        return Hessian(with_ridge(self.block, ridge[:count], rows=0), self.cross, self.diagonal + ridge[count:])
+
+    def _solved(self, scores: Array, scaled: Array, solve_reduced: Callable[[Array], Array]) -> Array:
+        count = self.block.shape[1]
+        levels = scores[:, count:, None]
+        others = solve_reduced(scores[:, :count, None] - scaled @ levels)
+        return np.concatenate([others, levels / self.diagonal[..., None] - scaled.mT @ others], axis=1)[..., 0]
 
     def _eliminated(self) -> tuple[Array, Array]:
         """The cross block over the diagonal, and Schur's complement."""
         scaled = self.cross / self.diagonal[:, None]
-        return scaled, self.block - scaled @ self.cross.mT
+        return scaled, self.block - scaled @ self.cross.mT if scaled.size else self.block
+
+
+def _inverse_root(matrix: Array) -> Array:
+    """The inverse of its lower Cholesky factor."""
+    from scipy.linalg.lapack import dpotrf, dtrtri
+
+    return dtrtri(dpotrf(matrix.T, lower=True)[0], lower=True, overwrite_c=True)[0]
 
 
 class ModelMatrix:

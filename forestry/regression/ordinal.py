@@ -6,6 +6,8 @@ from forestry.regression.families import Binomial, Family, Outcome
 from forestry.regression.newton import Step, minimise
 from forestry.runtime.kernels import Array
 
+_NEVER = 1e3  # in log odds
+
 
 class CumulativeLogit(Family):
     """The thresholds are profiled out, as Cox's baseline hazard is, so a row has one link.
@@ -48,6 +50,11 @@ class CumulativeLogit(Family):
             start = last + np.average(link[0] - last_link, weights=self.weights)
             self._last = link[0].copy(), minimise(evaluate, step, start)[0]
         return self._last[1]
+
+    def every_threshold(self, link: Array) -> Array:
+        """One after each class but the last. A class that no row has gets no chance."""
+        classes_so_far = np.cumsum(self.y.any(axis=1))[:-1]
+        return np.concatenate([[-_NEVER], self.thresholds(link), [_NEVER]])[classes_so_far]
 
     def losses(self, link: Array) -> Array:
         return _losses(self.mean(link))

@@ -12,9 +12,9 @@ import numpy as np
 
 from forestry.regression.basis import Basis
 from forestry.regression.families import Family
-from forestry.regression.matrices import Factor, FactorMatrix, ModelMatrix, standardisation
+from forestry.regression.matrices import Factor, FactorMatrix, Hessian, ModelMatrix, standardisation
 from forestry.regression.newton import MOST_STEPS
-from forestry.regression.solver import fit_glm
+from forestry.regression.solver import fit_glm, take_step
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_openmp_thread
 from forestry.terms.linear_predictor import RuleModel, Term
@@ -22,45 +22,64 @@ from forestry.terms.slopes import Linear
 
 _SLOPES, _RAMPS, _FIRST_FACTOR = range(3)
 _MOST_LEVELS = 2_000  # of a factor; the rarer ones are predicted as new
-_NEGLIGIBLE_DF = 0.01  # a change in a group's effective degrees of freedom; a group with no more is left out
+_NEGLIGIBLE_DF = 0.01  # effective degrees of freedom; a group with no more is left out
+_EXACT_GAIN = 1e-7
 
 
 class Penalties(NamedTuple):
     by_group: Array  # infinite for a group that explains nothing
     coefficients: Array  # (outputs, columns), near the fit under those
+    hessian: Hessian  # penalised, and near that of the fit
 
 
-def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array) -> Penalties:
+def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array, tolerance: float = _EXACT_GAIN) -> Penalties:
     """By Fellner and Schall's update (Wood and Fasiolo 2017), taken in turn with a Newton step.
 
-    `groups` has the group of each column, and -1 for one without a penalty.
+    `groups` has the group of each column, and -1 for one without a penalty. The search ends once neither kind of step
+    gains `tolerance` in log likelihood.
     """
-    rows = len(family.weights)
-    is_penalised = groups >= 0
-    members = groups[is_penalised]
-    count = groups.max() + 1
-    link = family.constant_link()
-    information = float(family.working_weights(family.mean(link)).sum()) / family.outputs
-    penalties = np.full(count, information / rows)
-    coefficients = None
-    df = np.full(count, np.inf)
+    places = np.where(groups < 0, groups.max() + 1, groups)
+    fit = fit_glm(family, matrix, most_steps=0)
+    mean = family.mean(fit.link)
+    weights = family.newton_weights(mean)
+    information = matrix.hessian(weights, 0.0)
+    total = weights.sum() / family.outputs
+    penalties = weights.mean() * np.maximum(np.bincount(places)[:-1], 1)  # each group begins by explaining about all
+    # Of competing classes' coefficients, one in each column follows from the rest.
+    free_outputs = family.outputs - family.outputs_compete
     for _ in range(MOST_STEPS):
         ridge = np.append(penalties, 0)[groups]
-        coefficients, link = fit_glm(family, matrix, coefficients, ridge=ridge, most_steps=1)
-        mean = family.mean(link)
-        variances = matrix.hessian(family.newton_weights(mean), ridge).inverse_diagonal()
-        # Of competing classes' coefficients, one in each column follows from the rest.
-        free_outputs = family.outputs - family.outputs_compete
+        hessian = information.penalised(ridge)
+        scores = matrix.scores(family.weights * family.residuals(mean)) - ridge * fit.coefficients
+        change, variances = hessian.solve_with_variances(scores)
+        fit = take_step(family, matrix, fit, change, ridge)
+        mean = family.mean(fit.link)
         column_df = free_outputs * (1 - ridge * variances.mean(axis=0))
-        before, df = df, np.bincount(members, column_df[is_penalised], count)
-        squares = np.bincount(members, (coefficients**2).sum(axis=0)[is_penalised], count)
+        df = np.maximum(np.bincount(places, column_df)[:-1], 1e-12)
+        squares = np.bincount(places, (fit.coefficients**2).sum(axis=0))[:-1]
         dispersion = family.assumed_dispersion(mean, column_df.sum()) if family.task == "regression" else 1.0
-        proposed = dispersion * np.maximum(df, 1e-12) / np.maximum(squares, 1e-300)
-        penalties = np.clip(proposed, information * 1e-6, information * 1e6)
-        if np.abs(df - before).max(initial=0) < _NEGLIGIBLE_DF / 10:
+        proposed = np.clip(dispersion * df / np.maximum(squares, 1e-300), total * 1e-8, total * 1e6)
+        newton_gain = 0 if family.is_linear else (change * scores).sum() / 2 / dispersion
+        if newton_gain + df @ np.log(proposed / penalties) ** 2 / 4 < tolerance:
             break
-    assert coefficients is not None
-    return Penalties(np.where(df > _NEGLIGIBLE_DF, penalties, np.inf), coefficients)
+        penalties = proposed
+        if not family.is_linear:
+            information = matrix.hessian(family.newton_weights(mean), 0.0)
+    penalties = np.where(df > _NEGLIGIBLE_DF, penalties, np.inf)
+    return Penalties(penalties, fit.coefficients * np.isfinite(np.append(penalties, 0)[groups]), hessian)
+
+
+def held_out_links(family: Family, matrix: ModelMatrix, fit: Penalties, folds: list[Array]) -> Array:
+    """(outputs, rows): each by one Newton step from the fit toward that without the row's fold."""
+    links = matrix.link(fit.coefficients)
+    mean = family.mean(family.offset + links)
+    residuals = family.weights * family.residuals(mean)
+    weights = family.newton_weights(mean)
+    for rows in folds:
+        part = matrix.take(rows)
+        change = fit.hessian.less(part.hessian(weights[:, rows], 0.0)).solve(part.scores(residuals[:, rows]))
+        links[:, rows] -= part.link(change)
+    return links
 
 
 def fit_penalised(

@@ -1,5 +1,6 @@
 """Fitting a family on a model matrix, under a given ridge or lasso penalty."""
 
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -33,19 +34,13 @@ def fit_glm(
     The search begins at `start`, or with the intercepts alone. The lasso is for `ChosenColumns`.
     """
 
-    def evaluate(coefficients: Array) -> tuple[float, Array]:
-        link = family.offset + matrix.link(coefficients)
-        penalty = (ridge * coefficients**2).sum() / 2 if lasso is None else lasso @ np.abs(coefficients)
-        return float(family.losses(link) @ family.weights + penalty), link
-
     def step(coefficients: Array, link: Array, negligible: float) -> Step:
         mean = family.mean(link)
         scores = matrix.scores(family.weights * family.residuals(mean))
         scores -= ridge * coefficients
         if isinstance(matrix, ModelMatrix):
             change = matrix.hessian(family.newton_weights(mean), ridge).solve(scores)
-            if family.outputs_compete:
-                change -= (coefficients + change).mean(axis=0)  # what all classes share changes no probability
+            change = _less_shared(family, coefficients, change)
         elif lasso is None:
             hessian = matrix.hessian(family, link, mean)
             if family.has_baseline:
@@ -59,7 +54,27 @@ def fit_glm(
         return Step(change, float((change * scores).sum()) / 2)
 
     start = _intercepts_only(family, matrix) if start is None else start
-    return GlmFit(*minimise(evaluate, step, start, tolerance, most_steps))
+    return GlmFit(*minimise(partial(_objective, family, matrix, ridge, lasso), step, start, tolerance, most_steps))
+
+
+def take_step(family: Family, matrix: ModelMatrix, fit: GlmFit, change: Array, ridge: Array) -> GlmFit:
+    """A Newton step that the caller has worked out, halved until it is no step back."""
+    step = Step(_less_shared(family, fit.coefficients, change), np.inf)
+    evaluate = partial(_objective, family, matrix, ridge, None)
+    return GlmFit(*minimise(evaluate, lambda *_: step, fit.coefficients, most_steps=1))
+
+
+def _objective(
+    family: Family, matrix: ModelMatrix | ChosenColumns, ridge: Array | float, lasso: Array | None, coefficients: Array
+) -> tuple[float, Array]:
+    link = family.offset + matrix.link(coefficients)
+    penalty = (ridge * coefficients**2).sum() / 2 if lasso is None else lasso @ np.abs(coefficients)
+    return float(family.losses(link) @ family.weights + penalty), link
+
+
+def _less_shared(family: Family, coefficients: Array, change: Array) -> Array:
+    """What all classes share changes no probability."""
+    return change - (coefficients + change).mean(axis=0) if family.outputs_compete else change
 
 
 def _intercepts_only(family: Family, matrix: ModelMatrix | ChosenColumns) -> Array:

@@ -10,6 +10,7 @@ REFERENCES = {
         "Inference on treatment effects after selection among high-dimensional controls. Rev Econ Stud 81:608-650."
     ),
     "Benjamini and Hochberg 1995": "Controlling the false discovery rate. J R Stat Soc B 57:289-300.",
+    "Breiman 1996": "Stacked regressions. Machine Learning 24:49-64.",
     "Breiman 2001": "Random forests. Machine Learning 45:5-32.",
     "Diaz-Uriarte and Alvarez de Andres 2006": (
         "Gene selection and classification of microarray data using random forest. BMC Bioinformatics 7:3."
@@ -28,6 +29,9 @@ REFERENCES = {
         "Ann Stat 48:1514-1538."
     ),
     "Strobl et al. 2007": "Bias in random forest variable importance measures. BMC Bioinformatics 8:25.",
+    "Wood and Fasiolo 2017": (
+        "A generalized Fellner-Schall method for smoothing parameter optimization. Biometrics 73:1071-1081."
+    ),
 }
 
 RULES = (
@@ -66,7 +70,7 @@ def forest(split: str, screen: str | None, chosen: list[str], size: str, is_cond
     tests = f"{_TEST}. {_CONDITIONAL}" if is_conditional else _TEST
     return (
         f"A random forest (Breiman 2001) was grown from {kind}{screened}.{tuned} {size} "
-        f"Performance and permutation importance were computed out of bag. {tests}. P-values were "
+        f"The trees' performance and permutation importance were computed out of bag. {tests}. P-values were "
         f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {RULES}"
     )
 

@@ -13,6 +13,7 @@ from forestry.responses.response import Response
 _TOP_ROWS = 20
 _CAUSE_ROWS = 8
 _BAR_WIDTH = 10
+_MOST_COLUMNS = 6  # of the performance table; the covariates alone then take the place of no information
 _SIMILAR_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
     "error_rate": "error rate",
@@ -75,7 +76,8 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
             f"The model is not shown to do better than no information: the interval of its "
             f"{METRIC_TITLES[response.headline_metric]} reaches down to that."
         )
-    return Section(title, ["metric", name, "95% interval", *dict(others), "no information"], rows, remarks)
+    headers = ["metric", name, "95% interval", *dict(others), "no information"]
+    return Section(title, headers[:_MOST_COLUMNS], [row[:_MOST_COLUMNS] for row in rows], remarks)
 
 
 def gain(metric: str, difference: float, lower: float, upper: float) -> str:

@@ -46,7 +46,7 @@ def one_openmp_thread(library: str) -> AbstractContextManager:
 
 
 @functools.cache
-def _thread_pools(library: str = "numpy") -> ThreadpoolController:
+def _thread_pools(library: str = "scipy.linalg") -> ThreadpoolController:
     """The thread pools that are there once the library is loaded. Finding them takes milliseconds."""
     importlib.import_module(library)
     return ThreadpoolController()

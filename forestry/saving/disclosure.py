@@ -9,9 +9,12 @@ from forestry.forests.ensemble import Ensemble
 from forestry.forests.scaling import limits_of
 from forestry.models.forest import FittedForest
 from forestry.models.rules import FittedRuleFit
+from forestry.regression.additive_terms import FEWEST_ROWS
+from forestry.runtime.tasks import BLOCK_CELLS, blocks
 from forestry.study.design import Design
 from forestry.study.training import Training
 from forestry.study.values import TermColumns
+from forestry.terms.additive import AdditiveModel, term_columns
 from forestry.terms.linear_predictor import RuleModel, term_values
 from forestry.terms.rules import Rule
 
@@ -31,12 +34,31 @@ def check_forest(forest: FittedForest, smallest: int) -> None:
             f"A leaf rests on {_counted(fewest, design)}, whose response could be read from the file; smallest_leaf is "
             f"{smallest}. Fit with {mend}. {_INSIST}"
         )
+    if forest.regression is not None:
+        _check_regression(forest.regression.model, forest.training, smallest)
     if forest.covariates is not None:
         check_rules(forest.covariates, forest.training, smallest)
     elif forest.scaling.stretch > 1 and forest.scaling.limits != limits_of(ensemble.response, design.units):
         raise ForestryError(
             f"This forest, from an earlier release, holds the least and the greatest response. Fit it again. {_INSIST}"
         )
+
+
+def _check_regression(model: AdditiveModel, training: Training, smallest: int) -> None:
+    design = training.design
+    if smallest <= FEWEST_ROWS and not design.is_clustered:  # no term sets fewer apart
+        return
+    values = training.study.values.of(model.variables)
+    for block in blocks(len(model.means), BLOCK_CELLS / values.shape[1]):
+        part = model.only(np.isin(np.arange(len(model.means)), np.arange(block.start, block.stop)))
+        columns = term_columns(part.ramps, part.indicators, model.variables, values)
+        counts = np.minimum(*(np.count_nonzero(design.unit_sums(columns != end), axis=1) for end in (0, 1)))
+        if counts.min() < smallest:
+            raise ForestryError(
+                f"A term of the regression in {training.names[part.owners[counts.argmin()]]!r} rests on "
+                f"{_counted(int(counts.min()), design)}, whose response could be read from the file; smallest_leaf is "
+                f"{smallest}. Merge rare values, or fit with regression_weight=0. {_INSIST}"
+            )
 
 
 def _fewest_units(ensemble: Ensemble, trees: Trees) -> int:

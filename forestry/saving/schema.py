@@ -9,6 +9,7 @@ import polars as pl
 
 from forestry import options
 from forestry.engine.records import UNLIMITED, Trees
+from forestry.forests.blend import Blend, regression_recipe
 from forestry.forests.ensemble import Ensemble
 from forestry.forests.scaling import Scaling
 from forestry.models.forest import FittedForest
@@ -18,6 +19,7 @@ from forestry.models.rules import FittedRuleFit, RuleOptions
 from forestry.models.selection import FittedSelection, SelectionOptions
 from forestry.saving import checks, data_schema, format_3, rule_schema
 from forestry.saving.archive import Document
+from forestry.saving.regression_schema import read_regression, write_regression
 from forestry.saving.stripping import bare_predictor
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.study.covariate_model import CovariateFits
@@ -27,7 +29,7 @@ from forestry.terms.linear_predictor import RuleModel
 # An option is saved under its public name, which is also the name of its field.
 _FOREST_OPTIONS = (
     *("trees", "mtry", "min_leaf", "max_depth", "split", "sample_share", "replace", "votes", "balance"),
-    *("class_weights", "screen", "stretch"),
+    *("class_weights", "screen", "stretch", "regression_weight"),
 )
 
 
@@ -113,6 +115,7 @@ def write_predictor(predictor: Predictor, table: pl.DataFrame | None = None) -> 
         "trees": _write_trees(predictor.trees),
         "scaling": _write_scaling(predictor.scaling),
         "covariates": _write_covariates(predictor.covariates),
+        "regression": write_regression(predictor.regression, predictor.regression_weight),
     }
 
 
@@ -132,6 +135,7 @@ def read_predictor(saved: Document) -> Predictor:
         trees,
         _read_scaling(saved["scaling"]),
         _read_covariates(saved["covariates"], len(encoding.levels), response.outputs),
+        *read_regression(saved.get("regression"), len(encoding.levels), response.outputs),
     )
 
 
@@ -153,6 +157,7 @@ def _write_grown(forest: FittedForest) -> Document:
         "scaling": _write_scaling(forest.scaling),
         "covariates": _write_covariates(forest.covariates),
         "covariate_folds": fit and _write_folds(fit.fits),
+        "regression": write_regression(forest.blend.regression if forest.blend else None, forest.regression_weight),
         "is_selected": forest.is_selected,
     }
 
@@ -173,7 +178,10 @@ def _read_grown(saved: Document, training: Training, threads: int) -> FittedFore
     growth = recipe.growth._replace(mtry=mtry, min_leaf=min_leaf, min_split=min_split)
     recipe = replace(recipe, growth=growth, share=share, trees=len(trees.seeds), chooses_size=False)
     ensemble = Ensemble(recipe, trees, saved["seed"], _read_scaling(saved["scaling"]))
-    return FittedForest(training, saved["seed"], threads, given, ensemble, covariates, saved["is_selected"])
+    regression, weight = read_regression(saved.get("regression"), len(training.names), training.response.outputs)
+    is_chosen = given.regression_weight is None
+    blend = Blend(ensemble, regression, weight, regression_recipe(ensemble), is_chosen) if regression else None
+    return FittedForest(training, saved["seed"], threads, given, ensemble, covariates, saved["is_selected"], blend)
 
 
 def _write_options(given: ForestOptions) -> Document:
@@ -181,6 +189,7 @@ def _write_options(given: ForestOptions) -> Document:
 
 
 def _read_options(saved: Document, training: Training) -> ForestOptions:
+    saved = {"regression_weight": 0.0} | saved  # a file without it is of the trees alone
     given = ForestOptions(**{name: saved[name] for name in _FOREST_OPTIONS})
     checks.check_options(given, training)
     return replace(given, class_weights=given.class_weights and tuple(given.class_weights))

@@ -25,8 +25,8 @@ _TIE = 1e-9  # as a share of the leaves' range
 class OutOfBagPairs:
     """A `PairCounter` for these `rows` of the forest's study.
 
-    With covariates, the mean leaf is added to `bases`, which are cross-validated. So only rows of one fold meet;
-    a matched set counts as a fold too.
+    With covariates or a regression, the mean leaf is added to `bases`, which are cross-validated. So only rows of
+    one fold meet; a matched set counts as a fold too.
     """
 
     def __init__(self, forest: Ensemble, rows: Array, bases: Array | None, folds: Array | None) -> None:

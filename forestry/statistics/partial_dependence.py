@@ -12,8 +12,11 @@ from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.routing import root_of
 from forestry.engine.splits import padded_rows, partition
 from forestry.forests.ensemble import Ensemble
+from forestry.forests.regression import Regression
+from forestry.responses.response import Response
 from forestry.runtime.kernels import Array, kernel, signed, step
 from forestry.runtime.tasks import blocks, run_tasks
+from forestry.terms.rules import Table
 
 _BLOCK_ROWS = 500
 _BLOCK_CELLS = 2**16  # rows x points x outputs, which stay in the processor's cache
@@ -52,6 +55,28 @@ def mean_dependence(
     ):
         totals[task[1]] += sums
     return totals / weights.sum()
+
+
+def regression_dependence(
+    regression: Regression,
+    response: Response,
+    rows: Table,
+    points: Table,
+    offsets: Array | None,
+    weights: Array,
+    variables: list[int],
+    point_count: int,
+) -> Array:
+    """(points, outputs), as `mean_dependence`."""
+    model = regression.model
+    is_set = np.isin(model.owners, variables)
+    of_rows = model.only(~is_set).link(rows, len(weights)).T
+    of_points = model.only(is_set).link(points, point_count).T - model.intercepts
+    means = []
+    for block in blocks(point_count, _BLOCK_CELLS / of_rows.size):
+        predictions = regression.predictions(response, of_rows + of_points[block, None], offsets)
+        means.append(np.average(predictions, axis=1, weights=weights))
+    return np.vstack(means)
 
 
 def _crowd(codes: Array) -> _Crowd:

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forestry.forests.blend import Blend
 from forestry.forests.ensemble import Ensemble
 from forestry.metrics.accuracy import called_classes
 from forestry.metrics.concordance import Ordering, count_pairs
@@ -23,6 +24,7 @@ from forestry.study.study import Study
 _NOISE_INFLATION = 2**0.5
 _LEAST_INFLATION = 1.1
 _HALFWAY_Z = 3.0  # standard errors above no information, at which the factor is halfway between those
+_LEAST_SHARE = 1e-6  # of the trees in a blend
 _STEADY_METRICS = {
     "brier",
     "deviance",
@@ -42,7 +44,7 @@ class Assessment(NamedTuple):
     folds: Array | None = None  # if they are cross-validated
     forest: Ensemble | None = None  # if they are out of bag
     rows: Array | None = None  # and then, which of the forest's rows these are
-    bases: Array | None = None  # (rows, outputs): with covariates, what ranks the rows beside the forest's leaves
+    bases: Array | None = None  # (rows, outputs): what covariates or a regression add to the leaves in ranking rows
 
     @property
     def is_held_out(self) -> bool:
@@ -94,6 +96,25 @@ def out_of_bag(forest: Ensemble) -> Assessment:
     bases = study.response.family_type.ranking(links.T).T - steps
     in_links = forest.with_leaves(forest.scaling.link_steps(forest.trees.leaves))
     return plain._replace(forest=in_links, bases=bases, folds=fit.fits.folds)
+
+
+def held_out_blend(blend: Blend) -> Assessment:
+    """The trees out of bag, and the regression and its weight cross-validated."""
+    forest = blend.ensemble
+    assert forest.scaling is not None
+    ranks = blend.held_out_regression / forest.scaling.stretch
+    if (offsets := forest.held_out_offsets) is not None:
+        ranks = forest.study.response.family_type.ranking((blend.held_out_links + offsets).T).T
+    return ranked_as_blend(out_of_bag(forest)._replace(predictions=blend.held_out), blend, ranks)
+
+
+def ranked_as_blend(trees: Assessment, blend: Blend, ranks: Array) -> Assessment:
+    """`ranks` is the regression's ranking of the rows, on the scale of the leaves that rank them for the trees."""
+    weights = blend.held_out_weights[:, None]
+    if (weights == 1).all():
+        return Assessment(trees.truth, trees.design, trees.predictions, blend.recipe.folds)
+    bases = ranks * weights / np.maximum(1 - weights, _LEAST_SHARE)
+    return trees._replace(bases=bases if trees.bases is None else trees.bases + bases, folds=blend.recipe.folds)
 
 
 def _count_within_groups(groups: Array, predictions: Array, ordering: Ordering, output: int) -> Array:

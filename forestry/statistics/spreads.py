@@ -15,13 +15,11 @@ from forestry.terms.rules import Columns
 class Spreads:
     """A log-linear regression of the out-of-bag errors' size on the covariates (normalised conformal prediction)."""
 
-    def __init__(self, forest: Ensemble) -> None:
-        self._forest = forest
+    def __init__(self, forest: Ensemble, errors: Array) -> None:
         study = forest.study
         covariates = study.design.covariates
         assert covariates is not None
-        self._errors = np.nan_to_num(study.response.values - forest.out_of_bag[:, 0])
-        sizes = replace(study.response, values=np.abs(self._errors) / (np.abs(self._errors).mean() or 1))
+        sizes = replace(study.response, values=np.abs(errors) / (np.abs(errors).mean() or 1))
         design = replace(study.design, covariates=replace(covariates, offsets=covariates.offsets[:0]))
         self._model = fit_covariates(replace(study, response=sizes, design=design), Poisson, study.offered[:0])
         self.variables = covariates.predicting
@@ -30,10 +28,11 @@ class Spreads:
         """(rows, 1), relative to the mean."""
         return Poisson.prediction(self._model.link(term_reader(columns), rows)).T
 
-    def on_standardised_errors(self) -> Ensemble:
-        """The same trees, with the errors over their spreads for a response."""
-        study = self._forest.study
-        response = replace(study.response, values=self._errors / self.of(study.values, len(study))[:, 0])
-        design = replace(study.design, covariates=None)
-        plain = replace(study, predictors=study.with_covariates, response=response, design=design)
-        return replace(self._forest, recipe=replace(self._forest.recipe, study=plain))
+
+def with_response(forest: Ensemble, values: Array) -> Ensemble:
+    """The same trees, with these values for a response and any covariates among the predictors."""
+    study = forest.study
+    response = replace(study.response, values=values)
+    design = replace(study.design, covariates=None)
+    plain = replace(study, predictors=study.with_covariates, response=response, design=design)
+    return replace(forest, recipe=replace(forest.recipe, study=plain))

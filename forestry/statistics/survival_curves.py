@@ -6,6 +6,7 @@ import numpy as np
 
 from forestry.engine.records import UNBIASED, Target, Trees
 from forestry.engine.routing import add_leaves, add_predictions
+from forestry.forests.blend import Blend
 from forestry.forests.ensemble import Ensemble
 from forestry.responses.incidence import ratio
 from forestry.runtime.kernels import Array
@@ -177,4 +178,26 @@ def cox_incidence(target: Target, fitted_links: Array, links: Array, times: Arra
     curves = np.empty((*links.shape, len(times)))
     for block in blocks(len(curves), _BLOCK_ROWS):
         curves[block] = baseline.incidence(np.exp(links[block] - centre)[:, :, None] * scales, times)
+    return curves
+
+
+def regression_incidence(blend: Blend, links: Array, offsets: Array | None, times: Array) -> Array:
+    """(rows, causes, times), by the blend's Cox model, for its links and the covariates'."""
+    study = blend.ensemble.study
+    fitted = blend.regression.links(study.values, len(study))
+    if offsets is not None:
+        fitted += blend.ensemble.offsets(study)
+        links = links + offsets
+    return cox_incidence(study.response.target(blend.recipe.weights), fitted, links, times)
+
+
+def held_out_incidence(blend: Blend, times: Array) -> Array:
+    """The same for the training rows, each by the model and the baseline hazard of the other folds."""
+    study = blend.ensemble.study
+    offsets = blend.ensemble.held_out_offsets
+    curves = np.empty((len(study), study.response.outputs, len(times)))
+    for rows, fit, _ in blend.folds:
+        links = fit.regression.links(study.values, len(study)) + (0 if offsets is None else offsets)
+        target = study.response.take(fit.rows).target(blend.recipe.weights[fit.rows])
+        curves[rows] = cox_incidence(target, links[fit.rows], links[rows], times)
     return curves

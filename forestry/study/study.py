@@ -20,7 +20,7 @@ from forestry.study.covariate_model import (
 )
 from forestry.study.design import Design
 from forestry.terms.linear_predictor import RuleModel
-from forestry.terms.rules import Columns, RowsOf
+from forestry.terms.rules import RowsOf, Table
 
 MAX_TERMS = 300  # that a regression holds unasked
 ROWS_PER_TERM = 6
@@ -32,8 +32,9 @@ class Study:
     predictors: Predictors
     response: Response
     design: Design
-    values: Columns  # of the predictors and the covariates, unbinned
+    values: Table  # of the predictors and the covariates, unbinned
     measured: Array  # (predictors,) bool: has a slope per unit a meaning?
+    ranked: Array  # (predictors,) bool: are its values ranks, as those of dates are?
     products: dict[int, Array]  # for each of the formula's products, the predictors that it is a product of
     offered: Array  # the predictors that a model may use
     covariate_fits: CovariateFits | None = None  # if they are known already
@@ -43,7 +44,7 @@ class Study:
 
     def take(self, rows: Array) -> "Study":
         parts = self.predictors.take(rows), self.response.take(rows), self.design.take(rows)
-        return Study(*parts, RowsOf(self.values, rows), self.measured, self.products, self.offered)
+        return Study(*parts, RowsOf(self.values, rows), self.measured, self.ranked, self.products, self.offered)
 
     def offering(self, variables: Array) -> "Study":
         if not self.design.is_adjusted or np.array_equal(variables, self.offered):

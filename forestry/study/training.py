@@ -32,12 +32,12 @@ class Training(Observations):
 
     @cached_property
     def study(self) -> Study:
-        values = TermColumns(self.encoding, self.values)
+        values = TermColumns(self.encoding, self.values, self.predictors.codes)
         measured = self.encoding.measured[: len(self.names)]
         products = self.variables.of(list(range(len(self.names)))).products if self.variables.transforms else {}
-        return Study(
-            self.predictors, self.response, self.design, values, measured, products, self.varying, self.covariate_fits
-        )
+        ranked = ~measured & ~np.isin(np.arange(len(measured)), self.encoding.labelled)
+        parts = self.predictors, self.response, self.design
+        return Study(*parts, values, measured, ranked, products, self.varying, self.covariate_fits)
 
     def take(self, rows: Array) -> "Training":
         """These ascending rows, encoded as they were, to fit a model again."""

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import reduce
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -13,10 +13,19 @@ from forestry.runtime.kernels import Array
 Columns = Callable[[int], Array]
 
 
+class Table(Protocol):
+    """Columns that can also be read many at a time."""
+
+    def __call__(self, variable: int, /) -> Array: ...
+
+    def of(self, variables: Array, /) -> Array:
+        """(variables, rows), as floats."""
+
+
 class RowsOf:
     """The columns on some of their rows, each taken when first needed."""
 
-    def __init__(self, columns: Columns, rows: Array) -> None:
+    def __init__(self, columns: Table, rows: Array) -> None:
         self._columns = columns
         self._rows = rows
         self._taken: dict[int, Array] = {}
@@ -25,6 +34,9 @@ class RowsOf:
         if variable not in self._taken:
             self._taken[variable] = self._columns(variable)[self._rows]
         return self._taken[variable]
+
+    def of(self, variables: Array) -> Array:
+        return self._columns.of(variables).take(self._rows, axis=1)
 
 
 class Range(NamedTuple):

@@ -110,9 +110,9 @@ class Encoding:
 
     def encode_labels(self, values: pl.DataFrame, codes: Array) -> None:
         if len(in_use := self.labelled[self.levels[self.labelled] > 0]):
-            codes[in_use] = self._label_codes(values, in_use)
+            codes[in_use] = self.label_codes(values, in_use)
 
-    def _label_codes(self, values: pl.DataFrame, variables: Array) -> Array:
+    def label_codes(self, values: pl.DataFrame, variables: Array) -> Array:
         codes = _new_codes(self.levels[variables], values.height)
         names = self.variables.names
         columns = values[:, [names[j] for j in variables.tolist()]]
@@ -129,7 +129,7 @@ class Encoding:
             # polars compares a Float32 with a number in single precision, and so must a rule.
             with np.errstate(over="ignore"):
                 return floats.astype(np.float32) if pl.Float32 in (column.dtype, self.dtypes[variable]) else floats
-        codes = self._label_codes(values, np.array([variable]))[0]
+        codes = self.label_codes(values, np.array([variable]))[0]
         return codes if self.nominal[variable] else np.where(codes == 0, np.nan, codes)
 
 

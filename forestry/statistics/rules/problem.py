@@ -10,7 +10,7 @@ from forestry.regression.families import Family
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
 from forestry.terms.linear_predictor import RuleModel, Term
-from forestry.terms.rules import Columns, RowsOf
+from forestry.terms.rules import Columns, RowsOf, Table
 
 KINDS = ("both", "rules", "linear", "leaves")
 
@@ -28,7 +28,7 @@ class Settings(NamedTuple):
 @dataclass(frozen=True)
 class Problem:
     study: Study
-    columns: Columns
+    columns: Table
     variables: Array  # those on offer
     measured: Array  # (variables,) bool: may have a linear term
     family_type: type[Family]

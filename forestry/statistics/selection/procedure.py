@@ -7,7 +7,8 @@ import numpy as np
 
 from forestry.engine.streams import Purpose, generator, spawn_seeds
 from forestry.errors import ForestryError
-from forestry.forests.ensemble import Ensemble, Recipe
+from forestry.forests.blend import fit_and_predict, fit_blend
+from forestry.forests.ensemble import Recipe
 from forestry.forests.tuning import fit_ensemble, with_chosen_size
 from forestry.metrics import calibration
 from forestry.metrics.estimate import Scored
@@ -48,19 +49,20 @@ class Procedure(NamedTuple):
     def predict(self, selected: Array, tested: Study) -> Array:
         if not selected.any():
             return self.study.without_predictors(tested)
-        return self._final_forest(selected).predict_study(tested)
+        return fit_and_predict(self._final_recipe(selected), self.criteria.seed, tested)
 
     def predict_training_rows(self, selected: Array) -> Array:
         """Out-of-bag predictions, which flatter the selection alone. In bag, a forest fits almost perfectly."""
         uninformed = self.study.response.uninformed(self.study.design.weights, len(self.study))
         if not selected.any():
             return uninformed
-        predictions = self._final_forest(selected).out_of_bag
+        ensemble = fit_ensemble(self._final_recipe(selected), self.criteria.seed)
+        blend = fit_blend(ensemble)
+        predictions = ensemble.out_of_bag if blend is None else blend.held_out
         return np.where(np.isnan(predictions), uninformed, predictions)
 
-    def _final_forest(self, selected: Array) -> Ensemble:
-        recipe = self.plan_final(self.study, np.flatnonzero(selected), self.threads)
-        return fit_ensemble(recipe, self.criteria.seed)
+    def _final_recipe(self, selected: Array) -> Recipe:
+        return self.plan_final(self.study, np.flatnonzero(selected), self.threads)
 
     def validate(self, splits: list[tuple[Array, Array]], reported: Array) -> Validation:
         """Repeat the selection in each split, which has the rows to select and fit on, and those to predict."""
