@@ -50,7 +50,9 @@ def test_a_waterfall_of_a_risk_and_of_a_model_with_nothing_to_say(rng, fit):
 
 def test_dots_are_the_shapley_values(heart):
     day = pl.lit(datetime.date(2020, 1, 1)) + pl.duration(days="age")
-    forest = forestry.fit("disease ~ .", heart.rename({"thal": ODD}).with_columns(day=day), trees=50)
+    forest = forestry.fit(
+        "disease ~ .", heart.rename({"thal": ODD}).with_columns(day=day), trees=50, regression_weight=0
+    )
     table = forest.explain()
     ax = drawn(plots.beeswarm, forest, top=5)
     assert names(ax) == forest.importance("shapley")["term"].head(5).to_list() and ODD in names(ax)

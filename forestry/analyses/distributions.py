@@ -112,7 +112,8 @@ class Distributions:
     def _as_response(self, drawn: Array, data: Any) -> Array:
         if not self._is_centred:
             return drawn
-        return np.clip(self._centres(data) + self._spreads_of(data, len(drawn)) * drawn, *self._forest.scaling.limits)
+        limits = (self._forest.regression or self._forest.scaling).limits
+        return np.clip(self._centres(data) + self._spreads_of(data, len(drawn)) * drawn, *limits)
 
     def _refuse_sets(self) -> None:
         if self._forest.training.design.keeps_sets_whole:

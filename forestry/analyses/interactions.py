@@ -29,7 +29,7 @@ class Proposal(NamedTuple):
 def forest_proposal(model: FittedForest) -> Proposal:
     pairs = set(pairs_in_trees(model.ensemble.trees, len(model.training.names)))
     family_type = model.training.response.tested_family_type
-    return Proposal(set().union(*pairs), pairs, forest_dependence(model.ensemble), family_type)
+    return Proposal(set().union(*pairs), pairs, forest_dependence(model.ensemble, model.blend), family_type)
 
 
 def rule_proposal(model: FittedRuleFit) -> Proposal:

@@ -113,7 +113,24 @@ class ShapleyValues:
         contributions = np.zeros((rows, len(variables), len(model.intercepts)))
         contributions[:, np.searchsorted(variables, model.variables)] = model.contributions(table, rows)
         predict = partial(regression.predictions, self._training.response)
-        return self._shares(predict, np.tile(model.intercepts, (rows, 1)), contributions, offsets)
+        shares = self._shares(predict, np.tile(model.intercepts, (rows, 1)), contributions, offsets)
+        if offsets is None and len(model.variables):
+            gaps = self._curvature_gaps(regression)
+            shares[:, 0] += gaps.sum(axis=0)
+            shares[:, _FIRST_VARIABLE + np.searchsorted(variables, model.variables)] -= gaps
+        return shares
+
+    def _curvature_gaps(self, regression: Regression) -> Array:
+        """(variables, outputs): how far the mean prediction is above that of the mean link, shared out by variance."""
+        study = self._training.study
+        rows = subsample(len(study), MEAN_ROWS, 0)
+        weights = study.design.weights[rows]
+        model = regression.model
+        parts = model.contributions(RowsOf(study.values, rows), len(rows))
+        predictions = regression.predictions(study.response, model.intercepts + parts.sum(axis=1))
+        gap = np.average(predictions, 0, weights) - regression.predictions(study.response, model.intercepts[None])
+        variances = (parts**2).sum(axis=(0, 2)) + 1e-300
+        return gap * variances[:, None] / variances.sum()
 
     def _blend_held_out(
         self, blend: Blend, shares: Array, rows: Array, variables: Array, offsets: Array | None

@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forestry.forests.blend_weight import WeightChooser
 from forestry.forests.ensemble import Ensemble, Recipe
 from forestry.forests.regression import Regression, RegressionFit, RegressionRecipe
 from forestry.forests.tuning import fit_ensemble
 from forestry.regression.sampling_design import members_by_group
+from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
 from forestry.terms.rules import RowsOf
-
-_PRIOR_VARIANCE = 1 / 12  # of a weight that is as likely to be anywhere from 0 to 1
 
 
 def blended(trees: Array, regression: Array, weights: Array | float) -> Array:
@@ -46,7 +46,7 @@ class Blend:
     @cached_property
     def folds(self) -> list[Fold]:
         fits = self.recipe.fold_fits
-        weights = [_best_weight(self.ensemble, fit) if self.is_chosen else self.weight for fit in fits]
+        weights = _best_weights(self.ensemble, fits) if self.is_chosen else [self.weight] * len(fits)
         return list(map(Fold, members_by_group(self.recipe.folds), fits, weights))
 
     @cached_property
@@ -82,7 +82,7 @@ def fit_blend(ensemble: Ensemble) -> Blend | None:
         return None
     recipe = regression_recipe(ensemble)
     fit = recipe.fit()
-    return Blend(ensemble, fit.regression, given or _best_weight(ensemble, fit), recipe, is_chosen=given is None)
+    return Blend(ensemble, fit.regression, given or _best_weights(ensemble, [fit])[0], recipe, is_chosen=given is None)
 
 
 def fit_and_predict(recipe: Recipe, seed: int, tested: Study) -> Array:
@@ -98,8 +98,19 @@ def regression_recipe(ensemble: Ensemble) -> RegressionRecipe:
     if recipe.balanced:
         weights = weights / np.bincount(study.response.strata)[study.response.strata]
     return RegressionRecipe(
-        study, recipe.growth.variables.astype(int), weights, ensemble.scaling.limits, recipe.threads
+        study, recipe.growth.variables.astype(int), weights, _limits(study.response, ensemble.scaling.limits), recipe.threads
     )
+
+
+def _limits(response: Response, of_trees: tuple[float, float]) -> tuple[float, float]:
+    """A slope may pass the trees' limits by an interquartile range: but not one that rows share, and not 0."""
+    if response.task != "regression":
+        return of_trees
+    values = response.values
+    reach = np.ptp(np.quantile(values, [0.25, 0.75]))
+    lower, upper = of_trees
+    lower = max(lower - reach * (lower > values.min()), 0 if values.min() >= 0 else -np.inf)
+    return float(lower), float(upper + reach * (upper < values.max()))
 
 
 def _held_out_predictions(ensemble: Ensemble, regression: Regression, rows: Array, links: Array) -> Array:
@@ -107,41 +118,8 @@ def _held_out_predictions(ensemble: Ensemble, regression: Regression, rows: Arra
     return regression.predictions(ensemble.study.response, links, None if offsets is None else offsets[rows])
 
 
-def _best_weight(ensemble: Ensemble, fit: RegressionFit) -> float:
-    """By least squares on the two held-out predictions, and drawn toward a half as far as that is uncertain."""
-    is_scored = ensemble.out_of_bag_counts[fit.rows] > 0
-    rows = fit.rows[is_scored]
-    if len(rows) == 0:
-        return 0.5
-    trees = ensemble.out_of_bag[rows]
-    regression = _held_out_predictions(ensemble, fit.regression, rows, fit.held_out_links[is_scored])
-    design = ensemble.study.design.take(rows)
-    gains, squares = design.unit_sums(_least_squares_parts(ensemble.study, rows, trees, regression))
-    if not squares.sum() > 0:
-        return 0.5
-    beyond_half = gains.sum() / squares.sum()
-    variance = (((gains - beyond_half * squares) / squares.sum()) ** 2).sum()
-    return float(np.clip(0.5 + beyond_half * _PRIOR_VARIANCE / (_PRIOR_VARIANCE + variance), 0, 1))
-
-
-def _least_squares_parts(study: Study, rows: Array, trees: Array, regression: Array) -> Array:
-    """(2, rows): the difference of the predictions times the error of their mean, and its square.
-
-    For counts and survival, these are the score and the information of the weight.
-    """
-    response = study.response.take(rows)
-    design = study.design.take(rows)
-    if response.family_type.compares_risk_sets:
-        family = response.family(design.weights)
-        links = [each.T if design.is_adjusted else np.log(each.T) for each in (trees, regression)]
-        precisions = family.mean(links[0] / 2 + links[1] / 2)
-        residuals = family.residuals(precisions)
-        differences = links[1] - links[0]
-        differences -= np.average(differences, axis=1, weights=(precisions + 1e-12) * design.weights)[:, None]
-    else:
-        middle = trees / 2 + regression / 2
-        precisions = 1 / np.maximum(middle.T, 1e-12) if response.family_type.is_multiplicative else np.ones(1)
-        residuals = response.as_errors(response.as_outputs(design.weights) - middle).T * precisions
-        differences = response.as_errors(regression - trees).T
-    differences = design.within_sets(differences)
-    return np.array([differences * residuals, differences**2 * precisions]).sum(axis=1) * design.weights
+def _best_weights(ensemble: Ensemble, fits: list[RegressionFit]) -> list[float]:
+    chooser = WeightChooser(ensemble)
+    return [
+        chooser.best(rows, _held_out_predictions(ensemble, regression, rows, links)) for regression, rows, links in fits
+    ]

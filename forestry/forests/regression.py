@@ -10,7 +10,7 @@ from forestry.engine.streams import subsample
 from forestry.regression.additive import AdditiveMatrix, Variables
 from forestry.regression.families import Binomial, Family, Poisson
 from forestry.regression.ordinal import CumulativeLogit
-from forestry.regression.penalised import choose_penalties, held_out_links
+from forestry.regression.penalised import choose_penalties, design_effects, held_out_links
 from forestry.regression.sampling_design import members_by_group
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
@@ -94,7 +94,8 @@ class RegressionRecipe:
         family = self._family(rows, offsets)
         with one_blas_thread():
             terms = AdditiveMatrix(self._variables(rows), family.outputs)
-            fit = choose_penalties(family, terms.matrix, terms.groups, _TOLERANCE)
+            effects = design_effects(family, terms.matrix, self.study.design.take(rows))
+            fit = choose_penalties(family, terms.matrix, terms.groups, _TOLERANCE, effects)
             held_out = held_out_links(family, terms.matrix, fit, members_by_group(self.folds[rows]))
             model = terms.as_model(fit.coefficients)
             link = terms.matrix.link(fit.coefficients)

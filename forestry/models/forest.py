@@ -23,7 +23,6 @@ from forestry.statistics.survival_curves import ForestCurves, cox_incidence, hel
 from forestry.study.training import Training
 from forestry.study.values import TermColumns
 from forestry.terms.linear_predictor import RuleModel
-from forestry.terms.rules import RowsOf
 
 
 @dataclass(frozen=True)
@@ -124,13 +123,11 @@ class FittedForest(FittedModel):
         offsets = self.predictor.offsets(self.training.values[rows])
         weights = self.training.design.weights[rows]
         trees = mean_dependence(self.ensemble, codes, offsets, weights, points, variables)
-        if self.regression is None:
+        if self.blend is None:
             return trees
-        tables = RowsOf(self.training.study.values, rows), TermColumns(encoding, grid, points)
-        own = regression_dependence(
-            self.regression, self.training.response, *tables, offsets, weights, variables, len(grid)
-        )
-        return blended(trees, own, self.regression_weight)
+        table = TermColumns(encoding, grid, points)
+        own = regression_dependence(self.blend, self.training.study.take(rows), offsets, table, len(grid), variables)
+        return blended(trees, own, self.blend.weight)
 
     @cached_property
     def _curves(self) -> ForestCurves:

@@ -14,6 +14,7 @@ from forestry.regression.basis import Basis
 from forestry.regression.families import Family
 from forestry.regression.matrices import Factor, FactorMatrix, Hessian, ModelMatrix, standardisation
 from forestry.regression.newton import MOST_STEPS
+from forestry.regression.sampling_design import SamplingDesign
 from forestry.regression.solver import fit_glm, take_step
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_openmp_thread
@@ -32,11 +33,17 @@ class Penalties(NamedTuple):
     hessian: Hessian  # penalised, and near that of the fit
 
 
-def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array, tolerance: float = _EXACT_GAIN) -> Penalties:
+def choose_penalties(
+    family: Family,
+    matrix: ModelMatrix,
+    groups: Array,
+    tolerance: float = _EXACT_GAIN,
+    design_effects: Array | float = 1.0,
+) -> Penalties:
     """By Fellner and Schall's update (Wood and Fasiolo 2017), taken in turn with a Newton step.
 
     `groups` has the group of each column, and -1 for one without a penalty. The search ends once neither kind of step
-    gains `tolerance` in log likelihood.
+    gains `tolerance` in log likelihood. A column's penalty is multiplied by its design effect.
     """
     places = np.where(groups < 0, groups.max() + 1, groups)
     fit = fit_glm(family, matrix, most_steps=0)
@@ -48,7 +55,7 @@ def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array, toleran
     # Of competing classes' coefficients, one in each column follows from the rest.
     free_outputs = family.outputs - family.outputs_compete
     for _ in range(MOST_STEPS):
-        ridge = np.append(penalties, 0)[groups]
+        ridge = np.append(penalties, 0)[groups] * design_effects
         hessian = information.penalised(ridge)
         scores = matrix.scores(family.weights * family.residuals(mean)) - ridge * fit.coefficients
         change, variances = hessian.solve_with_variances(scores)
@@ -67,6 +74,25 @@ def choose_penalties(family: Family, matrix: ModelMatrix, groups: Array, toleran
             information = matrix.hessian(family.newton_weights(mean), 0.0)
     penalties = np.where(df > _NEGLIGIBLE_DF, penalties, np.inf)
     return Penalties(penalties, fit.coefficients * np.isfinite(np.append(penalties, 0)[groups]), hessian)
+
+
+def design_effects(family: Family, matrix: ModelMatrix, design: SamplingDesign) -> Array:
+    """By how much weights and clusters raise the variance of each column's score (Kish 1965; Moulton 1986)."""
+    effects = np.ones(matrix.width)
+    if design.is_simple:
+        return effects
+    weights = family.weights
+    residuals = family.residuals(family.mean(family.constant_link()))
+    products = (design.unit_sums(weights * residuals) ** 2).sum() - ((weights * residuals) ** 2).sum()
+    pairs = (design.unit_sums(weights) ** 2).sum() - weights @ weights
+    variance = (residuals**2 @ weights).sum() / weights.sum()
+    correlation = np.clip(products / max(pairs * variance, 1e-300), 0, 1)
+    weighted = matrix.columns * weights
+    variances = correlation * (design.unit_sums(weighted) ** 2).sum(axis=1) + (1 - correlation) * (weighted**2).sum(
+        axis=1
+    )
+    effects[: len(weighted)] = np.maximum(variances / np.maximum((weighted * matrix.columns).sum(axis=1), 1e-300), 1)
+    return effects
 
 
 def held_out_links(family: Family, matrix: ModelMatrix, fit: Penalties, folds: list[Array]) -> Array:

@@ -13,7 +13,6 @@ WIDTH = 100
 BAR = "#"
 _INDENT = "  "
 _NARROWEST_NAMES = 20
-_HEADER_PADDING = 2  # that tabulate adds
 
 
 @dataclass(frozen=True)
@@ -31,6 +30,13 @@ class Section:
 
     def table(self, rows: list[list[str]], style: str) -> str:
         return tabulate(rows, self.headers, style, colalign=self.sides, disable_numparse=True, preserve_whitespace=True)
+
+    def lines(self, rows: list[list[str]]) -> list[str]:
+        """The headers are passed as a row, which tabulate does not pad."""
+        cells = [self.headers, *rows]
+        return tabulate(cells, (), "plain", colalign=self.sides, disable_numparse=True, preserve_whitespace=True).split(
+            "\n"
+        )
 
 
 def bar_length(cell: str, header: str) -> int:
@@ -62,12 +68,12 @@ def _text_table(section: Section) -> list[str]:
         section = _without_bars(section)
     room = max(_NARROWEST_NAMES, _room_for_names(section))
     rows = [["\n".join(_wrap(row[0], room)), *row[1:]] for row in section.rows]
-    return [_INDENT + line.rstrip() for line in section.table(rows, "plain").split("\n")]
+    return [_INDENT + line.rstrip() for line in section.lines(rows)]
 
 
 def _room_for_names(section: Section) -> int:
-    nameless = section.table([["", *row[1:]] for row in section.rows], "plain")
-    taken = max(map(len, nameless.split("\n"))) - len(section.headers[0]) - _HEADER_PADDING
+    nameless = section.lines([["", *row[1:]] for row in section.rows])
+    taken = max(map(len, nameless)) - len(section.headers[0])
     return WIDTH - len(_INDENT) - taken
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from forestry.engine.records import LEFT, RIGHT, TEST, VARIABLE, Trees
 from forestry.engine.routing import root_of
 from forestry.engine.splits import padded_rows, partition
+from forestry.forests.blend import Blend
 from forestry.forests.ensemble import Ensemble
-from forestry.forests.regression import Regression
-from forestry.responses.response import Response
 from forestry.runtime.kernels import Array, kernel, signed, step
 from forestry.runtime.tasks import blocks, run_tasks
+from forestry.study.study import Study
 from forestry.terms.rules import Table
 
 _BLOCK_ROWS = 500
@@ -58,24 +58,17 @@ def mean_dependence(
 
 
 def regression_dependence(
-    regression: Regression,
-    response: Response,
-    rows: Table,
-    points: Table,
-    offsets: Array | None,
-    weights: Array,
-    variables: list[int],
-    point_count: int,
+    blend: Blend, rows: Study, offsets: Array | None, points: Table, point_count: int, variables: list[int]
 ) -> Array:
-    """(points, outputs), as `mean_dependence`."""
-    model = regression.model
+    """(points, outputs): the same, of the blend's regression."""
+    model = blend.regression.model
     is_set = np.isin(model.owners, variables)
-    of_rows = model.only(~is_set).link(rows, len(weights)).T
+    of_rows = model.only(~is_set).link(rows.values, len(rows)).T
     of_points = model.only(is_set).link(points, point_count).T - model.intercepts
     means = []
     for block in blocks(point_count, _BLOCK_CELLS / of_rows.size):
-        predictions = regression.predictions(response, of_rows + of_points[block, None], offsets)
-        means.append(np.average(predictions, axis=1, weights=weights))
+        predictions = blend.regression.predictions(rows.response, of_rows + of_points[block, None], offsets)
+        means.append(np.average(predictions, axis=1, weights=rows.design.weights))
     return np.vstack(means)
 
 

@@ -7,8 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import BLOCK_CELLS, blocks
+from forestry.runtime.tasks import blocks
 from forestry.terms.rules import Table
+
+_BLOCK_CELLS = 2**17  # they stay in the processor's cache
 
 
 class Ramps(NamedTuple):
@@ -78,10 +80,11 @@ class AdditiveModel:
     def link(self, table: Table, rows: int) -> Array:
         """(outputs, rows)."""
         values = table.of(self.variables)
-        link = np.empty((len(self.intercepts), rows))
-        for block in blocks(rows, BLOCK_CELLS / max(1, len(self.means))):
-            link[:, block] = np.einsum("ot,tr->or", self.coefficients, self._columns(values[:, block]))
-        return link + (self.intercepts - (self.coefficients * self.means).sum(axis=1))[:, None]
+        link = np.repeat(self.intercepts[:, None], rows, axis=1)
+        for block in blocks(rows * bool(len(self.means)), _BLOCK_CELLS / max(1, self.coefficients.size)):
+            # A running sum adds in one order, so that a row's link does not depend on which rows are beside it.
+            link[:, block] += np.cumsum(self._by_term(values[:, block]), axis=0)[-1]
+        return link
 
     def contributions(self, table: Table, rows: int) -> Array:
         """(rows, variables, outputs): each one's part of the link, which averages 0 over the training rows."""
@@ -89,14 +92,15 @@ class AdditiveModel:
         order = np.argsort(self.owners, kind="stable")
         firsts = np.searchsorted(self.owners[order], self.variables)
         parts = np.zeros((len(self.variables), len(self.intercepts), rows))
-        for block in blocks(rows * bool(len(order)), BLOCK_CELLS / max(1, self.coefficients.size)):
-            centred = self._columns(values[:, block]) - self.means[:, None]
-            by_term = self.coefficients.T[:, :, None] * centred[:, None]
-            parts[:, :, block] = np.add.reduceat(by_term[order], firsts)
+        for block in blocks(rows * bool(len(order)), _BLOCK_CELLS / max(1, self.coefficients.size)):
+            parts[:, :, block] = np.add.reduceat(self._by_term(values[:, block])[order], firsts)
         return parts.transpose(2, 0, 1)
 
-    def _columns(self, values: Array) -> Array:
-        return term_columns(self.ramps, self.indicators, self.variables, values)
+    def _by_term(self, values: Array) -> Array:
+        """(terms, outputs, rows)."""
+        columns = term_columns(self.ramps, self.indicators, self.variables, values)
+        columns -= self.means[:, None]
+        return self.coefficients.T[:, :, None] * columns[:, None]
 
 
 def term_columns(ramps: Ramps, indicators: Indicators, variables: Array, values: Array) -> Array:

@@ -124,7 +124,7 @@ def test_thresholds_agree_everywhere(fitted):
 
 
 def test_the_out_of_bag_auc_equals_a_slow_version(rng):
-    forest = forestry.fit("y ~ .", noise(rng, 40), trees=30, weights=rng.integers(1, 4, 40))
+    forest = forestry.fit("y ~ .", noise(rng, 40), trees=30, weights=rng.integers(1, 4, 40), regression_weight=0)
     ensemble, y, w = forest._model.ensemble, forest._training.response.values, forest._training.design.weights
     trees, visits = ensemble.trees, ensemble.visits(ensemble.trees)
     left_out = np.array([np.isin(np.arange(40), rows) for rows in np.split(visits.rows, visits.starts[1:-1])])

@@ -63,14 +63,14 @@ def test_an_additive_truth_is_given_back_and_an_unseen_level_is_explained(rng):
 
 def test_importance_is_the_weighted_mean_size(rng, heart):
     weights = rng.uniform(1, 9, 303)
-    forest = forestry.fit("disease ~ .", heart, weights=weights, trees=50)
+    forest = forestry.fit("disease ~ .", heart, weights=weights, trees=50, regression_weight=0)
     sizes = forest.explain().filter(term="thal")["contribution"].abs()
     assert value(forest.importance("shapley"), "thal") == pytest.approx(np.average(sizes, weights=weights))
 
 
 def test_no_row_and_no_split(heart, heart_forest):
     assert heart_forest.explain(heart[:0]).shape == (0, 6)
-    forest = forestry.fit("disease ~ high_blood_sugar", heart[:40], min_leaf=8, trees=20)
+    forest = forestry.fit("disease ~ high_blood_sugar", heart[:40], min_leaf=8, trees=20, regression_weight=0)
     assert forest.explain(heart[:2])["contribution"].to_list() == pytest.approx(
         forest.predict_proba(heart[:2])[:, 1].to_list()
     )

@@ -34,12 +34,12 @@ RESCALINGS = {
 
 
 @pytest.mark.parametrize("rescaled", RESCALINGS.values(), ids=RESCALINGS)
-def test_only_the_order_of_a_column_matters(rng, rescaled):
+def test_only_the_order_of_a_column_matters_to_the_trees(rng, rescaled):
     x = pl.Series([None, *rng.permutation(100)])
     frame = pl.DataFrame({"x": x, "y": x.fill_null(0) / 30 + rng.normal(size=101)})
     changed = frame.with_columns(x=rescaled)
-    expected = forestry.fit("y ~ x", frame, trees=20).predict(frame)
-    assert forestry.fit("y ~ x", changed, trees=20).predict(changed).equals(expected)
+    expected = forestry.fit("y ~ x", frame, trees=20, regression_weight=0).predict(frame)
+    assert forestry.fit("y ~ x", changed, trees=20, regression_weight=0).predict(changed).equals(expected)
 
 
 @given(st.lists(st.floats() | st.sampled_from([0.0, 1.0]), min_size=2, max_size=40), st.integers(0, 700))

@@ -32,7 +32,10 @@ def test_survival_curves_find_the_truth(trial, split):
 def test_a_light_groups_survival_does_not_depend_on_a_heavy_one(rng):
     x = np.arange(1000) % 2
     frame = pl.DataFrame({"x": x, "time": rng.exponential(1 + 4 * x), "event": True})
-    forests = [forestry.fit("Surv(time, event) ~ x", frame, trees=50, weights=np.where(x, 1, w)) for w in (1, 9e11)]
+    forests = [
+        forestry.fit("Surv(time, event) ~ x", frame, trees=50, weights=np.where(x, 1, w), regression_weight=0)
+        for w in (1, 9e11)
+    ]
     even, uneven = (forest.predict_survival(frame[1], times=2).item() for forest in forests)
     assert uneven == pytest.approx(even, abs=0.01)
     assert even == pytest.approx(np.exp(-2 / 5), abs=0.05)

@@ -124,7 +124,7 @@ def test_only_the_dates_that_a_rule_cuts_at_are_kept(saved):
 @pytest.mark.parametrize("formula", ["y ~ .", "y ~ . | column_1"])
 def test_a_file_without_rows_holds_only_the_cuts_in_use_and_still_knows_the_ranges(rng, saved, formula):
     frame = pl.DataFrame(rng.normal(size=(100, 60))).with_columns(y=2 * pl.nth(0) + rng.normal(size=100))
-    forest = forestry.fit(formula, frame, trees=5)
+    forest = forestry.fit(formula, frame, trees=5, regression_weight=0)
     loaded, content = saved(forest, training_rows=False)
     cuts = forest._training.encoding.numbers.cuts(0)
     in_use = forest._predictor.cuts(0)

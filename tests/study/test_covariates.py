@@ -104,14 +104,14 @@ def test_a_rule_models_sql_has_the_covariates_and_its_interval_is_adjusted(rng):
 
 def test_intervals_cover_new_rows(rng):
     new = confounded(rng, n=3000)
-    limits = forestry.fit("y" + ADJUSTED, confounded(rng, n=600), trees=200).predict_interval(new)
+    limits = forestry.fit("y" + ADJUSTED, confounded(rng, n=600)).predict_interval(new)
     assert new["y"].is_between(limits["lower"], limits["upper"]).mean() == pytest.approx(0.9, abs=0.04)
 
 
 def test_selection_keeps_the_covariates_in_its_forest(rng):
     selection = forestry.select("y" + ADJUSTED, confounded(rng), alpha=0.005, trees=50)
     assert selection.selected == ["cause"]
-    assert "The variables add 0.2" in str(selection.summary())
+    assert "The variables add 0.3" in str(selection.summary())
     assert value(selection.forest.performance(confounded(rng).drop("mirror", "noise")), "r_squared") > 0.55
 
 

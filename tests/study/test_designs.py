@@ -295,7 +295,7 @@ def test_the_covariates_alone_are_fitted_in_the_rules_own_family(rng):
 
 
 def test_matched_sets_alone_have_no_calibration_slope():
-    summary = forestry.fit("case ~ x + strata(set)", pl.DataFrame(R["data"]), trees=50).summary()
+    summary = forestry.fit("case ~ x + strata(set)", pl.DataFrame(R["data"]), trees=50, regression_weight=0).summary()
     (line,) = (line for line in str(summary).splitlines() if "calibration slope" in line)
     assert len(line.split(" to ")[1].split()) == 1
 

@@ -7,9 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.streams import subsample
+from forestry.forests.blend import Blend, blended
 from forestry.forests.ensemble import Ensemble
 from forestry.runtime.kernels import Array
-from forestry.statistics.partial_dependence import mean_dependence
+from forestry.statistics.partial_dependence import mean_dependence, regression_dependence
 from forestry.terms.linear_predictor import RuleModel
 from forestry.terms.rules import Columns, Rule
 
@@ -65,7 +66,7 @@ def rule_dependence(model: RuleModel, columns: Columns, weights: Array) -> Depen
     return Dependence(link_on, weights, frozenset(variable for term in model.terms for variable in term.variables))
 
 
-def forest_dependence(forest: Ensemble) -> Dependence:
+def forest_dependence(forest: Ensemble, blend: Blend | None) -> Dependence:
     """The partial dependence of a forest's prediction, on a sample of the rows."""
     rows = np.sort(subsample(len(forest.study), _FOREST_ROWS, forest.seed))
     sample = forest.study.take(rows)
@@ -73,6 +74,10 @@ def forest_dependence(forest: Ensemble) -> Dependence:
     offsets = forest.offsets(sample)
 
     def prediction_on(variables: frozenset[int]) -> Array:
-        return mean_dependence(forest, codes, offsets, sample.design.weights, codes, list(variables)).T
+        trees = mean_dependence(forest, codes, offsets, sample.design.weights, codes, list(variables))
+        if blend is None:
+            return trees.T
+        own = regression_dependence(blend, sample, offsets, sample.values, len(sample), list(variables))
+        return blended(trees, own, blend.weight).T
 
     return Dependence(prediction_on, sample.design.weights, frozenset(range(len(codes))))
