@@ -28,7 +28,7 @@ from forestry.saving.archive import Document
 
 
 class Forest(Model):
-    """A fitted forest. Without `data`, predictions and performance are out-of-bag."""
+    """A fitted forest. Without `data`, predictions and performance are of the training rows, held out."""
 
     _model: FittedForest
 

@@ -97,9 +97,8 @@ def regression_recipe(ensemble: Ensemble) -> RegressionRecipe:
     weights = study.design.weights if study.design.is_adjusted else recipe.weights
     if recipe.balanced:
         weights = weights / np.bincount(study.response.strata)[study.response.strata]
-    return RegressionRecipe(
-        study, recipe.growth.variables.astype(int), weights, _limits(study.response, ensemble.scaling.limits), recipe.threads
-    )
+    limits = _limits(study.response, ensemble.scaling.limits)
+    return RegressionRecipe(study, recipe.growth.variables.astype(int), weights, limits, recipe.threads)
 
 
 def _limits(response: Response, of_trees: tuple[float, float]) -> tuple[float, float]:

@@ -37,6 +37,7 @@ MODELS = {
     "forest_rules": lambda d: forestry.fit("max_heart_rate ~ .", d, trees=20).rulefit(),
     "adjusted": lambda d: forestry.fit("disease ~ . | age + factor(sex)", d, trees=20),
     "causes": lambda d: forestry.fit("Surv(age, factor(st_slope)) ~ .", d, trees=20),
+    "blended": lambda d: forestry.fit("ordered(vessels) ~ .", d, trees=20),
     "selection": lambda d: forestry.select("disease ~ .", d, method="boruta", trees=20),
 }
 
@@ -142,10 +143,12 @@ def test_an_older_files_ratios_become_those_that_their_labels_name(tmp_path, mon
     assert forestry.load(tmp_path / "model").rules["odds_ratio"].equals(model.rules["odds_ratio"])
 
 
-if __name__ == "__main__":  # writes the fixtures of a new format
-    for name, make in [*MODELS.items(), ("rowless", MODELS["forest"])]:
+if __name__ == "__main__":  # writes the fixtures that the current format lacks
+    for name, make in [*MODELS.items(), ("rowless", MODELS["forest"]), ("rowless_blended", MODELS["causes"])]:
         model, path = make(clinic()), FIXTURES / f"{archive.FORMAT}-{name}.forestry"
-        model.save(path, training_rows=name != "rowless", smallest_leaf=1)
+        if path.exists():
+            continue
+        model.save(path, training_rows="rowless" not in name, smallest_leaf=1)
         expected = {"new": getattr(model, "forest", model).predict(clinic())}
-        expected |= {} if name in ("rowless", "selection") else {"held_out": model.predict()}
+        expected |= {} if "rowless" in name or name == "selection" else {"held_out": model.predict()}
         pl.DataFrame(expected).write_parquet(path.with_suffix(".parquet"))
