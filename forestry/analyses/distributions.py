@@ -113,7 +113,8 @@ class Distributions:
         if not self._is_centred:
             return drawn
         limits = (self._forest.regression or self._forest.scaling).limits
-        return np.clip(self._centres(data) + self._spreads_of(data, len(drawn)) * drawn, *limits)
+        found = np.clip(self._centres(data) + self._spreads_of(data, len(drawn)) * drawn, *limits)
+        return found if (self._response.values % 1).any() else found.round()
 
     def _refuse_sets(self) -> None:
         if self._forest.training.design.keeps_sets_whole:

@@ -1,6 +1,7 @@
 """Summaries. A forest's has a rule model beside it, and a rule model's a forest."""
 
 import textwrap
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -41,8 +42,9 @@ def forest_summary(
     scores = performance(forest, times=times)
     beside = {name: performance(part, times=times) for name, part in forest.parts.items()}
     title, name = ("Held-out performance", "model") if beside else ("Out-of-bag performance", "forest")
+    blend = sections.blend(forest.regression_weight) if beside else []
     parts = [
-        _model_heading("Random forest", forest),
+        _model_heading("Random forest", forest, blend),
         _performance(title, forest.training, forest.held_out, {name: scores, **beside}),
         sections.tested_importance(importance, test),
         *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
@@ -139,10 +141,10 @@ def selection_summary(tables: SelectionTables, time: float | None) -> Summary:
     return Summary(scores, decisions, pl.DataFrame(), parts)
 
 
-def _model_heading(kind: str, model: FittedModel) -> Section:
+def _model_heading(kind: str, model: FittedModel, about: Sequence[str] = ()) -> Section:
     unscored = int(np.isnan(model.held_out.predictions[:, 0]).sum())
     notes = [f"Rows never out of bag, so left out of the performance: {unscored:,}."] if unscored else []
-    return _heading(kind, model.training, model.settings, notes)
+    return _heading(kind, model.training, model.settings, [*about, *notes])
 
 
 def _heading(kind: str, training: Training, settings: str, notes: list[str]) -> Section:

@@ -1,5 +1,6 @@
 """A forest's prediction: a weighted mean of the trees' and a regression's (stacking; Breiman 1996)."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +16,9 @@ from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
 from forestry.terms.rules import RowsOf
+
+_TAIL_SHARE = 0.05
+_CEILINGS = 1, 100  # of shares and percentages
 
 
 def blended(trees: Array, regression: Array, weights: Array | float) -> Array:
@@ -102,14 +106,19 @@ def regression_recipe(ensemble: Ensemble) -> RegressionRecipe:
 
 
 def _limits(response: Response, of_trees: tuple[float, float]) -> tuple[float, float]:
-    """A slope may pass the trees' limits by an interquartile range: but not one that rows share, and not 0."""
+    """A slope may pass the trees' limits by the length of the values' tail, unless rows share the end."""
     if response.task != "regression":
         return of_trees
-    values = response.values
-    reach = np.ptp(np.quantile(values, [0.25, 0.75]))
     lower, upper = of_trees
-    lower = max(lower - reach * (lower > values.min()), 0 if values.min() >= 0 else -np.inf)
-    return float(lower), float(upper + reach * (upper < values.max()))
+    values = response.values
+    return -_beyond(-lower, -values, [0]), _beyond(upper, values, _CEILINGS if values.min() >= 0 else [])
+
+
+def _beyond(limit: float, values: Array, bounds: Sequence[float]) -> float:
+    if limit == values.max():
+        return limit
+    reached = limit + max(0, limit - np.quantile(values, 1 - _TAIL_SHARE, method="midpoint"))
+    return float(min([reached, *(bound for bound in bounds if bound >= values.max())]))
 
 
 def _held_out_predictions(ensemble: Ensemble, regression: Regression, rows: Array, links: Array) -> Array:

@@ -7,11 +7,12 @@ import numpy as np
 from forestry.engine.routing import add_leaves
 from forestry.forests.ensemble import Ensemble
 from forestry.regression.families import Family
+from forestry.regression.periods import events_by_period
 from forestry.runtime.kernels import Array
 from forestry.study.study import Study
 
 _PRIOR_VARIANCE = 1 / 12  # of a weight that is as likely to be anywhere from 0 to 1
-_PERIOD_ENDS = 0.25, 0.5  # as shares of the events
+_PERIODS = 3
 _SHAPE_TREES = 60
 _PRIOR_EVENTS = 0.5  # added to those observed and expected in a leaf, as the grower does
 
@@ -70,10 +71,8 @@ class WeightChooser:
 def _by_period(study: Study) -> Family:
     """Cox's likelihood, with an output for the events of each cause in each period."""
     outcome = study.response.outcome(study.design.weights)
-    assert outcome.times is not None
-    periods = np.searchsorted(np.quantile(outcome.times[outcome.y.any(axis=0)], _PERIOD_ENDS), outcome.times)
-    events = outcome.y[:, None] * (periods == np.arange(len(_PERIOD_ENDS) + 1)[:, None])
-    return study.response.family_type(outcome._replace(y=events.reshape(-1, len(periods))))
+    events = events_by_period(outcome, _PERIODS).swapaxes(0, 1)
+    return study.response.family_type(outcome._replace(y=events.reshape(-1, len(study))))
 
 
 def _log_shapes(ensemble: Ensemble, family: Family) -> Array:

@@ -117,4 +117,4 @@ class RegressionRecipe:
         is_factor = study.predictors.nominal[self.variables]
         values = (study.values if len(rows) == len(study) else RowsOf(study.values, rows)).of(self.variables)
         may_curve = ~is_factor & (study.predictors.levels[self.variables] > 2)
-        return Variables(self.variables, values, is_factor, study.ranked[self.variables], may_curve)
+        return Variables(self.variables, values, is_factor, may_curve)

@@ -5,6 +5,7 @@ import numpy as np
 from forestry.metrics.estimate import Estimate, Scale, Scored, mean_estimate, undefined
 from forestry.regression.families import Binomial, Family, Outcome, Poisson
 from forestry.regression.matrices import ModelMatrix
+from forestry.regression.sampling_design import SamplingDesign
 from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
 
@@ -15,6 +16,8 @@ _LEAST_SPREAD = 1e-12  # as a share of the predictions' size; less is rounding
 def slope(scored: Scored) -> Estimate:
     """1 if predictions are as extreme as they should be, and less if they are more so."""
     family, links = _on_link_scale(scored)
+    if scored.folds is not None and len(links):
+        links = _as_if_one_fold(links.reshape(-1, len(scored.folds)), scored.folds).ravel()
     if len(links) == 0 or links.std() <= _LEAST_SPREAD * np.abs(links).max() or np.ptp(family.y) == 0:
         return undefined(len(scored.weights))
     if scored.truth.labels and _are_separated(links[family.y[0] == 0], links[family.y[0] == 1]):
@@ -51,6 +54,12 @@ METRICS = {
     "calibration_intercept": intercept,
     "observed_over_expected": observed_over_expected,
 }
+
+
+def _as_if_one_fold(links: Array, folds: Array) -> Array:
+    """A fold with high outcomes is predicted by a fit that saw low ones, which would pass for a negative slope."""
+    by_fold = SamplingDesign(np.ones(len(folds)), strata=np.unique(folds, return_inverse=True)[1])
+    return by_fold.within_strata(links) + links.mean(axis=1, keepdims=True)
 
 
 def _are_separated(controls: Array, cases: Array) -> bool:

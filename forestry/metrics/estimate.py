@@ -21,6 +21,7 @@ class Scored(NamedTuple):
     threshold: float = 0.5  # above which the positive one of two classes is called
     pair_counter: PairCounter | None = None  # if rows are not simply ranked by their predictions
     units_in_pair: int = 2  # 1 if rows are only compared within independent units
+    folds: Array | None = None  # if a calibration slope is to ignore what differs between them
 
     def count_pairs(self, ordering: Ordering, output: int) -> Array:
         if self.pair_counter is None:

@@ -136,11 +136,7 @@ class TreePredictor(Predictor):
         tests = self.trees.splits[self.trees.splits[:, VARIABLE] == variable, TEST]
         last_left = np.unique(last_left_codes(tests))
         every_cut = self.encoding.numbers.cuts(variable)
-        cuts = every_cut[last_left[(last_left > 0) & (last_left <= len(every_cut))] - 1]
-        if self.regression is None:
-            return cuts
-        ramps = self.regression.model.ramps
-        return np.append(cuts, ramps.lower[(ramps.variables == variable) & (ramps.lower < ramps.upper)])
+        return every_cut[last_left[(last_left > 0) & (last_left <= len(every_cut))] - 1]
 
 
 @dataclass(frozen=True)

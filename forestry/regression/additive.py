@@ -19,7 +19,6 @@ class Variables(NamedTuple):
     numbers: Array  # ascending
     values: Array  # (variables, rows), as a `Table` gives them
     is_factor: Array
-    is_ranked: Array
     may_curve: Array
 
 
@@ -27,11 +26,11 @@ class AdditiveMatrix:
     """The intercept, then the terms. The slopes of numbers are standardised, and every other term rises by 1."""
 
     def __init__(self, variables: Variables, outputs: int) -> None:
-        numbers, values, is_factor, is_ranked, may_curve = variables
+        numbers, values, is_factor, may_curve = variables
         rows = values.shape[1]
         spline_terms = np.clip(rows // _MOST_PIECES, *_SPLINE_TERMS)
         pieces = int(np.clip(spline_terms // max(1, outputs * may_curve.sum()), 1, _MOST_PIECES))
-        ramps, ramp_groups = learn_ramps(numbers[~is_factor], values[~is_factor], is_ranked[~is_factor], pieces)
+        ramps, ramp_groups = learn_ramps(numbers[~is_factor], values[~is_factor], pieces)
         self._indicators, level_groups = learn_indicators(numbers[is_factor], values[is_factor].astype(int))
         is_dense = (level_groups == SLOPES) | (np.bincount(level_groups)[level_groups] <= _DENSE_LEVELS)
         groups = np.append(ramp_groups, level_groups[is_dense])

@@ -15,12 +15,11 @@ _MOST_LEVELS = 2_000  # of a factor; the rarer ones are predicted as new
 _LEAST_WIDTH = 1e-300
 
 
-def learn_ramps(variables: Array, values: Array, is_ranked: Array, pieces: int) -> tuple[Ramps, Array]:
+def learn_ramps(variables: Array, values: Array, pieces: int) -> tuple[Ramps, Array]:
     """A slope for each number, a linear spline of so many pieces, and a mark for being missing; with their groups.
 
     A slope goes on for half an interquartile range beyond the values. Every knot lies between two values, or is
-    shared by two rows, so that a model holds nobody's own. Ranks, which stand for dates, are known to a saved model
-    only at its cuts. So their ramps are steps.
+    shared by two rows, so that a model holds nobody's own.
     """
     ordered = np.sort(np.where(np.isfinite(values), values, np.nan))
     last = np.count_nonzero(ordered == ordered, axis=1)[:, None] - 1
@@ -32,16 +31,12 @@ def learn_ramps(variables: Array, values: Array, is_ranked: Array, pieces: int) 
     knots = at(below) / 2 + at(below + 1) / 2
     lower = np.column_stack([knots[:, 0], knots[:, :-1]])
     upper = np.column_stack([knots[:, -1], knots[:, 1:]])
-    reach = np.diff(at(last * np.array([1, 3]) // 4) / 2)[:, 0]  # new rows may lie so far outside
-    ends = lower[:, 0] - reach, upper[:, 0] + reach
-    if is_ranked.any():
-        middles = knots[is_ranked, pieces // 2] / 2 + knots[is_ranked, (pieces + 1) // 2] / 2
-        lower[is_ranked] = np.floor(np.column_stack([middles, knots[is_ranked, :-1]]))
-        upper[is_ranked] = lower[is_ranked] + 1
     is_kept = upper / 2 - lower / 2 > _LEAST_WIDTH
     is_kept &= (at(np.full_like(last, FEWEST_ROWS - 1)) < upper) & (at(last - (FEWEST_ROWS - 1)) > lower)
     is_kept[:, 1:] &= is_kept[:, 1:].sum(axis=1, keepdims=True) > 1  # one piece is the slope again
-    lower[~is_ranked, 0], upper[~is_ranked, 0] = (end[~is_ranked] for end in ends)
+    reach = np.diff(at(last * np.array([1, 3]) // 4) / 2)[:, 0]
+    lower[:, 0] -= reach
+    upper[:, 0] += reach
     owners, places = np.nonzero(is_kept)
 
     incomplete = variables[_sets_enough_apart(np.isnan(values).sum(axis=1), values.shape[1])]

@@ -63,7 +63,7 @@ def summary_section(
     if len(table) > _LEADING_TERMS:
         notes.append(f"{digits.count(len(table) - _LEADING_TERMS, 'more term')} not shown.")
     if comparison is not None:
-        about += f"; cross-validated {comparison.metric} {comparison.rules}, the forest's {comparison.forest}"
+        about += f"; cross-validated {comparison.metric} {comparison.rules}, the model's {comparison.forest}"
     if comparison is not None and comparison.longer is not None:
         terms, value = comparison.longer
         notes.append(f"This table is kept short: a rule model of {terms} terms reaches {value}.")

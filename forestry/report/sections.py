@@ -80,6 +80,10 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
     return Section(title, headers[:_MOST_COLUMNS], [row[:_MOST_COLUMNS] for row in rows], remarks)
 
 
+def blend(weight: float) -> list[str]:
+    return [f"The model is {1 - weight:.0%} the trees and {weight:.0%} a spline regression. Importance is the trees'."]
+
+
 def gain(metric: str, difference: float, lower: float, upper: float) -> str:
     """What the variables add to the covariates."""
     figures = [digits.metric(metric, value) for value in (difference, lower, upper)]

@@ -97,7 +97,8 @@ def _of_known_rows(metric: Metric) -> Metric:
 
     def of_known(scored: Scored) -> Estimate:
         rows = np.flatnonzero(scored.weights)
-        estimate = metric(Scored(scored.truth.take(rows), scored.predictions[rows], scored.weights[rows]))
+        folds = None if scored.folds is None else scored.folds[rows]
+        estimate = metric(Scored(scored.truth.take(rows), scored.predictions[rows], scored.weights[rows], folds=folds))
         return estimate._replace(influences=np.bincount(rows, estimate.influences, len(scored.weights)))
 
     return of_known

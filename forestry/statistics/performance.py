@@ -45,6 +45,7 @@ class Assessment(NamedTuple):
     forest: Ensemble | None = None  # if they are out of bag
     rows: Array | None = None  # and then, which of the forest's rows these are
     bases: Array | None = None  # (rows, outputs): what covariates or a regression add to the leaves in ranking rows
+    are_folds_alike: bool = False  # so that what differs between their predictions is an artefact
 
     @property
     def is_held_out(self) -> bool:
@@ -59,6 +60,7 @@ class Assessment(NamedTuple):
             self.forest,
             None if self.rows is None else self.rows[rows],
             None if self.bases is None else self.bases[rows],
+            self.are_folds_alike,
         )
 
     def of_output(self, truth: Response, output: int) -> "Assessment":
@@ -81,8 +83,9 @@ class Assessment(NamedTuple):
             counter = OutOfBagPairs(self.forest, self.rows, self.bases, groups)
         elif groups is not None:
             counter = partial(_count_within_groups, groups, self.predictions)
+        folds = self.folds if self.are_folds_alike else None
         units_in_pair = 1 if self.design.keeps_sets_whole else 2
-        return Scored(self.truth, self.predictions, self.design.weights, threshold, counter, units_in_pair)
+        return Scored(self.truth, self.predictions, self.design.weights, threshold, counter, units_in_pair, folds)
 
 
 def out_of_bag(forest: Ensemble) -> Assessment:
@@ -112,9 +115,11 @@ def ranked_as_blend(trees: Assessment, blend: Blend, ranks: Array) -> Assessment
     """`ranks` is the regression's ranking of the rows, on the scale of the leaves that rank them for the trees."""
     weights = blend.held_out_weights[:, None]
     if (weights == 1).all():
-        return Assessment(trees.truth, trees.design, trees.predictions, blend.recipe.folds)
+        return Assessment(trees.truth, trees.design, trees.predictions, blend.recipe.folds, are_folds_alike=True)
     bases = ranks * weights / np.maximum(1 - weights, _LEAST_SHARE)
-    return trees._replace(bases=bases if trees.bases is None else trees.bases + bases, folds=blend.recipe.folds)
+    return trees._replace(
+        bases=bases if trees.bases is None else trees.bases + bases, folds=blend.recipe.folds, are_folds_alike=True
+    )
 
 
 def _count_within_groups(groups: Array, predictions: Array, ordering: Ordering, output: int) -> Array:
@@ -138,7 +143,7 @@ def score(assessment: Assessment, training: Study, level: float = 0.95, threshol
     assessment = assessment.predicted()
     scored = assessment.scored(threshold)
     uninformed = training.response.uninformed(training.design.weights, len(scored.truth))
-    baseline = scored._replace(predictions=uninformed, pair_counter=None)
+    baseline = scored._replace(predictions=uninformed, pair_counter=None, folds=None)
     metrics = assessment.truth.metrics
     estimates = {name: metric(scored) for name, metric in metrics.items()}
     baselines = {name: metric(baseline).value for name, metric in metrics.items()}

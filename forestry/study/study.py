@@ -34,7 +34,6 @@ class Study:
     design: Design
     values: Table  # of the predictors and the covariates, unbinned
     measured: Array  # (predictors,) bool: has a slope per unit a meaning?
-    ranked: Array  # (predictors,) bool: are its values ranks, as those of dates are?
     products: dict[int, Array]  # for each of the formula's products, the predictors that it is a product of
     offered: Array  # the predictors that a model may use
     covariate_fits: CovariateFits | None = None  # if they are known already
@@ -44,7 +43,7 @@ class Study:
 
     def take(self, rows: Array) -> "Study":
         parts = self.predictors.take(rows), self.response.take(rows), self.design.take(rows)
-        return Study(*parts, RowsOf(self.values, rows), self.measured, self.ranked, self.products, self.offered)
+        return Study(*parts, RowsOf(self.values, rows), self.measured, self.products, self.offered)
 
     def offering(self, variables: Array) -> "Study":
         if not self.design.is_adjusted or np.array_equal(variables, self.offered):

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from forestry.data.encoding.bins import MAX_BINS
 from forestry.data.encoding.encoder import Encoding, learn_encoding
 from forestry.data.encoding.ordered import as_floats
 from forestry.data.encoding.surprises import is_empty
@@ -20,6 +21,8 @@ from forestry.study.roles import FEWEST_CLUSTERS
 from forestry.study.study import Study
 from forestry.study.values import TermColumns
 
+_FEWEST_VALUES = 30  # of a measurement; fewer may be doses or ages
+_DISTINCT_SHARE = 0.8
 _EXACT_COLUMNS = 16  # rows that are equal in so many measurements, and in the bins of all others, are equal
 
 
@@ -35,9 +38,8 @@ class Training(Observations):
         values = TermColumns(self.encoding, self.values, self.predictors.codes)
         measured = self.encoding.measured[: len(self.names)]
         products = self.variables.of(list(range(len(self.names)))).products if self.variables.transforms else {}
-        ranked = ~measured & ~np.isin(np.arange(len(measured)), self.encoding.labelled)
         parts = self.predictors, self.response, self.design
-        return Study(*parts, values, measured, ranked, products, self.varying, self.covariate_fits)
+        return Study(*parts, values, measured, products, self.varying, self.covariate_fits)
 
     def take(self, rows: Array) -> "Training":
         """These ascending rows, encoded as they were, to fit a model again."""
@@ -114,8 +116,7 @@ def _with_codes(observed: Observations, encoding: Encoding, codes: Array) -> Tra
 def _originals(training: Training, variables: Array) -> Array:
     """For each row, the first that it is a copy of in these variables and the response, or else itself."""
     codes = training.predictors.codes
-    are_counted = training.frequencies is not None and training.frequencies.counts.max() > 1  # so not copied
-    if are_counted or len(variables) == 0 or not copies.may_have_copies(codes, variables):
+    if _are_counted(training) or len(variables) == 0 or not copies.may_have_copies(codes, variables):
         return np.arange(codes.shape[1])
     amounts = np.setdiff1d(variables, training.encoding.labelled)
     finest = amounts[np.argsort(-training.encoding.levels[amounts], kind="stable")[:_EXACT_COLUMNS]]
@@ -125,6 +126,15 @@ def _originals(training: Training, variables: Array) -> Array:
     exact = copies.exact_columns(floats, codes[finest])
     (response,) = copies.exact_columns(training.response.values[None])
     return copies.find_copies(codes[np.setdiff1d(variables, finest)], exact, response, training.design.units)
+
+
+def _are_counted(training: Training) -> bool:
+    """Are like rows different people? Not if two measurements each differ in nearly every row of their table."""
+    table = training.frequencies
+    if table is None or table.counts.max() == 1:
+        return False
+    enough = max(_FEWEST_VALUES, _DISTINCT_SHARE * min(int(np.count_nonzero(table.counts)), MAX_BINS))
+    return int(np.count_nonzero(training.predictors.levels[~training.predictors.nominal] >= enough)) < 2
 
 
 def _with_copies_joined(training: Training, originals: Array) -> Training:

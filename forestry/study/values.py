@@ -29,7 +29,11 @@ class TermColumns:
         names = [encoding.variables.names[j] for j in variables[~is_labelled].tolist()]
         table = np.empty((len(variables), self._values.height))
         if names:
-            table[~is_labelled] = as_floats(self._values[:, names], encoding.numbers.rankings)
+            numbers = self._values[:, names]
+            in_ticks = [
+                numbers[name].to_physical().cast(pl.Float64) for name in encoding.numbers.rankings if name in numbers
+            ]
+            table[~is_labelled] = as_floats(numbers.with_columns(in_ticks) if in_ticks else numbers, {})
         if len(labelled := variables[is_labelled]):
             codes = encoding.label_codes(self._values, labelled) if self._codes is None else self._codes[labelled]
             table[is_labelled] = np.where((codes == 0) & ~encoding.nominal[labelled, None], np.nan, codes)

@@ -19,7 +19,7 @@ class Table(Protocol):
     def __call__(self, variable: int, /) -> Array: ...
 
     def of(self, variables: Array, /) -> Array:
-        """(variables, rows), as floats."""
+        """(variables, rows), as floats. Here dates and huge integers are their own values, and not ranks."""
 
 
 class RowsOf:

@@ -141,7 +141,7 @@ def test_clusters_do_not_pass_for_curves_of_what_is_constant_in_them(rng):
 def test_the_rows_space_gives_the_ridge_of_all_columns(rng):
     values = rng.normal(size=(200, 40))
     none = np.zeros(200, bool)
-    terms = additive.AdditiveMatrix(additive.Variables(np.arange(200), values, none, none, ~none), 1)
+    terms = additive.AdditiveMatrix(additive.Variables(np.arange(200), values, none, ~none), 1)
     assert terms.matrix.width == 41
     y = values[:20].sum(axis=0)
     ridge = np.minimum(np.arange(41), 1) * 30.0
@@ -206,3 +206,36 @@ def test_a_file_without_rows_holds_no_term_of_a_few_rows_or_clusters(rng, tmp_pa
     forest = forestry.fit(FORMULAS["number"], frame, trees=1, min_leaf=20, clusters="pair")
     with pytest.raises(ForestryError, match="regression in 'kind' rests on 3 clusters"):
         forest.save(tmp_path / "bare", training_rows=False)
+
+
+def test_a_date_is_a_slope_like_any_number(rng):
+    days = rng.integers(0, 3650, 300)
+    frame = pl.DataFrame({"day": days, "y": days / 365 + rng.normal(size=300)})
+    dated = frame.cast({"day": pl.Date})
+    by_number, by_date = (forestry.fit("y ~ day", each, trees=9).predict(each) for each in (frame, dated))
+    assert by_date.to_numpy() == pytest.approx(by_number.to_numpy())
+
+
+def test_percentages_stay_percentages_and_quantiles_of_counts_whole(rng):
+    x = rng.normal(size=(2000, 3))
+    frame = pl.DataFrame(x).with_columns(
+        share=100 / (1 + np.exp(-x.sum(axis=1) / 2 - 2)), count=rng.poisson(np.exp(x[:, 0]))
+    )
+    assert forestry.fit("share ~ . - count", frame[:300], trees=9, regression_weight=1).predict(frame).max() <= 100
+    forest = forestry.fit("count ~ . - share", frame[:300], trees=50, regression_weight=0.5)
+    assert not (forest.predict_quantiles(frame).to_numpy() % 1).any()
+
+
+def test_differences_between_folds_do_not_pass_for_a_negative_calibration_slope(rng):
+    def slope():
+        site = np.arange(200) // 10
+        frame = pl.DataFrame({"x": rng.normal(size=200), "y": rng.normal(size=20)[site] + rng.normal(size=200)})
+        forest = forestry.fit("y ~ x", frame, clusters=site, trees=9, regression_weight=1)
+        return value(forest.performance(), "calibration_slope", "upper") or 0
+
+    assert np.mean([slope() < 0 for _ in range(30)]) < 0.2
+
+
+def test_frequencies_of_unique_measurements_are_copies(rng):
+    frame = pl.DataFrame(rng.normal(size=(200, 4))).with_columns(y=rng.random(200) < 0.5, k=rng.integers(1, 4, 200))
+    assert value(forestry.fit("y ~ .", frame, frequencies="k", trees=100).performance(), "auc") < 0.65
