@@ -9,7 +9,9 @@ import numpy as np
 from forestry.regression.families import Family
 from forestry.runtime.kernels import Array, kernel
 from forestry.runtime.resources import one_openmp_thread
+from forestry.runtime.tasks import blocks
 
+_BLOCK_ROWS = 1_024  # their weighted columns stay in the processor's cache
 LEAST_RIDGE = 1e-10  # for each row; it keeps the Hessian of aliased or separating columns invertible
 
 
@@ -28,7 +30,7 @@ class Hessian(NamedTuple):
 
     def solve(self, scores: Array) -> Array:
         scaled, reduced = self._eliminated()
-        return self._solved(scores, scaled, lambda others: np.linalg.solve(reduced, others))
+        return self._solved(scores, scaled, lambda others: np.array(list(map(_solve_positive, reduced, others))))
 
     def solve_with_variances(self, scores: Array) -> tuple[Array, Array]:
         """Also the diagonal of the inverse."""
@@ -57,6 +59,14 @@ class Hessian(NamedTuple):
         return scaled, self.block - scaled @ self.cross.mT if scaled.size else self.block
 
 
+def _solve_positive(matrix: Array, right: Array) -> Array:
+    """By Cholesky's factor, unless rounding leaves it without one."""
+    from scipy.linalg.lapack import dposv
+
+    _, solution, failed = dposv(matrix.T, right, lower=True)
+    return np.linalg.solve(matrix, right) if failed else solution
+
+
 def _inverse_root(matrix: Array) -> Array:
     """The inverse of its lower Cholesky factor."""
     from scipy.linalg.lapack import dpotrf, dtrtri
@@ -72,7 +82,7 @@ class ModelMatrix:
         self.width = len(columns)
 
     def take(self, rows: Array) -> "ModelMatrix":
-        return ModelMatrix(self.columns[:, rows])
+        return ModelMatrix(self.columns[:, rows] if rows.dtype == bool else self.columns.take(rows, axis=1))
 
     def keeping(self, is_kept: Array) -> "ModelMatrix":
         """With only some columns. A factor's stay or go together."""
@@ -85,8 +95,11 @@ class ModelMatrix:
         return residuals @ self.columns.T
 
     def cross_products(self, weights: Array) -> Array:
-        weighted = self.columns * np.sqrt(weights)
-        return weighted @ weighted.T
+        products = np.zeros((len(self.columns), len(self.columns)))
+        for rows in blocks(len(weights), _BLOCK_ROWS):
+            weighted = self.columns[:, rows] * np.sqrt(weights[rows])
+            products += weighted @ weighted.T
+        return products
 
     def hessian(self, weights: Array, ridge: Array | float) -> Hessian:
         """From the (outputs, rows) of working weights alone, which keeps many classes affordable."""

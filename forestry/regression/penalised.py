@@ -25,12 +25,14 @@ _SLOPES, _RAMPS, _FIRST_FACTOR = range(3)
 _MOST_LEVELS = 2_000  # of a factor; the rarer ones are predicted as new
 _NEGLIGIBLE_DF = 0.01  # effective degrees of freedom; a group with no more is left out
 _EXACT_GAIN = 1e-7
+_STALE_SHARE = 4  # times the tolerance: by so much the rows' weights may move before the Hessian is formed anew
 
 
 class Penalties(NamedTuple):
     by_group: Array  # infinite for a group that explains nothing
     coefficients: Array  # (outputs, columns), near the fit under those
     hessian: Hessian  # penalised, and near that of the fit
+    weights: Array  # (outputs, rows): those of that Hessian
 
 
 def choose_penalties(
@@ -70,10 +72,13 @@ def choose_penalties(
         if newton_gain + df @ np.log(proposed / penalties) ** 2 / 4 < tolerance:
             break
         penalties = proposed
-        if not family.is_linear:
-            information = matrix.hessian(family.newton_weights(mean), 0.0)
+        before, weights = weights, family.newton_weights(mean)
+        if np.abs(weights - before).sum() > tolerance * _STALE_SHARE * total * family.outputs:
+            information = matrix.hessian(weights, 0.0)
+        else:
+            weights = before
     penalties = np.where(df > _NEGLIGIBLE_DF, penalties, np.inf)
-    return Penalties(penalties, fit.coefficients * np.isfinite(np.append(penalties, 0)[groups]), hessian)
+    return Penalties(penalties, fit.coefficients * np.isfinite(np.append(penalties, 0)[groups]), hessian, weights)
 
 
 def design_effects(family: Family, matrix: ModelMatrix, design: SamplingDesign) -> Array:
@@ -100,10 +105,9 @@ def held_out_links(family: Family, matrix: ModelMatrix, fit: Penalties, folds: l
     links = matrix.link(fit.coefficients)
     mean = family.mean(family.offset + links)
     residuals = family.weights * family.residuals(mean)
-    weights = family.newton_weights(mean)
     for rows in folds:
         part = matrix.take(rows)
-        change = fit.hessian.less(part.hessian(weights[:, rows], 0.0)).solve(part.scores(residuals[:, rows]))
+        change = fit.hessian.less(part.hessian(fit.weights[:, rows], 0.0)).solve(part.scores(residuals[:, rows]))
         links[:, rows] -= part.link(change)
     return links
 
