@@ -1,6 +1,7 @@
 """The default model beside its parts and five rivals: `python -m benchmarks.accuracy rivals FOLDER [RSCRIPT]`.
 
-The folder holds sets with a response `y`, as `unseen_sets` writes them. All have their defaults and one thread.
+The folder holds sets with a response `y`, as `unseen_sets` writes them. All have one thread and their defaults,
+but explainable boosting has 3 bags for 14.
 It needs R's ranger, glmnet and mgcv, and Python's catboost and interpret-core.
 """
 
@@ -45,7 +46,7 @@ def catboost(is_amount: bool, labelled: list[str]):
 def explainable_boosting(is_amount: bool, labelled: list[str]):
     from interpret.glassbox import ExplainableBoostingClassifier, ExplainableBoostingRegressor
 
-    return (ExplainableBoostingRegressor if is_amount else ExplainableBoostingClassifier)(n_jobs=1)
+    return (ExplainableBoostingRegressor if is_amount else ExplainableBoostingClassifier)(n_jobs=1, outer_bags=3)
 
 
 def in_python(make: Callable, frame: pl.DataFrame) -> tuple[float, float]:
