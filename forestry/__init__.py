@@ -7,6 +7,7 @@ from forestry.api.forest import Forest
 from forestry.api.loading import load
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
+from forestry.api.treatment import TreatmentEffect, treatment_effect
 from forestry.errors import ForestryError, ForestryWarning
 from forestry.html_report import write_report
 from forestry.report.summary import Summary, to_latex, to_markdown
@@ -18,6 +19,7 @@ __all__ = [
     "RuleFit",
     "Selection",
     "Summary",
+    "TreatmentEffect",
     "compare",
     "datasets",
     "fit",
@@ -26,5 +28,6 @@ __all__ = [
     "select",
     "to_latex",
     "to_markdown",
+    "treatment_effect",
     "write_report",
 ]

@@ -24,7 +24,14 @@ from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
-from forestry.report import charts, explanation_charts, p_value_charts, survival_charts, validation_charts
+from forestry.report import (
+    charts,
+    effect_charts,
+    explanation_charts,
+    p_value_charts,
+    survival_charts,
+    validation_charts,
+)
 from forestry.report.rule_sections import unit
 from forestry.report.sections import METRIC_TITLES
 from forestry.runtime.forks import refused_after_fork
@@ -272,7 +279,45 @@ def rule_effects(model: RuleFit, *, level: float = 0.95, ax: Axes | None = None)
         else:
             effects = [term[key] * unit(term) for key in ("coefficient", "conf_low", "conf_high")]
             rows.append((prefix + term["label"], *effects))
-    return charts.effects(ax, rows, model.ratio, level)
+    table = pl.DataFrame(rows, ["name", "estimate", "lower", "upper"], orient="row")
+    limits = table.select(pl.nth(1, 2, 3).cast(pl.Float64).exp() if model.ratio else pl.nth(1, 2, 3).cast(pl.Float64))
+    return effect_charts.forest_plot(
+        ax, table["name"], limits, f"unshrunken {model.ratio or 'effect'}", model.ratio, level
+    )
+
+
+def effects(model: Model, *, given: str = "others", level: float = 0.95, top: int = 30, ax: Axes | None = None) -> Axes:
+    """A forest plot of `effects`: of the `top` contrasts by their p-values, in the order of the formula."""
+    ax = _axes(ax, model, Model)
+    table = model.effects(given=given, level=level)
+    table = table.filter(pl.col("p_value").fill_null(2).rank("ordinal") <= options.whole_number("top", top, 1, 200))
+    names = table.select(pl.concat_str(table.columns[: table.columns.index("scale")], separator=", ")).to_series()
+    return effect_charts.forest_plot(
+        ax,
+        names,
+        table["estimate", "lower", "upper"],
+        _effect_words(model, given),
+        model._model.family_type.ratio,
+        level,
+    )
+
+
+def effect_curve(
+    model: Model, variable: str, *, given: str = "others", level: float = 0.95, ax: Axes | None = None
+) -> Axes:
+    """`effect_curve` with its band, and a rug of the variable's percentiles."""
+    ax = _axes(ax, model, Model)
+    table = model.effect_curve(variable, given=given, level=level)
+    words, ratio = _effect_words(model, given), model._model.family_type.ratio
+    if model._training.indexes[variable] in model._training.encoding.labelled:
+        names = table.select(pl.concat_str(table.columns[:-3], separator=", ")).to_series()
+        return effect_charts.forest_plot(ax, names, table[:, -3:], words, ratio, level)
+    return effect_charts.curve(ax, table, model._training.values[variable], words, ratio, level)
+
+
+def _effect_words(model: Model, given: str) -> str:
+    is_adjusted = model._training.design.is_adjusted or (given == "others" and len(model._training.varying) > 1)
+    return f"{'adjusted' if is_adjusted else 'crude'} {model._effects.scale}"
 
 
 def explanation(

@@ -38,9 +38,7 @@ def rule_proposal(model: FittedRuleFit) -> Proposal:
     dependence = rule_dependence(rules, problem.columns, problem.weights)
     variables = set(dependence.variables).intersection(range(len(model.training.names)))
     pairs = {pair for term in rules.terms for pair in itertools.combinations(term.variables, 2)}
-    response = model.training.response
-    has_choice_of_links = response.task == "regression"
-    family_type = problem.family_type if has_choice_of_links else response.tested_family_type
+    family_type = model.family_type.for_scores()
     return Proposal(variables, set(filter(variables.issuperset, pairs)), dependence, family_type)
 
 

@@ -44,10 +44,10 @@ class _LabelWriter(TermWriter):
 
     def comparable(self, value: str, column: pl.Series, threshold: pl.Series) -> tuple[str, str]:
         exact = super().comparable(value, column, threshold)
-        return exact if exact[0] == value else (value, _written(threshold))
+        return exact if exact[0] == value else (value, written(threshold))
 
 
-def term_labels(model: FittedRuleFit) -> pl.Series:
+def term_labels(model: FittedRuleFit, references: bool = True) -> pl.Series:
     rules = model.shown
     labels = []
     for term, output in zip(rules.terms, rules.outputs, strict=True):
@@ -55,14 +55,14 @@ def term_labels(model: FittedRuleFit) -> pl.Series:
             labels.append(slope_label(model.training.names[term.variable], term.lower, term.upper))
         else:
             beside = [other for other, owner in zip(rules.terms, rules.outputs, strict=True) if owner == output]
-            labels.append(_rule_label(model, term, beside))
+            labels.append(_rule_label(model, term, beside if references else None))
     return pl.Series("label", labels, pl.String)
 
 
-def _rule_label(model: FittedRuleFit, rule: Rule, beside: list[Term]) -> str:
+def _rule_label(model: FittedRuleFit, rule: Rule, beside: list[Term] | None) -> str:
     texts = [_condition_label(model.training, condition) for condition in rule.conditions]
     if len(texts) == 1:
-        reference = _reference(model, rule, beside)
+        reference = None if beside is None else _reference(model, rule, beside)
         return f"{texts[0]} (vs {reference})" if reference else texts[0]
     has_alternative = [
         condition.or_missing and " OR " in text for condition, text in zip(rule.conditions, texts, strict=True)
@@ -90,12 +90,12 @@ def _two_values(training: Training, condition: Condition) -> tuple[str, str] | N
     values = (present.drop_nans() if column.dtype.is_float() else present).unique().sort()
     if len(values) != 2:
         return None
-    low, high = (_written(values.slice(place, 1)) for place in range(2))
+    low, high = (written(values.slice(place, 1)) for place in range(2))
     return (low, high) if isinstance(condition, Range) and condition.above == -np.inf else (high, low)
 
 
 def _written_level(label: str, dtype: pl.DataType) -> str:
-    return _written(pl.Series([int(label)]).cast(dtype)) if dtype == pl.Duration else sql.text(label)
+    return written(pl.Series([int(label)]).cast(dtype)) if dtype == pl.Duration else sql.text(label)
 
 
 def _written_duration(days: Fraction) -> str:
@@ -106,7 +106,7 @@ def _written_duration(days: Fraction) -> str:
     return f"{float(lengths[unit]):.15g} {unit}{'s' * (lengths[unit] != 1)}"
 
 
-def _written(value: pl.Series) -> str:
+def written(value: pl.Series) -> str:
     if value.dtype == pl.Duration:
         return _written_duration(Fraction(value.to_physical().item(), int(ticks_per_day(value.dtype))))
     return value.cast(pl.String).item().removesuffix(".0") if value.dtype.is_numeric() else str(value.item())

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 import polars as pl
 
-from forestry.analyses import rule_tables
+from forestry.analyses import rule_tables, treatment_tables
 from forestry.analyses.horizons import summary_times
 from forestry.analyses.performance import performance
 from forestry.analyses.selection_tables import SelectionTables
@@ -17,7 +17,8 @@ from forestry.models.forest import FittedForest, fit_forest
 from forestry.models.forest_options import ForestOptions
 from forestry.models.rules import FittedRuleFit, RuleOptions, covariates_alone, fit_rulefit
 from forestry.models.selection import DEFAULT_SCHEME
-from forestry.report import digits, rule_sections, sections
+from forestry.models.treatment import FittedTreatment
+from forestry.report import digits, rule_sections, sections, treatment_sections
 from forestry.report.render import Section
 from forestry.report.summary import Summary
 from forestry.runtime.kernels import Array
@@ -35,6 +36,7 @@ def forest_summary(
     importance: pl.DataFrame,
     test: sections.TestFacts,
     by_cause: dict[str, pl.DataFrame],
+    effects: pl.DataFrame,
     time: float | None,
 ) -> Summary:
     response = forest.training.response
@@ -46,13 +48,15 @@ def forest_summary(
     parts = [
         _model_heading("Random forest", forest, blend),
         _performance(title, forest.training, forest.held_out, {name: scores, **beside}),
-        sections.tested_importance(importance, test),
+        sections.tested_importance(importance, test, effects),
         *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
     ]
     settings = Settings(max_terms=max(_SHORT_TABLE, 2 * len(response.labels)))
     rule_model = fit_rulefit(forest.training, RuleOptions(response.families[0], settings), forest.seed, forest.threads)
     rules = rule_tables.rules_table(rule_model)
-    return Summary(scores, importance, rules, [*parts, _rules(rule_model, rules, _comparison(rule_model, scores))])
+    return Summary(
+        scores, importance, rules, [*parts, _rules(rule_model, rules, _comparison(rule_model, scores))], effects=effects
+    )
 
 
 def _performance(
@@ -141,6 +145,43 @@ def selection_summary(tables: SelectionTables, time: float | None) -> Summary:
     return Summary(scores, decisions, pl.DataFrame(), parts)
 
 
+def treatment_summary(fitted: FittedTreatment, level: float, modifiers: pl.DataFrame, rules: pl.DataFrame) -> Summary:
+    training = fitted.training
+    average = treatment_tables.average(fitted, level)
+    arms = treatment_tables.arms(fitted)
+    balance = treatment_tables.balance(fitted)
+    confounders = [training.names[j] for j in training.varying]
+    incomplete = [training.names[j] for j in training.varying if training.predictors.incomplete[j]]
+    method = f"Doubly robust (AIPW), seed {fitted.seed}. Adjusted for {listing(confounders, 12)}."
+    parts = [
+        Section(
+            _title("Treatment effect", training),
+            notes=[f"{_rows(training)}.", *[method] * bool(confounders), *training.notes],
+        ),
+        treatment_sections.average(average, fitted.outcome, fitted.labels, level),
+        treatment_sections.overlap(arms, fitted.outcome, bool(confounders), fitted.scant_share),
+    ]
+    if confounders:
+        parts += [
+            treatment_sections.balance(balance),
+            treatment_sections.modifiers(modifiers),
+            treatment_sections.subgroups(rules, level),
+        ]
+    is_censored = training.response.task == "survival"
+    parts.append(treatment_sections.assumptions(training.names[0], confounders, incomplete, is_censored))
+    return Summary(pl.DataFrame(), modifiers, rules, parts, arms=arms, balance=balance, effects=average)
+
+
+def _title(kind: str, training: Training) -> str:
+    return f"{kind}: {textwrap.shorten(training.formula, _LONGEST_FORMULA, placeholder=' ...')}"
+
+
+def _rows(training: Training) -> str:
+    design = training.design
+    rows = digits.count(len(training.response), "weighted row" if design.is_weighted else "row")
+    return rows + f" in {design.unit_count:,} clusters" * design.is_clustered
+
+
 def _model_heading(kind: str, model: FittedModel, about: Sequence[str] = ()) -> Section:
     unscored = int(np.isnan(model.held_out.predictions[:, 0]).sum())
     notes = [f"Rows never out of bag, so left out of the performance: {unscored:,}."] if unscored else []
@@ -149,12 +190,8 @@ def _model_heading(kind: str, model: FittedModel, about: Sequence[str] = ()) -> 
 
 def _heading(kind: str, training: Training, settings: str, notes: list[str]) -> Section:
     design = training.design
-    rows = digits.count(len(training.response), "weighted row" if design.is_weighted else "row")
-    if design.is_clustered:
-        rows += f" in {design.unit_count:,} clusters"
-    facts = f"{training.response.description()}; {rows}, {digits.count(len(training.names), 'predictor')}"
-    title = f"{kind}: {textwrap.shorten(training.formula, _LONGEST_FORMULA, placeholder=' ...')}"
+    facts = f"{training.response.description()}; {_rows(training)}, {digits.count(len(training.names), 'predictor')}"
     adjustment = "Nothing is adjusted for. Covariates go after a bar, as in y ~ . | age + sex."
     if design.is_adjusted:
         adjustment = f"Adjusted for {listing(training.covariate_names, 12)}."
-    return Section(title, notes=[facts, settings, adjustment, *training.notes, *notes])
+    return Section(_title(kind, training), notes=[facts, settings, adjustment, *training.notes, *notes])

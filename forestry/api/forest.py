@@ -143,7 +143,8 @@ class Forest(Model):
             label: forest._significance.test(method, measure, adjust, refits, null)[0]
             for label, forest in self._causes.items()
         }
-        return forest_summary(self._model, importance, test, by_cause, time)
+        effects = self._effects.beside_tests(importance, test.method)
+        return forest_summary(self._model, importance, test, by_cause, effects, time)
 
     @options.known_options
     def explain(self, data: Any = None) -> pl.DataFrame:

@@ -9,12 +9,15 @@ import polars as pl
 from forestry import options
 from forestry.analyses import survival, validation
 from forestry.analyses.dependence import partial_dependence
+from forestry.analyses.effects import GIVEN, EffectTables
 from forestry.analyses.interactions import Proposal, by_pair, by_variable
 from forestry.analyses.variables import variable_indexes, variables_table
 from forestry.api.assessed import Assessed
 from forestry.api.predictor import Predicting
 from forestry.data.frames import as_frame
+from forestry.errors import ForestryError
 from forestry.models.fitted import FittedModel
+from forestry.models.forest import FittedForest
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import on_cluster
 
@@ -28,6 +31,7 @@ class Model(Predicting, Assessed):
         super().__init__(model.predictor, model.threads)
         self._model = model
         self._training = model.training
+        self._effects = EffectTables(model.training, model.family_type, model.threads)
         self.seed = model.seed
         self.weighted = model.training.design.is_weighted
         self.clustered = model.training.design.is_clustered
@@ -74,6 +78,30 @@ class Model(Predicting, Assessed):
         return partial_dependence(self._model, indexes, options.whole_number("points", points, 2, 1000), time)
 
     @options.known_options
+    def effects(self, *, given: str = "others", level: float = 0.95) -> pl.DataFrame:
+        """`term, contrast, scale, estimate, lower, upper, p_value`: each variable's unshrunken effect, by regression.
+
+        It is a difference in means, or an odds, rate or hazard ratio: of each level against a reference, or of a
+        number's upper quartile against its lower, through its spline. It is `given` the "others" and the covariates,
+        or the "covariates" alone, as the conditional and the default test are. `p_value` is of that contrast, and
+        is not adjusted for their number. Many classes add `class`, and competing risks `cause`.
+        """
+        self._refuse_if_selected("An effect")
+        return self._effects.table(options.one_of("given", given, GIVEN), options.share("level", level))
+
+    @options.known_options
+    def effect_curve(self, variable: str, *, given: str = "others", level: float = 0.95) -> pl.DataFrame:
+        """The variable, `estimate, lower, upper`: its effect against its median or reference level, as in `effects`.
+
+        The band holds at each point, on average along the curve.
+        """
+        self._refuse_if_selected("An effect")
+        if not isinstance(variable, str):
+            raise ForestryError(f"variable must be one name, not {variable!r:.80}.")
+        (index,) = variable_indexes(self._training, "variable", variable)
+        return self._effects.curve(index, options.one_of("given", given, GIVEN), options.share("level", level))
+
+    @options.known_options
     def interactions(self, *, pairs: bool = False) -> pl.DataFrame:
         """Friedman's `h` for each variable with all others; `strength` is the root of its numerator.
 
@@ -102,6 +130,10 @@ class Model(Predicting, Assessed):
 
     @abstractmethod
     def _interaction_proposal(self, is_tested: bool) -> Proposal: ...
+
+    def _refuse_if_selected(self, subject: str) -> None:
+        if isinstance(self._model, FittedForest):
+            self._model.refuse_if_selected(subject)
 
     def _predict_training_rows(self) -> Array:
         return self._training.on_all_rows(self._model.held_out.predictions)

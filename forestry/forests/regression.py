@@ -93,7 +93,7 @@ class RegressionRecipe:
         rows = np.sort(subsample(rows, most, 0))
         family = self._family(rows, offsets)
         with one_blas_thread():
-            terms = AdditiveMatrix(self._variables(rows), family.outputs)
+            terms = additive_matrix(self.study, self.variables, family.outputs, rows)
             effects = design_effects(family, terms.matrix, self.study.design.take(rows))
             fit = choose_penalties(family, terms.matrix, terms.groups, _TOLERANCE, effects)
             held_out = held_out_links(family, terms.matrix, fit, members_by_group(self.folds[rows]))
@@ -112,9 +112,9 @@ class RegressionRecipe:
             return response.tested_family_type(outcome)
         return response.family_type(outcome._replace(offset=offsets[rows].T))
 
-    def _variables(self, rows: Array) -> Variables:
-        study = self.study
-        is_factor = study.predictors.nominal[self.variables]
-        values = (study.values if len(rows) == len(study) else RowsOf(study.values, rows)).of(self.variables)
-        may_curve = ~is_factor & (study.predictors.levels[self.variables] > 2)
-        return Variables(self.variables, values, is_factor, may_curve)
+
+def additive_matrix(study: Study, variables: Array, outputs: int, rows: Array | None = None) -> AdditiveMatrix:
+    is_factor = study.predictors.nominal[variables]
+    values = (study.values if rows is None or len(rows) == len(study) else RowsOf(study.values, rows)).of(variables)
+    may_curve = ~is_factor & (study.predictors.levels[variables] > 2)
+    return AdditiveMatrix(Variables(variables, values, is_factor, may_curve), outputs)

@@ -7,6 +7,8 @@ import numpy as np
 import polars as pl
 
 from forestry.models.predictors import Predictor
+from forestry.regression.families import Family
+from forestry.regression.names import FAMILIES
 from forestry.runtime.kernels import Array
 from forestry.statistics.performance import Assessment
 from forestry.study.training import Training
@@ -31,6 +33,13 @@ class FittedModel(ABC):
     @abstractmethod
     def settings(self) -> str:
         """How the model was fitted, in a line."""
+
+    @property
+    def family_type(self) -> type[Family]:
+        """That in which effects are stated."""
+        response = self.training.response
+        is_ordered = response.tested_family_type is not response.family_type
+        return response.tested_family_type if is_ordered else FAMILIES[response.families[0]]
 
     @abstractmethod
     def refit_predictions(self, training_rows: Array, tested_rows: Array) -> Array:

@@ -9,6 +9,7 @@ import polars as pl
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest
 from forestry.models.predictors import RulePredictor
+from forestry.regression.families import Family
 from forestry.regression.names import FAMILIES
 from forestry.runtime.kernels import Array
 from forestry.statistics.performance import Assessment
@@ -60,6 +61,11 @@ class FittedRuleFit(FittedModel):
     def ratio(self) -> str | None:
         """What exp(coefficient) is, if anything."""
         return FAMILIES[self.options.family].ratio
+
+    @property
+    def family_type(self) -> type[Family]:
+        """A number has a choice of links."""
+        return self.problem.family_type if self.training.response.task == "regression" else super().family_type
 
     @cached_property
     def predictor(self) -> RulePredictor:

@@ -6,8 +6,16 @@ import numpy as np
 
 from forestry.regression.conditional_logit import ConditionalLogit, has_both_classes
 from forestry.regression.families import Binomial, Family
-from forestry.regression.matrices import ChosenColumns, Factor, FactorMatrix, standardisation, with_intercept
+from forestry.regression.matrices import (
+    ChosenColumns,
+    Factor,
+    FactorMatrix,
+    ModelMatrix,
+    standardisation,
+    with_intercept,
+)
 from forestry.regression.null_model import orthonormal
+from forestry.regression.penalised import choose_penalties, design_effects
 from forestry.regression.sampling_design import SamplingDesign
 from forestry.regression.sandwich import coefficient_variances, information
 from forestry.regression.solver import fit_glm
@@ -17,10 +25,22 @@ _ALIASED = 1e6  # a variance inflation that only a sum of other terms has
 _NUISANCE_RIDGE = 1e-5  # or a level without cases would take all of Newton's steps
 _VAST_ERROR = 200  # of a log ratio over a term's range; a single case on one side of a rule gives about 1
 _ERROR_GROWTH = 10  # from the start to the fit
+_SMOOTHING_TOLERANCE = 1e-3
+_UNDERSMOOTHING = 20  # this and the next were set on simulated kinks, waves and parabolas
+_STIFFEST_BAND = 0.5  # a ridge, as a share of all rows' information
+_STIFFEST = 1e4  # a ridge for each row that leaves nothing of a standardised term
+
+
+class Curve(NamedTuple):
+    """Terms that make one curve, and what is to be estimated of it."""
+
+    contrasts: Array  # (estimates, terms)
+    is_penalised: Array  # (terms,): these share a ridge, which is chosen by marginal likelihood
+    is_undersmoothed: bool = False  # so that its bias is small beside a band, also where the rows show no bend
 
 
 class Coefficients(NamedTuple):
-    """Of each term."""
+    """Of each term, or of each contrast."""
 
     values: Array
     std_errors: Array  # the larger of the jackknife's and the model's
@@ -47,16 +67,23 @@ class Coefficients(NamedTuple):
 
 
 def estimate_coefficients(
-    family: Family, design: SamplingDesign, values: Array, outputs: Array, adjusted_for: Array | None = None
+    family: Family,
+    design: SamplingDesign,
+    values: Array,
+    outputs: Array,
+    adjusted_for: Array | None = None,
+    curve: Curve | None = None,
 ) -> Coefficients:
     """Of the (terms, rows) of `values`, each for one output, given any strata and any columns to adjust for."""
     shared = np.empty((0, len(design.weights))) if adjusted_for is None else adjusted_for
+    curve = curve or Curve(np.eye(len(values)), np.zeros(len(values), bool))
+    contrasts, is_penalised, _ = curve
     if design.strata is not None and family.outputs_compete:
         return _by_pairs_of_classes(family, design, values, outputs, shared)
     if design.strata is not None and family.distribution == "bernoulli":
         rows = np.flatnonzero(has_both_classes(family.y[0], design.strata))
         if len(rows) == 0:
-            return Coefficients.none(len(values))
+            return Coefficients.none(len(contrasts))
         design, values, shared = design.take(rows), values[:, rows], shared[:, rows]
         outcome = family.outcome.take(rows)._replace(strata=design.strata)
         family = Binomial(outcome) if design.is_weighted else ConditionalLogit(outcome)
@@ -65,18 +92,40 @@ def estimate_coefficients(
     terms = design.within_strata(with_intercept(values)[1:])
     if len(shared):
         shared = orthonormal(design.within_strata(with_intercept(shared)[1:])) * np.sqrt(len(design.weights))
-    has_few_units = design.unit_count <= design.df_between(terms) + 2
-    if has_few_units or len(design.weights) <= len(values) + len(shared) + design.stratum_count:
-        return Coefficients.none(len(values))
+    has_few_units = design.unit_count <= design.df_between(terms[~is_penalised]) + 2
+    if has_few_units or len(design.weights) <= (~is_penalised).sum() + len(shared) + design.stratum_count:
+        return Coefficients.none(len(contrasts))
     if design.strata is not None and not family.has_baseline:
         family, columns = _with_fixed_effects(family, design, np.vstack([shared, terms]))
         shared, terms = np.split(columns, [len(shared)])
-    found = _of_last_columns(family, design, _matrix(family, shared, terms, outputs), len(values))
-    return found._replace(values=found.values / spreads, std_errors=found.std_errors / spreads)
+    matrix = _matrix(family, shared, terms, outputs)
+    smoothing = np.zeros(len(values))
+    if is_penalised.any():
+        smoothing[is_penalised] = _smoothing(family, design, matrix, curve, spreads[is_penalised])
+    return _of_last_columns(family, design, matrix, contrasts / np.where(np.isfinite(spreads), spreads, 1), smoothing)
 
 
-def _of_last_columns(family: Family, design: SamplingDesign, matrix: ChosenColumns, count: int) -> Coefficients:
-    ridge = np.zeros(len(matrix.columns))
+def _smoothing(family: Family, design: SamplingDesign, matrix: ChosenColumns, curve: Curve, spreads: Array) -> Array:
+    """The ridge on some of the last columns, which is equal for them all as they were before standardising."""
+    places = len(matrix.columns) - len(curve.is_penalised) + np.flatnonzero(curve.is_penalised)
+    groups = np.full(len(matrix.columns), -1)
+    groups[places] = 0
+    spreads = np.where(np.isfinite(spreads), spreads, 1)
+    dense = ModelMatrix(matrix.columns.copy())
+    dense.columns[places] *= spreads[:, None]
+    multipliers = design_effects(family, dense, design)
+    (penalty,) = choose_penalties(family, dense, groups, _SMOOTHING_TOLERANCE, multipliers).by_group
+    if curve.is_undersmoothed:
+        information = family.newton_weights(family.mean(family.constant_link())).sum()
+        penalty = min(penalty, _STIFFEST_BAND * information) / _UNDERSMOOTHING
+    return np.minimum(penalty * multipliers[places] / spreads**2, _STIFFEST * len(design.weights))
+
+
+def _of_last_columns(
+    family: Family, design: SamplingDesign, matrix: ChosenColumns, contrasts: Array, smoothing: Array
+) -> Coefficients:
+    count = len(smoothing)
+    ridge = np.append(np.zeros(len(matrix.columns) - count), smoothing)
     ridge[family.outputs : -count] = _NUISANCE_RIDGE
     coefficients, link = fit_glm(family, matrix, ridge=ridge)
     family.adapt(link)
@@ -85,15 +134,18 @@ def _of_last_columns(family: Family, design: SamplingDesign, matrix: ChosenColum
         is_known = np.arange(len(coefficients)) != family.y.sum(axis=1).argmax()
         matrix = ChosenColumns(matrix.columns[is_known], matrix.outputs[is_known], family.outputs)
     start, end = (information(family, matrix, each) for each in (family.constant_link(), link))
-    at_start, at_end = (np.abs(np.diag(np.linalg.inv(each)))[-count:] for each in (start, end))
+    ridge = np.append(np.zeros(len(start) - count), smoothing)
+    at_start, at_end = (np.abs(np.diag(np.linalg.inv(each + np.diag(ridge))))[-count:] for each in (start, end))
 
     # Under separation the fit runs off, and the information along its way falls to 0 (Lesaffre and Albert 1989).
     is_vast = np.sqrt(at_end) * np.ptp(matrix.columns[-count:], axis=1) > _VAST_ERROR
     is_infinite = is_vast & (at_end > _ERROR_GROWTH**2 * at_start) & (family.ratio is not None)
     is_aliased = at_start * np.diag(start).mean() > _ALIASED
-    model_based, jackknife, df = coefficient_variances(family, matrix, link, design)
+    of_all = np.pad(contrasts, ((0, 0), (len(start) - count, 0)))
+    model_based, jackknife, df = coefficient_variances(family, matrix, link, design, of_all, ridge)
     errors = np.sqrt(np.maximum(np.maximum(model_based, jackknife), 1e-300))
-    return Coefficients(coefficients[-count:], errors[-count:], df[-count:], is_infinite, is_aliased)
+    is_part = contrasts != 0
+    return Coefficients(contrasts @ coefficients[-count:], errors, df, is_part @ is_infinite, is_part @ is_aliased)
 
 
 def _matrix(family: Family, shared: Array, terms: Array, outputs: Array) -> ChosenColumns:

@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import numpy as np
 
-from forestry.regression.families import Family, Outcome, Poisson
+from forestry.regression.families import LARGEST_LINK, Family, Outcome, Poisson
 from forestry.regression.risk_sets import EventSteps, RiskSets
 from forestry.runtime.kernels import Array
 
@@ -34,6 +34,7 @@ class Cox(Family):
         return np.zeros(len(self.y))
 
     def losses(self, link: Array) -> Array:
+        link = np.clip(link, -LARGEST_LINK, LARGEST_LINK)  # as the ratios are, or a wild step would seem a gain
         causes = zip(self._steps, Poisson.prediction(link), strict=True)
         log_exposures = np.array([steps.at_event(np.log(steps.exposure(self.weights * r))) for steps, r in causes])
         # The last two terms cancel over the rows; they give each row its own part of the loss.

@@ -6,7 +6,7 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 
-_LARGEST_LINK = 300  # so that exp() of it, squared, is a float
+LARGEST_LINK = 300  # so that exp() of it, squared, is a float
 
 
 class Outcome(NamedTuple):
@@ -180,7 +180,7 @@ class Binomial(Family):
 
     @staticmethod
     def prediction(link: Array) -> Array:
-        return 1 / (1 + np.exp(-np.maximum(link, -_LARGEST_LINK)))
+        return 1 / (1 + np.exp(-np.maximum(link, -LARGEST_LINK)))
 
     def intercepts(self) -> Array:
         shares = np.clip(np.average(self.y, axis=1, weights=self.weights), 1e-6, 1 - 1e-6)  # a fold may lack a class
@@ -222,7 +222,7 @@ class Poisson(Family):
 
     @staticmethod
     def prediction(link: Array) -> Array:
-        return np.exp(np.clip(link, -_LARGEST_LINK, _LARGEST_LINK))
+        return np.exp(np.clip(link, -LARGEST_LINK, LARGEST_LINK))
 
     def intercepts(self) -> Array:
         exposure = (self.prediction(np.asarray(self.offset)) * self.weights).sum()

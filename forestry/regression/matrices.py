@@ -84,6 +84,10 @@ class ModelMatrix:
     def take(self, rows: Array) -> "ModelMatrix":
         return ModelMatrix(self.columns[:, rows] if rows.dtype == bool else self.columns.take(rows, axis=1))
 
+    def with_dense(self, columns: Array) -> "ModelMatrix":
+        """With these in place of its dense columns."""
+        return ModelMatrix(columns)
+
     def keeping(self, is_kept: Array) -> "ModelMatrix":
         """With only some columns. A factor's stay or go together."""
         return ModelMatrix(self.columns[is_kept])
@@ -136,6 +140,9 @@ class FactorMatrix(ModelMatrix):
 
     def take(self, rows: Array) -> ModelMatrix:
         return FactorMatrix(self.columns[:, rows], [Factor(levels[rows], width) for levels, width in self._factors])
+
+    def with_dense(self, columns: Array) -> ModelMatrix:
+        return FactorMatrix(columns, self._factors)
 
     def keeping(self, is_kept: Array) -> ModelMatrix:
         starts = np.cumsum([len(self.columns), *(factor.width for factor in self._factors)])

@@ -4,6 +4,7 @@ Columns are in groups, and the coefficients of a group are taken for normal draw
 slopes are one group and the splines' ramps another. Each factor is its own, which makes it a random effect.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import compress
 from typing import NamedTuple
@@ -100,15 +101,20 @@ def design_effects(family: Family, matrix: ModelMatrix, design: SamplingDesign) 
     return effects
 
 
-def held_out_links(family: Family, matrix: ModelMatrix, fit: Penalties, folds: list[Array]) -> Array:
-    """(outputs, rows): each by one Newton step from the fit toward that without the row's fold."""
-    links = matrix.link(fit.coefficients)
-    mean = family.mean(family.offset + links)
-    residuals = family.weights * family.residuals(mean)
+def fold_coefficients(family: Family, matrix: ModelMatrix, fit: Penalties, folds: list[Array]) -> Iterator[Array]:
+    """For each fold's rows: one Newton step from the fit toward that without them."""
+    residuals = family.weights * family.residuals(family.mean(family.offset + matrix.link(fit.coefficients)))
     for rows in folds:
         part = matrix.take(rows)
-        change = fit.hessian.less(part.hessian(fit.weights[:, rows], 0.0)).solve(part.scores(residuals[:, rows]))
-        links[:, rows] -= part.link(change)
+        hessian = fit.hessian.less(part.hessian(fit.weights[:, rows], 0.0))
+        yield fit.coefficients - hessian.solve(part.scores(residuals[:, rows]))
+
+
+def held_out_links(family: Family, matrix: ModelMatrix, fit: Penalties, folds: list[Array]) -> Array:
+    """(outputs, rows), without any offset."""
+    links = np.empty((family.outputs, len(family.weights)))
+    for rows, coefficients in zip(folds, fold_coefficients(family, matrix, fit, folds), strict=True):
+        links[:, rows] = matrix.take(rows).link(coefficients)
     return links
 
 

@@ -45,26 +45,38 @@ def information(family: Family, matrix: ChosenColumns, link: Array) -> Array:
     return with_ridge(whole - matrix.baseline_information(family, link), 0, link.shape[1])
 
 
-def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, design: SamplingDesign) -> Variances:
-    """At an unpenalised fit. The jackknife takes a Newton step without each row or cluster, which is HC3 or CR3.
+def coefficient_variances(
+    family: Family,
+    matrix: ChosenColumns,
+    link: Array,
+    design: SamplingDesign,
+    contrasts: Array | None = None,
+    ridge: Array | float = 0.0,
+) -> Variances:
+    """Of each coefficient, or each of some `contrasts` of them. The jackknife takes a Newton step without each row or
+    cluster, which is HC3 or CR3. The fit may have had a `ridge`.
 
     The plain sandwich is far too small when a few clusters, or a few heavy rows, decide a coefficient. Satterthwaite's
     degrees of freedom are then few too.
     """
     mean = family.mean(link)
     derivatives = family.second_derivatives(mean)
-    whole = information(family, matrix, link)
+    whole = with_ridge(information(family, matrix, link), ridge, rows=0)
     inverse = np.linalg.inv(whole)
+    contrasts = np.eye(len(whole)) if contrasts is None else contrasts
+    loadings = contrasts @ inverse
     scores = family.weights * family.scores(matrix.columns, link, matrix.outputs)
 
     leverages = np.zeros(link.shape[1])
-    shares = np.zeros(matrix.columns.shape)  # each row's of each coefficient's variance
+    shares = np.zeros((len(contrasts), link.shape[1]))  # each row's of each variance
     own_derivatives = mean if family.outputs_compete else derivatives
     for output in np.unique(matrix.outputs):
         members = matrix.outputs == output
-        influences = inverse[:, members] @ matrix.columns[members]
-        leverages += (influences[members] * matrix.columns[members]).sum(axis=0) * own_derivatives[output]
-        shares += influences**2 * family.weights**2 * derivatives[output]
+        columns = matrix.columns[members]
+        leverages += (
+            np.einsum("jr,jr->r", inverse[np.ix_(members, members)] @ columns, columns) * own_derivatives[output]
+        )
+        shares += (loadings[:, members] @ columns) ** 2 * family.weights**2 * derivatives[output]
     if family.outputs_compete:
         expected = matrix.columns * mean[matrix.outputs]
         leverages -= (inverse @ expected * expected).sum(axis=0)
@@ -72,13 +84,15 @@ def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, de
     shares = design.unit_sums(shares)
     df = shares.sum(axis=1) ** 2 / np.maximum((shares**2).sum(axis=1), 1e-300)
 
-    sandwich = Sandwich(inverse @ scores).corrected(np.minimum(leverages, _MOST_LEVERAGE))
+    sandwich = Sandwich(loadings @ scores).corrected(np.minimum(leverages, _MOST_LEVERAGE))
     if design.is_clustered:
         sandwich = Sandwich.of(sandwich.parts, design)
         for rows in (rows for rows in members_by_group(design.units) if len(rows) > 1):
             inside = matrix._replace(columns=matrix.columns[:, rows])
             own = inside.cross_products(family, family.weights[rows], mean[:, rows], derivatives[:, rows])
-            sandwich.parts[:, design.units[rows[0]]] = np.linalg.solve(whole - own, scores[:, rows].sum(axis=1))
+            sandwich.parts[:, design.units[rows[0]]] = contrasts @ np.linalg.solve(
+                whole - own, scores[:, rows].sum(axis=1)
+            )
     elif not family.compares_risk_sets:  # a stratum's own mean calls for HC2 only, as it biases nothing
         sandwich = sandwich.corrected(np.minimum(design.stratum_shares(derivatives[0] + 1e-12), 0.5), 0.5)
 
@@ -86,7 +100,7 @@ def coefficient_variances(family: Family, matrix: ChosenColumns, link: Array, de
     meat = matrix.cross_products(family, score_weights, mean, derivatives)
     meat -= matrix.baseline_information(family, link) * score_weights.mean()
     dispersion = family.assumed_dispersion(mean, (len(whole) + design.stratum_count) * (family.task == "regression"))
-    model_based = dispersion * np.diag(inverse @ meat @ inverse)
+    model_based = dispersion * (loadings @ meat * loadings).sum(axis=1)
     return Variances(
         model_based, sandwich.variances, np.clip(df, 1, max(1, design.unit_count - design.df_between(matrix.columns)))
     )

@@ -127,21 +127,3 @@ def boxes(ax: Axes, history: pl.DataFrame, best_shadow: pl.Series) -> Axes:
     for place, (box, decision) in enumerate(zip(drawn["boxes"], decisions, strict=True)):
         box.set(facecolor=colours[decision], label=decision if decisions.index(decision) == place else None)
     return finish(ax, "scaled permutation importance")
-
-
-def effects(ax: Axes, rows: list[tuple], ratio: str | None, level: float) -> Axes:
-    """Each row is a name, a coefficient and its interval."""
-    places = name_rows(ax, [row[0] for row in rows])
-    middle, low, high = np.array([row[1:] for row in rows]).reshape(-1, 3).T
-    if ratio:
-        middle, low, high = np.exp(np.clip([middle, low, high], -20, 20))
-        ax.set_xscale("log")
-        ax.xaxis.set_major_locator(
-            ticker.LogLocator(subs=(1, 2, 5) if np.ptp(np.log10(np.nan_to_num([1, *low, *high], nan=1))) < 3 else (1,))
-        )
-        ax.xaxis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
-        ax.xaxis.set_minor_formatter(ticker.NullFormatter())
-    ax.hlines(places, low, high, color=BLUE)
-    ax.plot(middle, places, "s", color=BLUE)
-    ax.axvline(1 if ratio else 0, color="black", linewidth=0.6)
-    return finish(ax, f"unshrunken {ratio or 'effect'}, with its {100 * level:g}% interval")

@@ -22,17 +22,26 @@ def aligned(values: list[float]) -> list[str]:
     return [f"{value:z,.{_decimals(largest, 3)}f}" for value in values]
 
 
-def limits(lower: float, upper: float) -> list[str]:
+def rounded_limits(lower: float, upper: float) -> list[float]:
     """Two limits, with figures enough to tell how far apart they are."""
     shared_figures = _exponent(max(abs(lower), abs(upper))) - _exponent(upper - lower)
-    figures = 3 + max(0, shared_figures)
+    return [float(f"{value:.{3 + max(0, shared_figures)}g}") for value in (lower, upper)]
 
-    def shown(value: float) -> str:
-        rounded = float(f"{value:.{figures}g}")
-        separator = "," if abs(value) >= 10_000 else ""  # a year takes none
-        return f"{rounded:z{separator}.15g}"
 
-    return [shown(lower), shown(upper)]
+def limits(lower: float, upper: float) -> list[str]:
+    """A year takes no separator."""
+    return [f"{value:z{',' * (abs(value) >= 10_000)}.15g}" for value in rounded_limits(lower, upper)]
+
+
+def with_interval(estimate: float | None, lower: float | None, upper: float | None, is_ratio: bool = False) -> str:
+    """With the decimals that give the margin two figures. A ratio has at least two."""
+    if estimate is None or lower is None or upper is None:
+        return "no estimate"
+    if not _SMALLEST_PLAIN <= upper - lower < _LARGEST_PLAIN or (is_ratio and (lower < 0.01 or upper > 1000)):
+        return f"{significant(estimate, 2)} ({significant(lower, 2)} to {significant(upper, 2)})"
+    decimals = _decimals(min(abs(estimate - lower), abs(upper - estimate)) or upper - lower, 2)
+    decimals = max(2, decimals - 1) if is_ratio else decimals
+    return f"{estimate:z,.{decimals}f} ({lower:z,.{decimals}f} to {upper:z,.{decimals}f})"
 
 
 def metric(name: str, value: float | None) -> str:

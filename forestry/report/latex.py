@@ -56,7 +56,7 @@ def latex_table(section: Section) -> str:
 
 def _columns(section: Section) -> list[_Column]:
     """The table's columns, each as narrow as it may be."""
-    rows = [part for row in [section.headers, *section.rows] for part in _short_rows(row)]
+    rows = [part for row in [section.flat_headers, *section.rows] for part in _short_rows(row)]
     columns = []
     for cells, side in zip(zip(*rows, strict=True), section.sides, strict=True):
         natural_width = max(_cell_width(cell, header=cells[0]) for cell in cells)

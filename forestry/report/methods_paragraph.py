@@ -48,6 +48,10 @@ _CONDITIONAL = (
     "What each variable adds to all the others was tested by a score test (Shah and Peters 2020), given their slopes "
     "and the curves, products and rules that explained the response or that variable (Belloni et al. 2014)"
 )
+_EFFECTS = (
+    "Effects are maximum likelihood estimates given the same terms as the tests, with a penalised linear spline for a "
+    "number, and the larger of the model-based and the jackknife (HC3) standard error."
+)
 _SCREENS = {"enriched": "enriched sampling (Amaratunga et al. 2008)", "xrf": "xRF (Nguyen et al. 2015)"}
 _ELIMINATION = "(Diaz-Uriarte and Alvarez de Andres 2006)"
 _SELECTIONS = {
@@ -71,7 +75,7 @@ def forest(split: str, screen: str | None, chosen: list[str], size: str, is_cond
     return (
         f"A random forest (Breiman 2001) was grown from {kind}{screened}.{tuned} {size} "
         f"The trees' performance and permutation importance were computed out of bag. {tests}. P-values were "
-        f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {RULES}"
+        f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {_EFFECTS} {RULES}"
     )
 
 

@@ -25,15 +25,24 @@ class Section:
     notes: list[str] = field(default_factory=list)
 
     @property
+    def flat_headers(self) -> list[str]:
+        """A header breaks its line only in plain text."""
+        return [header.replace("\n", " ") for header in self.headers]
+
+    @property
     def sides(self) -> list[str]:
         return ["right" if place and header else "left" for place, header in enumerate(self.headers)]
 
     def table(self, rows: list[list[str]], style: str) -> str:
-        return tabulate(rows, self.headers, style, colalign=self.sides, disable_numparse=True, preserve_whitespace=True)
+        return tabulate(
+            rows, self.flat_headers, style, colalign=self.sides, disable_numparse=True, preserve_whitespace=True
+        )
 
     def lines(self, rows: list[list[str]]) -> list[str]:
         """The headers are passed as a row, which tabulate does not pad."""
-        cells = [self.headers, *rows]
+        height = max(header.count("\n") for header in self.headers)
+        headers = zip(*(("\n" * height + header).split("\n")[-1 - height :] for header in self.headers), strict=True)
+        cells = [*headers, *rows]
         return tabulate(cells, (), "plain", colalign=self.sides, disable_numparse=True, preserve_whitespace=True).split(
             "\n"
         )
@@ -85,6 +94,7 @@ def _without_bars(section: Section) -> Section:
 
 def _wrap(text: str, width: int, hang: str = _INDENT) -> list[str]:
     """Lines that break before an AND where they can."""
+    hang *= 1 + text.startswith(_INDENT)
     lines: list[str] = []
     for clause in printable(text).replace(" AND ", "\nAND ").split("\n"):
         if lines and len(lines[-1]) + 1 + len(clause) <= width:
@@ -116,7 +126,7 @@ def as_markdown(sections: list[Section]) -> str:
 
 
 def markdown_table(section: Section) -> str:
-    headers = list(map(_markdown, section.headers))
+    headers = list(map(_markdown, section.flat_headers))
     rows = [list(map(_markdown, row)) for row in section.rows]
     return Section("", headers).table(rows, "pipe")
 

@@ -10,9 +10,13 @@ from forestry.report import digits
 from forestry.report.render import BAR, Section
 from forestry.responses.response import Response
 
-_TOP_ROWS = 20
+TOP_ROWS = 20
 _CAUSE_ROWS = 8
-_BAR_WIDTH = 10
+_MOST_CONTRASTS = 5  # of a factor whose levels are listed
+_LEVEL = 0.05
+_ALONE, _OTHERS = "alone", "with the others"
+GIVEN = {_ALONE: "covariates", _OTHERS: "others"}
+_BAR_WIDTH = 6
 _MOST_COLUMNS = 6  # of the performance table; the covariates alone then take the place of no information
 _SIMILAR_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
@@ -50,6 +54,11 @@ class TestFacts(NamedTuple):
     null: str
     adjustment: str
     given_others: GivenOthers = GivenOthers()
+
+    @property
+    def short_name(self) -> str:
+        """Of its adjusted p-values."""
+        return "FDR" if self.adjustment == "Benjamini-Hochberg" else "FWER"
 
 
 def performance(title: str, response: Response, tables: dict[str, pl.DataFrame], notes: Sequence[str] = ()) -> Section:
@@ -110,53 +119,114 @@ def _importance_rows(top: pl.DataFrame) -> list[list[str]]:
 
 
 def rule_importance(table: pl.DataFrame) -> Section:
-    top = table.head(_TOP_ROWS).filter(pl.col("importance") > 0)
+    top = table.head(TOP_ROWS).filter(pl.col("importance") > 0)
     notes = [f"{digits.count(len(table) - len(top), 'more variable')} not shown."] if len(top) < len(table) else []
     return Section("Variable importance (in the rules)", ["term", "importance", ""], _importance_rows(top), notes)
 
 
-def tested_importance(table: pl.DataFrame, test: TestFacts) -> Section:
-    top, hidden = table.head(_TOP_ROWS), table.slice(_TOP_ROWS)
+def tested_importance(table: pl.DataFrame, test: TestFacts, effects: pl.DataFrame | None = None) -> Section:
+    """`effects` has those of the variables shown, each `given` the covariates or the others."""
+    top, hidden = table.head(TOP_ROWS), table.slice(TOP_ROWS)
     at_limit = (top["p_value"] <= top["smallest_p"]) & (top["smallest_p"] < 1)
-    columns = _effects(top, "direction")
-    is_conditional = "p_conditional_adjusted" in table.columns
-    if not is_conditional:  # or else the page has no room for it
-        columns.append(("p", list(map(digits.p_value, top["p_value"], at_limit))))
-    columns.append(_starred("adjusted p", top["p_adjusted"], at_limit))
-    found = f"{(hidden['p_adjusted'] <= 0.05).sum():,} of them with adjusted p <= 0.05"
-    if is_conditional:
-        columns += _effects(top, "direction_conditional")
-        columns.append(_starred("given the others", top["p_conditional_adjusted"], pl.Series([False] * len(top))))
-        found += f" ({(hidden['p_conditional_adjusted'] <= 0.05).sum():,} given the others)"
-    headers = [header for header, _ in columns]
-    rows = [[*row, *cells] for row, *cells in zip(_importance_rows(top), *(cells for _, cells in columns), strict=True)]
+    is_given_others = test.method == "conditional"
+    tests = {_OTHERS if is_given_others else _ALONE: _starred(top["p_adjusted"], at_limit)}
+    found = f"{(hidden['p_adjusted'] <= _LEVEL).sum():,} of them with an {test.short_name} of at most {_LEVEL}"
+    if "p_conditional_adjusted" in table.columns:
+        tests[_OTHERS] = _starred(top["p_conditional_adjusted"], pl.Series([False] * len(top)))
+        found += f" ({(hidden['p_conditional_adjusted'] <= _LEVEL).sum():,} with the others)"
+
+    effects = pl.DataFrame() if effects is None else effects
+    headers = ["variable", "importance", ""]
+    for side in tests:
+        is_last = side == list(tests)[-1]
+        headers += [_effect_header(effects["scale"][0], side, is_last)] if len(effects) else []
+        headers.append(f"{test.short_name}\n{side}" if side == _ALONE else f"{test.short_name} with\nthe others")
+    rows = []
+    for place, row in enumerate(_importance_rows(top)):
+        rows += _variable_rows(row, {side: cells[place] for side, cells in tests.items()}, effects)
 
     notes = [f"{digits.count(len(hidden), 'more variable')} not shown, {found}."] if len(hidden) else []
-    legend = f"Null: {test.null}. Adjusted by {test.adjustment}: * 0.05, ** 0.01, *** 0.001."
+    notes += [_legend(test, list(tests), len(effects) > 0), *_shape_notes(top)]
     if at_limit.any():
-        legend += (
-            f" <= marks the smallest p that this test gives, {digits.p_bound(top.filter(at_limit)['smallest_p'][0])}."
+        notes.append(
+            f"<= marks the smallest p that this test gives, {digits.p_bound(top.filter(at_limit)['smallest_p'][0])}."
         )
-    if "effect" in headers:
-        legend += " Each effect is by the test to its right: + rises, - falls, U falls then rises, ^ rises then falls."
-    notes += [legend, *_given_others_notes(test), *_row_notes(table)]
-    title = f"Variable importance ({test.measure}{'' if test.method == 'auto' else f'; {test.method} test'})"
-    return Section(title, ["term", "importance", "", *headers], rows, notes)
+    notes += [*_given_others_notes(test), *_row_notes(table)]
+    title = f"Variables: {test.measure} importance{'' if test.method == 'auto' else f', {test.method} test'}"
+    return Section(title, headers, rows, notes)
 
 
-def _effects(table: pl.DataFrame, column: str) -> list[tuple[str, list[str]]]:
-    """A header with its cells, unless no variable has a direction."""
-    return [("effect", table[column].to_list())] if column in table.columns and any(table[column]) else []
+def _effect_header(scale: str, side: str, has_interval: bool) -> str:
+    if not has_interval:
+        return f"{scale}\n{side}"
+    return f"{scale} {side}\n(95% interval)" if side == _ALONE else f"{scale} with the\nothers (95% interval)"
 
 
-def _starred(header: str, adjusted: pl.Series, at_limit: pl.Series) -> tuple[str, list[str]]:
+def _variable_rows(importance: list[str], tests: dict[str, str], effects: pl.DataFrame) -> list[list[str]]:
+    """One row; and for a factor of several levels, one more for each."""
+    if effects.is_empty():
+        return [[*importance, *tests.values()]]
+    name = importance[0]
+    own = effects.filter(term=name)
+    contrasts = own["contrast"].unique(maintain_order=True).to_list()
+
+    def cells(contrast: str | None, has_tests: bool) -> list[str]:
+        shown = []
+        for side, test in tests.items():
+            found = own.filter(pl.col("contrast").eq_missing(contrast), given=GIVEN[side])["estimate", "lower", "upper"]
+            text = digits.with_interval(*found.row(0), own["scale"][0] != "difference") if len(found) else ""
+            shown += [text if side == list(tests)[-1] else text.split(" (")[0], test * has_tests]
+        return shown
+
+    if len(contrasts) == 1:
+        return [[f"{name}, {contrasts[0]}", *importance[1:], *cells(contrasts[0], True)]]
+    levels = contrasts if len(contrasts) <= _MOST_CONTRASTS else []
+    name += f", {len(contrasts) + 1} levels" * (len(contrasts) > _MOST_CONTRASTS)
+    return [
+        [name, *importance[1:], *cells(None, True)],
+        *([f"  {each}", "", "", *cells(each, False)] for each in levels),
+    ]
+
+
+def _legend(test: TestFacts, sides: list[str], has_effects: bool) -> str:
+    sentences = []
+    if _ALONE in sides:
+        sentences.append(f"Alone: the test of the null that {test.null}.")
+    if _OTHERS in sides:
+        sentences.append("With the others: adjusted for all other variables.")
+    adjustment = test.given_others.adjustment
+    methods = (
+        test.adjustment if adjustment in (None, test.adjustment) else f"{test.adjustment}; {adjustment} with the others"
+    )
+    meaning = "false discovery rate" if test.short_name == "FDR" else "family-wise error rate"
+    sentences.append(f"{test.short_name}: the p-value as a {meaning} ({methods}); * 0.05, ** 0.01, *** 0.001.")
+    if has_effects:
+        sentences.append("A number's upper quartile is compared with its lower, by regression.")
+    return " ".join(sentences)
+
+
+def _shape_notes(top: pl.DataFrame) -> list[str]:
+    """One contrast cannot show a turn."""
+    notes = []
+    for column, p_column, side in (
+        ("direction", "p_adjusted", _ALONE),
+        ("direction_conditional", "p_conditional_adjusted", _OTHERS),
+    ):
+        for mark, words in (("U", "falls and then rises"), ("^", "rises and then falls")):
+            if column in top.columns and len(turning := top.filter(pl.col(column) == mark, pl.col(p_column) <= _LEVEL)):
+                names = listing(turning["term"].to_list())
+                notes.append(f"{side.capitalize()}, the response {words} along {names}: see effect_curve().")
+    return notes
+
+
+def _starred(adjusted: pl.Series, at_limit: pl.Series) -> list[str]:
     shown = map(digits.p_value, adjusted, at_limit & (adjusted < 1))
-    return header, [f"{text} {digits.stars(p):3}" for text, p in zip(shown, adjusted, strict=True)]
+    return [f"{text} {digits.stars(p):3}" for text, p in zip(shown, adjusted, strict=True)]
 
 
 def _row_notes(table: pl.DataFrame) -> list[str]:
     notes = []
-    for column, subject in (("rows", "Each test"), ("rows_conditional", "Given the others, each test")):
+    for column, subject in (("rows", "Each test"), ("rows_conditional", "With the others, each test")):
         if column in table.columns:
             counts = " to ".join(dict.fromkeys(f"{count:,}" for count in table[column].sort().gather([0, -1])))
             notes.append(f"{subject} rests on {counts} rows: those in which its confounders are not missing.")
@@ -164,15 +234,10 @@ def _row_notes(table: pl.DataFrame) -> list[str]:
 
 
 def _given_others_notes(test: TestFacts) -> list[str]:
-    adjustment, omitted, masked = test.given_others
+    _, omitted, masked = test.given_others
     notes = []
     if omitted:
-        notes.append(f"There is no test given the other variables, as {omitted}.")
-    if adjustment:
-        by = "" if adjustment == test.adjustment else f", by {adjustment},"
-        notes.append(
-            f"Given the others: the adjusted p{by} for the null that the variable adds nothing to all the rest."
-        )
+        notes.append(f"There is no test with the other variables, as {omitted}.")
     for names in masked:
         notes.append(
             f"Collinear variables mask one another: {listing(names, 12)} add to the rest together, but none does alone."
@@ -191,7 +256,7 @@ def cause_importance(table: pl.DataFrame, test: TestFacts, cause: str) -> Sectio
 def selection(table: pl.DataFrame, likeness: float) -> Section:
     chosen = table.filter("selected")
     title = f"Selected: {len(chosen):,} of {digits.count(len(table), 'variable')}"
-    top = chosen.head(_TOP_ROWS).drop("selected", "decision")
+    top = chosen.head(TOP_ROWS).drop("selected", "decision")
     columns = [top["term"].to_list(), *(_cells(column) for column in top.get_columns()[1:])]
     notes = [f"{len(chosen) - len(top):,} more not shown."] if len(chosen) > len(top) else []
     if undecided := (table["decision"] == "undecided").sum():

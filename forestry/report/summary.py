@@ -20,7 +20,10 @@ class Summary:
     rules: pl.DataFrame
     sections: list[Section]
     risk_groups: pl.DataFrame = field(default_factory=pl.DataFrame)  # of a survival model's validation
+    arms: pl.DataFrame = field(default_factory=pl.DataFrame)  # of a treatment
+    balance: pl.DataFrame = field(default_factory=pl.DataFrame)
     comparisons: pl.DataFrame = field(default_factory=pl.DataFrame)  # with named rivals
+    effects: pl.DataFrame = field(default_factory=pl.DataFrame)  # of the variables shown, or of a treatment
 
     def __repr__(self) -> str:
         return as_text(self._with_pointer)
@@ -31,8 +34,10 @@ class Summary:
     @property
     def _with_pointer(self) -> list[Section]:
         """For a reader at a prompt. What is exported for a paper has no word of Python."""
-        further = "".join(f".{name}, " for name in ("risk_groups", "comparisons") if len(getattr(self, name)))
-        pointer = f"Every row, unrounded: .performance, {further}.importance and .rules."
+        *others, last = (
+            f".{name}" for name, value in vars(self).items() if isinstance(value, pl.DataFrame) and value.width
+        )
+        pointer = f"Every row, unrounded: {', '.join(others)} and {last}."
         return [*self.sections, Section("", notes=[pointer])]
 
 

@@ -5,13 +5,14 @@ from functools import cached_property
 
 import numpy as np
 
-from forestry.regression.families import Family
+from forestry.regression.families import Family, Outcome
 from forestry.regression.matrices import with_intercept
 from forestry.regression.null_model import NullModel, fit_null_model
 from forestry.regression.offers import Scope, TermPool
 from forestry.regression.rank_scores import normal_scores
 from forestry.regression.search import both_residuals, search_terms
 from forestry.runtime.kernels import Array
+from forestry.statistics.association import association_test, tested_columns
 from forestry.study.study import ROWS_PER_TERM, Study
 
 _MOST_ADDED = 60
@@ -52,6 +53,27 @@ class GivenVariables:
         null = self.on_all.on(np.vstack([self.main_columns(given), *self.pool.splines(factors)]))
         scope = Scope(np.union1d(np.setdiff1d(given, factors), self.study.searched_covariates), factors)
         return search_terms(null, self.pool, scope, room_in(self.study, null), tested)
+
+    def rows_and_others(self, members: Array, variables: Array) -> tuple["GivenVariables", Array]:
+        """Where, and given which of the `variables`, the members are tested: not given a product that they are in."""
+        products = self.study.products
+        containing = [product for product, factors in products.items() if np.isin(factors, members).any()]
+        others = np.setdiff1d(variables, [*members, *containing]).astype(int)
+        own = products[members[0]] if len(members) == 1 and members[0] in products else members
+        confounders = self.missing_confounders(np.setdiff1d(others, own), tested_columns(self.study.predictors, own))
+        return self.where_known(confounders), others
+
+    def affordable(self, others: Array, tested: Array) -> Array:
+        """If the rows cannot pay for all these variables, those that go with the response or a tested column."""
+        study = self.study
+        counts = study.basis.main_counts
+        if counts[others].sum() <= study.term_budget:
+            return others
+        null = self.on_all
+        as_responses = [Family(Outcome(values[None], study.design.weights)) for values in np.unique(tested, axis=0)]
+        nulls = [null, *(fit_null_model(family, null.design, null.columns) for family in as_responses)]
+        p_values = np.min([association_test(each, study.predictors, others, 1).p_values for each in nulls], axis=0)
+        return affordable(others, screened(others, p_values), counts, study.term_budget)
 
     def where_known(self, variables: Array) -> "GivenVariables":
         """On the rows that have a value of these variables, unless too few do for any test."""

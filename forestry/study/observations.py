@@ -82,6 +82,7 @@ def observe(
     frequencies: Any = None,
     clusters: Any = None,
     force: Sequence[str] = (),
+    dot_after_bar: bool = False,
 ) -> Observations:
     frame = training_frame(data, [*declared_columns(text), *[clusters] * isinstance(clusters, str)])
     reserved = [option for option in (weights, clusters) if isinstance(option, str)]
@@ -92,7 +93,7 @@ def observe(
         weights = table.repeated("weights", weights)
         clusters = table.repeated("clusters", clusters)
         frame = frame[table.origins]
-    formula = resolve(text, frame, reserved + labels)
+    formula = resolve(text, frame, reserved + labels, dot_after_bar)
     if formula.cluster is not None:
         if clusters is not None:
             raise ForestryError("The clusters are given twice. Keep cluster() in the formula, or clusters=.")

@@ -100,7 +100,7 @@ class Formula:
     notes: tuple[str, ...]
 
 
-def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> Formula:
+def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = (), dot_after_bar: bool = False) -> Formula:
     """Read a formula against a frame. `.` is every column but the response's, the covariates' and those `reserved`."""
     left, right = parse(text)
     columns = frame.columns
@@ -114,7 +114,12 @@ def resolve(text: str, frame: pl.DataFrame, reserved: Sequence[str] = ()) -> For
     response_terms: Terms = _survival_terms(survival) if survival else {left: None}
     response = _variables(response_terms, types)
 
-    right, covariate_terms = _split_at_bar(right)
+    others = None
+    if dot_after_bar:
+        types = frame.schema
+        taken = {*response.columns, *reserved, *ROW_NUMBER_NAMES}
+        others = [name for name in columns if name not in taken]
+    right, covariate_terms = _split_at_bar(right, others)
     specials = [term for term in _expand(right, []) | covariate_terms if _is_special(term)]
     covariate_terms = {term: factors for term, factors in covariate_terms.items() if not _is_special(term)}
     adjusted_for = _variables(covariate_terms, types).columns
@@ -189,16 +194,18 @@ def _survival_terms(call: Call) -> Terms:
     return terms
 
 
-def _split_at_bar(right: Expression) -> tuple[Expression, Terms]:
-    """What comes before |, and the terms after it."""
+def _split_at_bar(right: Expression, others: list[str] | None) -> tuple[Expression, Terms]:
+    """What comes before |, and the terms after it. There `.` is any of the `others` that has no other part."""
     if not (isinstance(right, Call) and right.function == "|"):
         return right, {}
     if len(right.arguments) > 2:
         raise ForestryError("A formula has one |. Join the covariates with +, as in y ~ . | age + sex.")
     before, after = right.arguments
-    if _has_dot(after):
+    if _has_dot(after) and others is None:
         raise ForestryError("'.' cannot stand after |. Name each covariate, as in y ~ . | age + sex.")
-    covariates = _expand(after, [])
+    specials = [term for term in _expand(after, []) if _is_special(term)]
+    taken = {name for part in (before, *specials) for name in columns_in(part)}
+    covariates = _expand(after, [name for name in others or [] if name not in taken])
     if not covariates:
         raise ForestryError("The formula has no covariate after |. Name some, or leave the | out.")
     return before, covariates

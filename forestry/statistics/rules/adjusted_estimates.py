@@ -9,12 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.regression.coefficients import Coefficients, estimate_coefficients
-from forestry.regression.families import Family, Outcome
 from forestry.regression.matrices import with_intercept
-from forestry.regression.null_model import fit_null_model, orthonormal
+from forestry.regression.null_model import orthonormal
 from forestry.runtime.kernels import Array
-from forestry.statistics.association import association_test
-from forestry.statistics.null_models import GivenVariables, affordable, screened
+from forestry.statistics.null_models import GivenVariables
 from forestry.statistics.rules.problem import Problem
 from forestry.study.study import Study
 from forestry.terms.linear_predictor import RuleModel, Term, term_values
@@ -35,7 +33,7 @@ def forced_estimates(problem: Problem, study: Study, forced: RuleModel) -> Adjus
     given = given.where_known(
         np.setdiff1d(own, [j for term in forced.terms for j in _asks_if_missing(term)]).astype(int)
     )
-    others = _held(given, np.setdiff1d(problem.variables, own).astype(int), _values(given, forced.terms))
+    others = given.affordable(np.setdiff1d(problem.variables, own).astype(int), _values(given, forced.terms))
     given = given.where_known(given.missing_confounders(others, _values(given, forced.terms)))
     return _estimates(problem, given, forced, given.null_model(others, _values(given, forced.terms)).columns)
 
@@ -45,7 +43,7 @@ def chosen_estimates(problem: Problem, model: RuleModel) -> AdjustedEstimates:
     given = GivenVariables(problem.study, problem.variables[:0], problem.family_type.for_scores())
     values = _values(given, model.terms)
     own = np.unique([variable for term in model.terms for variable in term.variables])
-    held = np.union1d(own, _held(given, np.setdiff1d(problem.variables, own).astype(int), values))
+    held = np.union1d(own, given.affordable(np.setdiff1d(problem.variables, own).astype(int), values))
     whole = _beside_main_terms(problem, given, model, held)
 
     confounders = []
@@ -91,16 +89,3 @@ def _values(given: GivenVariables, terms: list[Term]) -> Array:
 def _asks_if_missing(term: Term) -> list[int]:
     """Its variables for which it takes being missing as a value. Where any other is missing, a row tells nothing."""
     return [each.variable for each in term.conditions if each.speaks_of_missing] if isinstance(term, Rule) else []
-
-
-def _held(given: GivenVariables, others: Array, tested: Array) -> Array:
-    """If the rows cannot pay for all variables, those that go with the response or with a tested term."""
-    study = given.study
-    counts = study.basis.main_counts
-    if counts[others].sum() <= study.term_budget:
-        return others
-    null = given.on_all
-    as_responses = [Family(Outcome(values[None], study.design.weights)) for values in np.unique(tested, axis=0)]
-    nulls = [null, *(fit_null_model(family, null.design, null.columns) for family in as_responses)]
-    p_values = np.min([association_test(each, study.predictors, others, 1).p_values for each in nulls], axis=0)
-    return affordable(others, screened(others, p_values), counts, study.term_budget)

@@ -22,6 +22,7 @@ from forestry.study.study import Study
 MAX_TESTS = 100
 MAX_TERMS = 500
 ROWS_PER_TERM = 3
+_INSTEAD = "name the few that matter after |, as in y ~ . | age + sex, and use the default method"
 
 
 class _Result(NamedTuple):
@@ -35,10 +36,9 @@ def main_term_count(study: Study, variables: Array) -> int:
     return int(study.basis.main_counts[np.union1d(variables, study.covariates)].sum())
 
 
-def refuse_too_many(study: Study, variables: Array, group_count: int | None = None) -> None:
+def refuse_too_many(study: Study, variables: Array, group_count: int | None = None, instead: str = _INSTEAD) -> None:
     terms = main_term_count(study, variables)
     most_terms = min(MAX_TERMS, len(study) // ROWS_PER_TERM)
-    instead = "name the few that matter after |, as in y ~ . | age + sex, and use the default method"
     if terms > most_terms:
         raise ForestryError(
             f"The conditional test fits all variables at once, and they make {terms:,} slopes and levels; the limit "
@@ -61,17 +61,11 @@ def given_others(recipe: Recipe, groups: list[Array] | None = None) -> Verdict:
     variables = recipe.growth.variables
 
     def test(members: Array) -> _Result:
-        """A variable is not tested given a product that it is a factor of."""
         if len(members) == 0:
             return _Result(Associations.none(0), 1.0, len(given.study))
-        containing = [product for product, factors in study.products.items() if np.isin(factors, members).any()]
-        others = np.setdiff1d(variables, [*members, *containing]).astype(int)
-        is_product = len(members) == 1 and members[0] in study.products
-        own = study.products[members[0]] if is_product else members
-        confounders = given.missing_confounders(np.setdiff1d(others, own), tested_columns(given.study.predictors, own))
-        known = given.where_known(confounders)
+        known, others = given.rows_and_others(members, variables)
         predictors = known.study.predictors
-        if is_product:
+        if len(members) == 1 and members[0] in study.products:
             return _Result(product_test(known, members[0], others), 1.0, len(known.study))
         null = known.null_model(others, tested_columns(predictors, members))
         found = association_test(null, predictors, members, 1).take(members)

@@ -3,6 +3,7 @@
 import numpy as np
 
 from forestry.regression.matrices import with_intercept
+from forestry.regression.null_model import NullModel
 from forestry.runtime.kernels import Array
 from forestry.statistics.association import Associations, association_test, slope_test, tested_columns
 from forestry.statistics.null_models import GivenVariables
@@ -11,23 +12,29 @@ _ROUNDING = 1e-11  # in a column that runs from 0 to 1
 
 
 def product_test(given: GivenVariables, product: int, others: Array) -> Associations:
-    """Given the `others`, among which are its factors.
-
-    A product of numbers is tested by its own values. Their ranks would depend on where each factor has its 0.
-    """
+    """Given the `others`, among which are its factors."""
     study = given.study
-    members = np.array([product])
-    factors = np.intersect1d(study.products[product], others)
+    null, columns = product_null(given, product, others)
     if study.basis.is_factor(product):
-        null = given.null_model(others, tested_columns(study.predictors, members), factors)
+        members = np.array([product])
         found = association_test(null, study.predictors, members, 1).take(members)
         return found._replace(follows_null=np.ones(1, bool))
-    rows = np.flatnonzero(study.predictors.codes[product])
-    column = study.basis.columns(study.basis.main_terms(product)[:1])
-    column[0, rows] = _beyond(given.pool.mains(factors).values[:, rows], column[0, rows])
-    null = given.null_model(others, column, factors)
     # Where one factor is missing the product is too, and no slope of the other accounts for that.
-    return slope_test(null if len(rows) == len(study) else null.take(rows), column[0, rows])
+    rows = np.flatnonzero(study.predictors.codes[product])
+    return slope_test(null if len(rows) == len(study) else null.take(rows), columns[0, rows])
+
+
+def product_null(given: GivenVariables, product: int, others: Array) -> tuple[NullModel, Array]:
+    """With the tested columns. Those of numbers are their own values: ranks would depend on each factor's origin."""
+    study = given.study
+    factors = np.intersect1d(study.products[product], others)
+    if study.basis.is_factor(product):
+        columns = tested_columns(study.predictors, np.array([product]))
+    else:
+        rows = np.flatnonzero(study.predictors.codes[product])
+        columns = study.basis.columns(study.basis.main_terms(product)[:1])
+        columns[0, rows] = _beyond(given.pool.mains(factors).values[:, rows], columns[0, rows])
+    return given.null_model(others, columns, factors), columns
 
 
 def _beyond(factors: Array, product: Array) -> Array:
