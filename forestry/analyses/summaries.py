@@ -35,7 +35,7 @@ def forest_summary(
     forest: FittedForest,
     importance: pl.DataFrame,
     test: sections.TestFacts,
-    by_cause: dict[str, pl.DataFrame],
+    by_cause: dict[str, tuple[pl.DataFrame, pl.DataFrame]],
     effects: pl.DataFrame,
     time: float | None,
 ) -> Summary:
@@ -49,7 +49,10 @@ def forest_summary(
         _model_heading("Random forest", forest, blend),
         _performance(title, forest.training, forest.held_out, {name: scores, **beside}),
         sections.tested_importance(importance, test, effects),
-        *(sections.cause_importance(table, test, cause) for cause, table in by_cause.items()),
+        *(
+            sections.cause_importance(table, test, cause, its_effects)
+            for cause, (table, its_effects) in by_cause.items()
+        ),
     ]
     settings = Settings(max_terms=max(_SHORT_TABLE, 2 * len(response.labels)))
     rule_model = fit_rulefit(forest.training, RuleOptions(response.families[0], settings), forest.seed, forest.threads)

@@ -139,10 +139,10 @@ class Forest(Model):
     ) -> Summary:
         importance, test = self._significance.test(method, measure, adjust, refits, null)
         importance, test = self._significance.beside_conditional(importance, test, adjust)
-        by_cause = {
-            label: forest._significance.test(method, measure, adjust, refits, null)[0]
-            for label, forest in self._causes.items()
-        }
+        by_cause = {}
+        for label, forest in self._causes.items():
+            table, _ = forest._significance.test(method, measure, adjust, refits, null)
+            by_cause[label] = table, forest._effects.beside_tests(table, test.method)
         effects = self._effects.beside_tests(importance, test.method)
         return forest_summary(self._model, importance, test, by_cause, effects, time)
 

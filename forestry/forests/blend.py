@@ -115,7 +115,7 @@ def _limits(response: Response, of_trees: tuple[float, float]) -> tuple[float, f
 
 
 def _beyond(limit: float, values: Array, bounds: Sequence[float]) -> float:
-    if limit == values.max():
+    if limit in (values.max(), np.inf):
         return limit
     reached = limit + max(0, limit - np.quantile(values, 1 - _TAIL_SHARE, method="midpoint"))
     return float(min([reached, *(bound for bound in bounds if bound >= values.max())]))

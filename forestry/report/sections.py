@@ -16,7 +16,7 @@ _MOST_CONTRASTS = 5  # of a factor whose levels are listed
 _LEVEL = 0.05
 _ALONE, _OTHERS = "alone", "with the others"
 GIVEN = {_ALONE: "covariates", _OTHERS: "others"}
-_BAR_WIDTH = 6
+_BAR_WIDTH = 10
 _MOST_COLUMNS = 6  # of the performance table; the covariates alone then take the place of no information
 _SIMILAR_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
@@ -245,12 +245,12 @@ def _given_others_notes(test: TestFacts) -> list[str]:
     return notes
 
 
-def cause_importance(table: pl.DataFrame, test: TestFacts, cause: str) -> Section:
+def cause_importance(table: pl.DataFrame, test: TestFacts, cause: str, effects: pl.DataFrame) -> Section:
     """One cause's importance. It follows the table of all causes, whose legend serves for it too."""
-    section = tested_importance(table, test)
-    shown = min(len(table), _CAUSE_ROWS)
-    notes = [f"{digits.count(len(table) - shown, 'more variable')} in significance(cause=...)."] * (shown < len(table))
-    return Section(f"Variable importance for the hazard of cause {cause}", section.headers, section.rows[:shown], notes)
+    section = tested_importance(table.head(_CAUSE_ROWS), test._replace(given_others=GivenOthers()), effects)
+    hidden = len(table) - _CAUSE_ROWS
+    notes = [f"{digits.count(hidden, 'more variable')} in significance(cause=...)."] * (hidden > 0)
+    return Section(f"Variables for the hazard of cause {cause}", section.headers, section.rows, notes)
 
 
 def selection(table: pl.DataFrame, likeness: float) -> Section:

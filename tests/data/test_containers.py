@@ -23,7 +23,7 @@ FITS = [
     (forestry.select, "y ~ x + arm + site", {"trees": 20, "size": 2}),
 ]
 # These only repeat the fit, which is slow and reads no data; or they give a file or an expression.
-SKIPPED = {"validate", "frequency", "interactions", "rulefit", "save", "to_polars"}
+SKIPPED = {"validate", "frequency", "interactions", "rulefit", "save", "to_polars", "effect_curve"}
 
 
 @pytest.fixture(scope="module")

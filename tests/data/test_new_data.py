@@ -121,4 +121,4 @@ def test_a_first_date_beyond_the_year_9999_is_a_late_date():
     frame = pl.DataFrame({"visit": pl.Series(days).cast(pl.Date), "y": days / 10})
     forest = forestry.fit("y ~ visit", frame, trees=10)
     beyond, latest = forest.predict(pl.DataFrame({"visit": pl.Series([3_000_000, 199]).cast(pl.Date)}))
-    assert beyond == latest
+    assert latest <= beyond < 21

@@ -12,7 +12,7 @@ from forestry.runtime import tasks
 def test_summaries_and_progress_are_ascii(heart, capsys, monkeypatch):
     monkeypatch.setattr(tasks, "PROGRESS_DELAY", 0)
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
-    summary = forestry.fit("disease ~ .", heart).summary()
+    summary = forestry.fit("chest_pain ~ .", heart).summary()
     assert "##########" in str(summary)
     for text in (str(summary), summary._repr_html_(), forestry.to_markdown(summary), forestry.to_latex(summary)):
         assert text.isascii()

@@ -61,5 +61,5 @@ def test_a_cell_longer_than_a_page_takes_several_rows():
 
 
 def test_bars_are_drawn_and_names_like_them_are_not(heart):
-    latex = forestry.to_latex(forestry.fit("disease ~ .", heart.rename({"thal": "##"}), trees=50).summary())
+    latex = forestry.to_latex(forestry.fit("chest_pain ~ .", heart.rename({"thal": "##"}), trees=50).summary())
     assert r"\rule{4.0em}{1.2ex}" in latex and latex.count(r"\#\#\#") == 0 and "\n\\#\\# & " in latex

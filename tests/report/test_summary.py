@@ -14,7 +14,12 @@ def test_the_summary_has_its_three_parts(heart_forest):
     assert summary.performance.equals(heart_forest.performance())
     assert summary.importance.drop("^.*_conditional.*$").equals(heart_forest.significance())
     assert 0 < len(summary.rules) <= 10
-    for part in ("absent (164) vs present (139)", "303 rows, 13 predictors", "Null:", "odds of disease = present"):
+    for part in (
+        "absent (164) vs present (139)",
+        "303 rows, 13 predictors",
+        "the null that",
+        "odds of disease = present",
+    ):
         assert part in text
     assert all(term in text for term in summary.importance["term"])
 

@@ -39,7 +39,8 @@ def test_each_test_in_the_summary_has_its_own_direction(rng):
     summary = forestry.fit("dead ~ .", frame, trees=20).summary()
     assert summary.importance.filter(term="smoker")["direction", "direction_conditional"].row(0) == ("-", "+")
     (line,) = [line.split() for line in str(summary).split("\n") if line.startswith("  smoker") and "***" in line]
-    assert [word for word in line if word in "+-"] == ["-", "+"]
+    crude, adjusted = (float(line[line.index("***") + step]) for step in (-2, 1))
+    assert crude < 1 < adjusted
 
 
 @pytest.mark.parametrize("missing", [0, 0.1])

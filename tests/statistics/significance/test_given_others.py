@@ -137,7 +137,7 @@ def test_the_summary_prints_it_beside_the_marginal_test(heart_forest):
     assert summary.importance["p_conditional"].to_list() == table["p_value"].to_list()
     assert summary.importance["p_conditional_adjusted"].to_list() == table["p_adjusted"].to_list()
     assert value(summary.importance, "age", "p_adjusted") < 0.01 < 0.2 < value(table, "age", "p_value")
-    assert "given the others" in summary.sections[2].headers
+    assert "FWER with the others" in summary.sections[2].flat_headers
     assert heart_forest.summary("conditional", adjust="holm").importance.equals(table)
 
 
