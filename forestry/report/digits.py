@@ -33,7 +33,7 @@ def limits(lower: float, upper: float) -> list[str]:
     return [f"{value:z{',' * (abs(value) >= 10_000)}.15g}" for value in rounded_limits(lower, upper)]
 
 
-def with_interval(estimate: float | None, lower: float | None, upper: float | None, is_ratio: bool = False) -> str:
+def with_interval(estimate: float | None, lower: float | None, upper: float | None, *, is_ratio: bool = False) -> str:
     """With the decimals that give the margin two figures. A ratio has at least two."""
     if estimate is None or lower is None or upper is None:
         return "no estimate"

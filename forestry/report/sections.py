@@ -174,7 +174,7 @@ def _variable_rows(importance: list[str], tests: dict[str, str], effects: pl.Dat
         shown = []
         for side, test in tests.items():
             found = own.filter(pl.col("contrast").eq_missing(contrast), given=GIVEN[side])["estimate", "lower", "upper"]
-            text = digits.with_interval(*found.row(0), own["scale"][0] != "difference") if len(found) else ""
+            text = digits.with_interval(*found.row(0), is_ratio=own["scale"][0] != "difference") if len(found) else ""
             shown += [text if side == list(tests)[-1] else text.split(" (")[0], test * has_tests]
         return shown
 

@@ -18,7 +18,11 @@ def average(table: pl.DataFrame, outcome: str, labels: list[str], level: float) 
         "ratio": f"ratio, {labels[1]} over {labels[0]}",
     }
     rows = [
-        [words[scale], digits.with_interval(estimate, lower, upper, scale == "ratio"), digits.p_value(p, False)]
+        [
+            words[scale],
+            digits.with_interval(estimate, lower, upper, is_ratio=scale == "ratio"),
+            digits.p_value(p, False),
+        ]
         for scale, estimate, lower, upper, p in table.drop_nulls().rows()
     ]
     notes = ["It compares giving everyone in the study one arm with giving everyone the other."]

@@ -3,6 +3,7 @@
 import numpy as np
 import polars as pl
 
+from forestry.data.dtypes import in_days
 from forestry.data.encoding.encoder import Encoding
 from forestry.data.encoding.ordered import as_floats
 from forestry.runtime.kernels import Array
@@ -30,11 +31,13 @@ class TermColumns:
         table = np.empty((len(variables), self._values.height))
         if names:
             numbers = self._values[:, names]
-            in_ticks = [
-                numbers[name].to_physical().cast(pl.Float64) for name in encoding.numbers.rankings if name in numbers
-            ]
-            table[~is_labelled] = as_floats(numbers.with_columns(in_ticks) if in_ticks else numbers, {})
+            ranked = [_as_number(numbers[name]) for name in encoding.numbers.rankings if name in numbers]
+            table[~is_labelled] = as_floats(numbers.with_columns(ranked) if ranked else numbers, {})
         if len(labelled := variables[is_labelled]):
             codes = encoding.label_codes(self._values, labelled) if self._codes is None else self._codes[labelled]
             table[is_labelled] = np.where((codes == 0) & ~encoding.nominal[labelled, None], np.nan, codes)
         return table
+
+
+def _as_number(column: pl.Series) -> pl.Series:
+    return in_days(column) if column.dtype.is_temporal() else column.cast(pl.Float64)

@@ -43,7 +43,7 @@ def test_importance_tests_and_scores_by_cause(forest):
     assert value(importance, "age", "2") > 0.03 > 0.01 > value(importance, "age", "1")
     found = [set(forest.significance(cause=cause).filter(pl.col("p_value") < 0.001)["term"]) for cause in (None, 1, 2)]
     assert found == [{"shift", "age"}, {"shift"}, {"shift", "age"}]
-    assert "importance for the hazard of cause 2" in str(forest.summary())
+    assert "Variables for the hazard of cause 2" in str(forest.summary())
     overall, first, second = forest.performance()["value"]
     assert overall == pytest.approx((first + second) / 2) and second > first > 0.58
 
