@@ -148,6 +148,7 @@ class _ForestOptions(_Estimator):
     split: str = "unbiased"
     balance: str | None = None
     screen: str | None = None
+    assay: str | None = None
     seed: int = 0
     threads: int | None = None
 
@@ -160,6 +161,7 @@ class _RuleOptions(_Estimator):
     terms: str = "both"
     family: str | None = None
     candidates: int | None = None
+    assay: str | None = None
     seed: int = 0
     threads: int | None = None
 
@@ -190,6 +192,7 @@ class ForestSelector(SelectorMixin, _Estimator):
     alpha: float | None = None
     task: str | None = None
     trees: int | None = None
+    assay: str | None = None
     seed: int = 0
     threads: int | None = None
 

@@ -11,6 +11,7 @@ from matplotlib.axes import Axes
 
 from forestry import options
 from forestry.analyses import comparisons
+from forestry.analyses.differences import checked_contrast, usual_contrast
 from forestry.analyses.horizons import chosen_time
 from forestry.analyses.lineup import Lineup, Round
 from forestry.analyses.performance import DECISION_THRESHOLDS, Curve, read_sample
@@ -64,10 +65,24 @@ def importance(forest: Forest, *, top: int = 20, refits: int = 0, ax: Axes | Non
     return charts.importance(ax, table)
 
 
-def volcano(forest: Forest, *, top: int = 10, ax: Axes | None = None) -> Axes:
-    """The default test's p-values against each variable's correlation with the response; the `top` are named."""
+def volcano(forest: Forest, *, contrast: tuple[Any, Any] | None = None, top: int = 10, ax: Axes | None = None) -> Axes:
+    """The p-values of `differences` against their sizes; the `top` are named.
+
+    With many classes and no `contrast`, it is the last against the reference. For any other response, or without
+    numeric predictors, it draws the default test against each variable's correlation with the response.
+    """
     ax = _axes(ax, forest, Forest)
-    return p_value_charts.volcano(ax, _tested(forest), options.whole_number("top", top, 0, 200))
+    top = options.whole_number("top", top, 0, 200)
+    training = forest._training
+    if contrast is None and not (forest.labels and training.study.measured[training.varying].any()):
+        table = _tested(forest).with_columns(difference=pl.col("correlation").fill_null(0))
+        return p_value_charts.volcano(ax, table, top, "correlation with the response, given any covariates")
+    first, second = usual_contrast(training) if contrast is None else checked_contrast(training, contrast)
+    table = forest.differences(contrast=(first, second)).drop_nulls("p_value")
+    if counted := training.variables.counted:  # clinical columns are on other scales
+        table = table.filter(pl.col("term").is_in(counted))
+    scale = "log2 fold change" if counted else "difference in means"
+    return p_value_charts.volcano(ax, table, top, f"{scale}, {first} against {second}")
 
 
 def qq(forest: Forest, *, ax: Axes | None = None) -> Axes:

@@ -25,6 +25,7 @@ from forestry.study.training import Training
 
 GIVEN = ("others", "covariates")
 _MOST_LEVELS = 100  # of a factor; rows of rarer ones are left out
+_FEW_VALUES = 20
 _CURVE_SHARES = np.linspace(0.02, 0.98, 49)
 _SCHEMA = {"term": pl.String, "contrast": pl.String, "output": pl.String, "scale": pl.String}
 _ESTIMATES = ("estimate", "lower", "upper", "p_value")
@@ -166,7 +167,8 @@ class EffectTables:
         if len(rows) < 2:
             return None
         contrasts = Contrasts(variable, values[rows[1:]], values[rows[0]], by_levels)
-        if by_levels or is_curve or not column.dtype.is_float() or len(np.unique(values)) <= _MOST_LEVELS // 5:
+        is_round = not column.dtype.is_float() or (_are_round(values[rows]) and len(np.unique(values)) <= _FEW_VALUES)
+        if by_levels or is_curve or is_round:
             return _Compared(contrasts, column.gather(rows[1:]), column.gather(rows[:1]))
         lower, upper = digits.rounded_limits(contrasts.reference, contrasts.points[0])
         contrasts = contrasts._replace(points=np.array([upper]), reference=lower)
@@ -178,6 +180,10 @@ class EffectTables:
         shown = pl.concat([compared.reference, compared.points])
         reference, *points = (written(shown.slice(place, 1)) for place in range(len(shown)))
         return [f"{point} vs {reference}" for point in points]
+
+
+def _are_round(values: Array) -> bool:
+    return bool(np.allclose([float(f"{value:.4g}") for value in values], values, rtol=1e-7, atol=0))
 
 
 def _rows_of_levels(column: pl.Series, codes: Array) -> Array:

@@ -5,6 +5,7 @@ from contextlib import suppress
 import numpy as np
 import polars as pl
 
+from forestry.data.counts.depth import CountTable
 from forestry.data.dtypes import as_labels, conformed
 from forestry.errors import ForestryError
 from forestry.responses.response import Response
@@ -50,6 +51,8 @@ def training_rows(training: Training, frame: pl.DataFrame, known: Array, truth: 
 def _shared_variables(training: Training, frame: pl.DataFrame) -> tuple[list[pl.Series], list[pl.Series]]:
     """The variables in training and in the frame, as one type. Row counters are left out: new rows count anew."""
     variables = training.variables
+    if variables.counts is not None:
+        return _shared_counts(training, variables.counts, frame)
     offered = np.append(training.varying, np.arange(len(training.names), len(variables.names)))
     present = {*frame.columns, *variables.transforms}
     finest_first = offered[np.argsort(-training.encoding.levels[offered], kind="stable")].tolist()
@@ -66,6 +69,22 @@ def _shared_variables(training: Training, frame: pl.DataFrame) -> tuple[list[pl.
             new_columns.append(_comparable(conformed(new, old.dtype), is_single))
             old_columns.append(_comparable(old, is_single))
     return old_columns, new_columns
+
+
+def _shared_counts(
+    training: Training, table: CountTable, frame: pl.DataFrame
+) -> tuple[list[pl.Series], list[pl.Series]]:
+    """Normalised counts tell samples apart without any other column."""
+    old = training.unthinned
+    if old is None:
+        counted = np.flatnonzero([name in table.members for name in training.variables.names])
+        finest = counted[np.argsort(-training.encoding.levels[counted], kind="stable")[:_MOST_VARIABLES]]
+        old = training.values[:, finest.tolist()]
+    names = [name for name in old.columns if name in frame.columns]
+    if not set(table.reference) <= set(frame.columns):  # as for a rule model that uses no count
+        names = []
+    new = table.normalised(frame, names) if names else pl.DataFrame()
+    return [_comparable(old[name], True) for name in names], [_comparable(column, True) for column in new]
 
 
 def _comparable(column: pl.Series, is_single: bool) -> pl.Series:

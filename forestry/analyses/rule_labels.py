@@ -35,7 +35,8 @@ class _LabelWriter(TermWriter):
         name = variables.names[variable]
         transform = variables.transforms.get(name)
         reads_times = transform and any(dtype.is_temporal() for dtype in transform.columns.values())
-        return name if reads_times else variables.sql(name)
+        is_count = variables.counts is not None and name in variables.counts.members
+        return name if reads_times or is_count else variables.sql(name)
 
     def labelled(self, value: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list[str]]:
         if dtype == pl.Duration:

@@ -6,7 +6,7 @@ import polars as pl
 from forestry.analyses.tables import ranked_table, score_table
 from forestry.analyses.validation import Scoring, validation_table
 from forestry.errors import ForestryError
-from forestry.models.selection import DEFAULT_SCHEME, FittedSelection, Scheme
+from forestry.models.selection import HALVES, FittedSelection, Scheme
 from forestry.statistics.performance import score
 from forestry.statistics.selection.procedure import blend_632_plus
 
@@ -46,6 +46,11 @@ class SelectionTables:
         blended = blend_632_plus(selection.procedure, selection.choice.selected, left_out, scoring.threshold)
         return score_table(blended).insert_column(3, score_table(left_out)["value"].alias("left_out"))
 
-    def frequency(self, scheme: Scheme = DEFAULT_SCHEME) -> pl.DataFrame:
-        shares = self.selection.validation(scheme).panels.mean(axis=0)
-        return ranked_table(self.selection.training.names, {"frequency": shares})
+    def frequency(self, scheme: Scheme) -> pl.DataFrame:
+        panels = self.selection.panels(scheme)
+        table = ranked_table(self.selection.training.names, {"frequency": panels.mean(axis=0)})
+        if scheme.method != HALVES:
+            return table
+        # Of variables that noise selects, one at most is expected above this (Meinshausen and Buehlmann 2010).
+        chance = 0.5 + panels.sum(axis=1).mean() ** 2 / (2 * len(self.selection.training.varying))
+        return table.with_columns(chance=min(1.0, chance))

@@ -194,7 +194,8 @@ class SignificanceTables:
         null = TESTS[method].null.format(response=self._training.response.name)
         if self._training.design.is_adjusted:
             null += ", given the covariates"
-        facts = TestFacts(method, measure, null, "maxT" if adjust == "maxt" else ADJUSTMENTS[adjust].title)
+        adjustment = "maxT" if adjust == "maxt" else ADJUSTMENTS[adjust].title
+        facts = TestFacts(method, measure, null, adjustment, len(tested), bool(self._training.response.labels))
         own = with_level_names(self._training, verdict.columns) if "correlation" in verdict.columns else verdict.columns
         if verdict.rows is not None and np.min(verdict.rows) < len(self._training.study):
             own = {**own, "rows": np.broadcast_to(verdict.rows, len(importance)).copy()}

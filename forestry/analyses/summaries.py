@@ -75,8 +75,8 @@ def _performance(
     scores = performance(alone, times=own["time"].max() if "time" in own.columns else None)
     if not alone.fitted.model.terms:  # its predictions differ only between folds
         scores = scores.with_columns(pl.when(pl.col("metric") != "calibration_slope").then("value"))
-    note = sections.gain(metric, gain.difference, gain.lower, gain.upper)
-    return sections.performance(title, study.response, {**tables, "covariates alone": scores}, [note])
+    notes = [] if np.isnan(gain.difference) else [sections.gain(metric, gain.difference, gain.lower, gain.upper)]
+    return sections.performance(title, study.response, {**tables, "covariates alone": scores}, notes)
 
 
 def rule_summary(model: FittedRuleFit, time: float | None) -> Summary:
@@ -129,7 +129,9 @@ def selection_summary(tables: SelectionTables, time: float | None) -> Summary:
     criteria = options.criteria
     times = None if time is None else summary_times(tables.selection.held_out, time)
     scores = tables.performance(DEFAULT_SCHEME, Scoring(times=tuple(times or ())))
-    decisions = tables.decisions().join(tables.frequency(), on="term", maintain_order="left")
+    decisions = tables.decisions().join(
+        tables.frequency(tables.selection.usual_scheme), on="term", maintain_order="left"
+    )
     settings = f"By {options.method}"
     if criteria.size:
         settings += f", the best {criteria.size:,}"

@@ -1,6 +1,7 @@
 """Validation by refitting: in folds, or leaving one site out."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -55,10 +56,14 @@ def checked_scoring(
 def validate(model: FittedModel, sites: Sites | None, scoring: Scoring) -> pl.DataFrame:
     study = model.training.study
     splits = fold_splits(study.folds(FOLDS, model.seed) if sites is None else sites.folds)
-    predictions = list(run_refits(lambda split: model.refit_predictions(*split), splits, model.threads, "Validating"))
+
+    def in_fold(split: tuple[Array, Array]) -> FittedModel:
+        return replace(model, training=model.training.for_fold(split[0]))
+
+    predictions = list(run_refits(lambda s: in_fold(s).refit_predictions(*s), splits, model.threads, "Validating"))
 
     def incidence(times: Array) -> Array:
-        curves = run_refits(lambda split: model.refit_incidence(*split, times), splits, model.threads, "Validating")
+        curves = run_refits(lambda s: in_fold(s).refit_incidence(*s, times), splits, model.threads, "Validating")
         return pooled_incidence(splits, curves)
 
     return validation_table(model, pooled(study, [tested for _, tested in splits], predictions), incidence, scoring)

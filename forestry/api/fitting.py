@@ -21,6 +21,7 @@ from forestry.runtime.tasks import on_cluster
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.selection.choice import Criteria
 from forestry.statistics.selection.methods import METHODS
+from forestry.study.assays import ASSAYS
 from forestry.study.observations import observe
 from forestry.study.training import Training, encode
 
@@ -35,6 +36,7 @@ def fit(
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
+    assay: str | None = None,
     trees: int | None = None,
     mtry: int | None = None,
     min_leaf: int | None = None,
@@ -61,6 +63,8 @@ def fit(
         weights: A column's name, or a value per row. Only their ratios matter.
         frequencies: Likewise, how many like rows each row counts. The result is that of a row for each.
         clusters: Likewise, the subject or site that a row belongs to. Clusters are sampled whole.
+        assay: "counts" normalises a table of sequencing counts for depth, and "raw" leaves every column as it is.
+            By default such a table is recognised.
         trees: How many trees. This default, and that of `mtry`, follow from the data's shape.
         mtry: How many variables compete for each split.
         min_leaf: The fewest rows in a leaf. By default it is chosen out of bag.
@@ -92,6 +96,7 @@ def fit(
         weights=weights,
         frequencies=frequencies,
         clusters=clusters,
+        assay=assay,
         trees=trees,
         mtry=mtry,
         min_leaf=min_leaf,
@@ -118,6 +123,7 @@ def rulefit(
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
+    assay: str | None = None,
     family: str | None = None,
     max_terms: int | None = None,
     terms: str = "both",
@@ -170,6 +176,7 @@ def rulefit(
         weights=weights,
         frequencies=frequencies,
         clusters=clusters,
+        assay=_assay_option(assay),
         force=force,
     )
     family = observed.response.checked_family(family)
@@ -198,7 +205,8 @@ def select(
     `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "conditional" (the same,
     of what each adds to the others), "boruta", "backward", "recursive", "minimal_depth" or "hunting".
     A Dask `client` takes the hunts of "hunting".
-    With `size`, the panel is the method's best so many variables. Any other option is one of `fit`'s.
+    With `size`, the panel is the best so many variables: by default, those that add most together.
+    Any other option is one of `fit`'s.
     """
     known = ["method", "size", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
     options.check_call("select", forest_options, known)
@@ -219,6 +227,10 @@ def select(
         return Selection(fit_selection(training, SelectionOptions(method, criteria, checked), threads))
 
 
+def _assay_option(assay: Any) -> str | None:
+    return None if assay is None else options.one_of("assay", assay, ASSAYS)
+
+
 def _prepare_forest(
     formula: str,
     data: Any,
@@ -229,11 +241,11 @@ def _prepare_forest(
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
+    assay: str | None = None,
     **forest_options: Any,
 ) -> tuple[Training, ForestOptions]:
     """The one path of `fit` and `select`. An option that it does not know is an error, so none can be dropped."""
-    observed = observe(
-        formula, data, task=task, positive=positive, weights=weights, frequencies=frequencies, clusters=clusters
-    )
+    design = {"weights": weights, "frequencies": frequencies, "clusters": clusters}
+    observed = observe(formula, data, task=task, positive=positive, assay=_assay_option(assay), **design)
     checked = check_options(observed, **forest_options)
     return encode(observed, threads), checked

@@ -9,6 +9,7 @@ import polars as pl
 from forestry import options
 from forestry.analyses import survival, validation
 from forestry.analyses.dependence import partial_dependence
+from forestry.analyses.differences import checked_contrast, differences
 from forestry.analyses.effects import GIVEN, EffectTables
 from forestry.analyses.interactions import Proposal, by_pair, by_variable
 from forestry.analyses.variables import variable_indexes, variables_table
@@ -100,6 +101,17 @@ class Model(Predicting, Assessed):
             raise ForestryError(f"variable must be one name, not {variable!r:.80}.")
         (index,) = variable_indexes(self._training, "variable", variable)
         return self._effects.curve(index, options.one_of("given", given, GIVEN), options.share("level", level))
+
+    @options.known_options
+    def differences(self, *, contrast: tuple[Any, Any] | None = None, level: float = 0.95) -> pl.DataFrame:
+        """`term, difference, lower, upper, p_value, p_adjusted`, and each class's mean and share detected.
+
+        Each number's difference in means between two classes, given the covariates, pairs and clusters, with limma's
+        moderated t test. For counts it is a log2 fold change. With more classes, `contrast` names two, as in
+        ("cancer", "normal"). Missing values are left out, and a count with very few reads has no test.
+        """
+        self._refuse_if_selected("A test")
+        return differences(self._training, checked_contrast(self._training, contrast), options.share("level", level))
 
     @options.known_options
     def interactions(self, *, pairs: bool = False) -> pl.DataFrame:

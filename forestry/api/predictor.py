@@ -9,8 +9,10 @@ import polars as pl
 
 from forestry import options
 from forestry.analyses.tables import as_table
+from forestry.data.counts.depth import SIZE_FACTOR
 from forestry.data.frames import as_frame
 from forestry.engine.records import UNLIMITED
+from forestry.errors import ForestryError
 from forestry.metrics.accuracy import class_probabilities
 from forestry.models.predictors import Predictor
 from forestry.runtime.forks import RefusedAfterFork, refused_after_fork
@@ -77,6 +79,13 @@ class Predicting(Savable):
         """One column of probabilities for each class, named by its label."""
         self._response.require("predict_proba()", "classification")
         return as_table(self.labels, class_probabilities(self._predictions(data)))
+
+    @options.known_options
+    def size_factors(self, data: Any) -> pl.Series:
+        """For a model of counts, each row's depth relative to training. A rule's SQL needs it as a column."""
+        if (table := self._predictor.encoding.variables.counts) is None:
+            raise ForestryError("size_factors() is for a model of normalised counts, and this one has none.")
+        return pl.Series(SIZE_FACTOR, table.size_factors(as_frame(data)), nan_to_null=True)
 
     def _predictions(self, data: Any) -> Array:
         return self._predict_training_rows() if data is None else self._predictor.predict(as_frame(data), self._threads)

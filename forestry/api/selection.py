@@ -1,6 +1,6 @@
 """`Selection`."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from functools import partial
 from typing import Any
 
@@ -14,7 +14,7 @@ from forestry.api.assessed import Assessed
 from forestry.api.forest import Forest
 from forestry.api.predictor import Savable
 from forestry.errors import ForestryError
-from forestry.models.selection import FittedSelection, Scheme
+from forestry.models.selection import HALVES, FittedSelection, Scheme
 from forestry.report.summary import Summary
 from forestry.runtime.tasks import on_cluster
 from forestry.saving import schema
@@ -95,15 +95,22 @@ class Selection(Savable, Assessed):
         sites = read_sites(self._model.training, by)
         scoring = checked_scoring(self._model.training, sites, each, level, threshold, times)
         with on_cluster(options.client_option(client)):
-            return self._tables.performance(self._scheme(method, resamples, sites), scoring)
+            return self._tables.performance(self._scheme(method, resamples, sites, VALIDATIONS), scoring)
 
     @options.known_options
     def frequency(
-        self, method: str = "cv", *, resamples: int | None = None, by: Any = None, client: Any = None
+        self, method: str | None = None, *, resamples: int | None = None, by: Any = None, client: Any = None
     ) -> pl.DataFrame:
-        """`term, frequency`: the share of `validate`'s resamples that selected each variable."""
+        """`term, frequency`: the share of resamples that selected each variable.
+
+        They are `validate`'s, or "halves" (20) of the rows, as in stability selection. Those add `chance`: the
+        frequency above which at most one noise variable is expected. They are the default, except for a selection
+        by `alpha`.
+        """
+        sites = read_sites(self._model.training, by)
+        method = method or ("cv" if sites else self._model.usual_scheme.method)
         with on_cluster(options.client_option(client)):
-            return self._tables.frequency(self._scheme(method, resamples, read_sites(self._model.training, by)))
+            return self._tables.frequency(self._scheme(method, resamples, sites, [*VALIDATIONS, HALVES]))
 
     @options.known_options
     def summary(
@@ -124,8 +131,8 @@ class Selection(Savable, Assessed):
     def _predicting_forest(self) -> Forest:
         return self.forest or Forest(self._model.predicting_forest)  # which refuses if there is none
 
-    def _scheme(self, method: Any, resamples: Any, sites: Sites | None) -> Scheme:
-        method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, VALIDATIONS)
+    def _scheme(self, method: Any, resamples: Any, sites: Sites | None, known: Collection[str]) -> Scheme:
+        method = options.one_of("method", method.lstrip(".") if isinstance(method, str) else method, known)
         if sites is None:
             return Scheme(
                 method, None if resamples is None else options.whole_number("resamples", resamples, 2, 10_000)

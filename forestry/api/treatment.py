@@ -118,6 +118,7 @@ def treatment_effect(
         weights=weights,
         frequencies=frequencies,
         clusters=clusters,
+        assay="raw",
         dot_after_bar=True,
     )
     time = chosen_time(observed.response, time)

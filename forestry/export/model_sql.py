@@ -5,6 +5,7 @@ import math
 import numpy as np
 import polars as pl
 
+from forestry.data.counts.depth import SIZE_FACTOR
 from forestry.data.formulas import sql
 from forestry.export.term_sql import TermWriter
 from forestry.study.training import Training
@@ -26,7 +27,7 @@ def model_sql(
     from forestry.export.databases import in_dialect  # sqlglot is slow to import
 
     used = sorted({variable for term in model.terms for variable in term.variables}) or [0]
-    types: dict[str, pl.DataType] = {}
+    types: dict[str, pl.DataType] = {SIZE_FACTOR: pl.Float64()} if training.variables.counts else {}
     for variable in used:
         name = training.variables.names[variable]
         transform = training.variables.transforms.get(name)

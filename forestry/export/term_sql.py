@@ -55,6 +55,8 @@ class TermWriter:
         name = variables.names[variable]
         column = self.training.values.to_series(variable)
         text = variables.sql(name)
+        if variables.counts and name in variables.counts.members:
+            return f"CAST({sql.with_quoted_names(text, [name])} AS REAL)"
         if self.for_any_data:
             text = sql.with_quoted_names(text, variables.of([variable]).columns)
             text = f"CAST({text} AS REAL)" if column.dtype == pl.Float32 else text

@@ -33,9 +33,8 @@ class SelectionOptions:
 
     def procedure(self, training: Training, threads: int) -> Procedure:
         choose = METHODS[self.method].choose
-        return Procedure(
-            training.study, training.varying, threads, choose, self.criteria, self._plan, self.forest.recipe
-        )
+        plans = self._plan, self.forest.recipe, lambda rows: training.for_fold(rows).study
+        return Procedure(training.study, training.varying, threads, choose, self.criteria, *plans)
 
     def _plan(self, study: Study, variables: Array, threads: int) -> Recipe:
         recipe = self.forest.recipe(study, variables, threads)
@@ -54,6 +53,8 @@ class Scheme(NamedTuple):
 
 
 DEFAULT_SCHEME = Scheme("cv")
+HALVES = "halves"
+_PAIRS_OF_HALVES = 10
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class FittedSelection:
     choice: Choice
     forest: FittedForest | None  # on the selected variables, if any
     _validations: dict[Scheme, Validation] = field(default_factory=dict, init=False)
+    _halves: dict[int, Array] = field(default_factory=dict, init=False)
     _curves: dict[tuple[Scheme, bytes], Array] = field(default_factory=dict, init=False)
 
     @property
@@ -104,6 +106,21 @@ class FittedSelection:
             self._validations[scheme] = procedure.validate(splits, self.choice.selected)
         return self._validations[scheme]
 
+    @property
+    def usual_scheme(self) -> Scheme:
+        """For frequencies. Folds share so many rows that noise comes back in most, unless a test keeps it out."""
+        is_tested = METHODS[self.options.method].tests and self.options.criteria.size is None
+        return DEFAULT_SCHEME if is_tested else Scheme(HALVES)
+
+    def panels(self, scheme: Scheme) -> Array:
+        """(resamples, variables): what each selected."""
+        if scheme.method != HALVES:
+            return self.validation(scheme).panels
+        pairs = math.ceil((scheme.resamples or 2 * _PAIRS_OF_HALVES) / 2)
+        if pairs not in self._halves:
+            self._halves[pairs] = self.procedure.panels_in_halves(pairs)
+        return self._halves[pairs]
+
     def validated_incidence(self, times: Array, scheme: Scheme = DEFAULT_SCHEME) -> Array:
         """(rows, causes, times): each fold's, by a forest on the variables that were selected without it."""
         key = scheme, times.tobytes()
@@ -115,8 +132,9 @@ class FittedSelection:
         return self._curves[key].copy()
 
     def _fold_incidence(self, training_rows: Array, tested_rows: Array, panel: Array, times: Array) -> Array:
-        training = self.training.take(training_rows)
-        values = self.training.values[tested_rows]
+        whole = self.training.for_fold(training_rows)
+        training = whole.take(training_rows)
+        values = whole.values[tested_rows]
         if panel.any():
             training = replace(training, varying=np.flatnonzero(panel).astype(np.uint32))
             return fit_forest(training, self.options.forest, self.options.criteria.seed, 1).incidence(values, times)

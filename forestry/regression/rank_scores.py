@@ -34,8 +34,11 @@ def has_levels(predictors: Predictors) -> Array:
     return predictors.nominal & (predictors.levels > 2)
 
 
-def ordered_scores(codes: Array) -> dict[str, CodeScores]:
-    """The trend is by normal scores, and the curvature by their squares less that trend. Both are 0 where missing."""
+def ordered_scores(codes: Array, below: Array | None = None) -> dict[str, CodeScores]:
+    """The trend is by normal scores, and the curvature by their squares less that trend. Both are 0 where missing.
+
+    `below` is each variable's chance that its missing values are its lowest. The trend is then the expected score.
+    """
     from scipy.special import ndtri
 
     width = int(codes.max()) + 1
@@ -50,6 +53,9 @@ def ordered_scores(codes: Array) -> dict[str, CodeScores]:
     trend = centred(ndtri(np.clip(np.cumsum(shares, axis=1) - shares / 2, 1e-9, 1 - 1e-9)))
     slopes = (shares * trend**3).sum(axis=1) / np.maximum((shares * trend**2).sum(axis=1), 1e-300)
     curvature = centred(trend**2 - slopes[:, None] * trend) * ((known > 0).sum(axis=1, keepdims=True) > 2)
+    if below is not None and below.any():
+        lowest = ndtri(np.clip((np.cumsum(counts, axis=1) - counts / 2) / codes.shape[1], 1e-9, 1 - 1e-9))
+        trend += below[:, None] * (lowest - trend)
     missing = np.broadcast_to(np.arange(width) == 0, counts.shape).astype(float)
     tables = {"trend": trend, "curvature": curvature, "missing": missing}
     return {name: CodeScores(table, _least_gaps(table, counts > 0)) for name, table in tables.items()}

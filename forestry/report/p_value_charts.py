@@ -11,19 +11,18 @@ _LINE_HEIGHT = 0.04  # as shares of the chart
 _INDENT = 0.025
 
 
-def volcano(ax: Axes, table: pl.DataFrame, named: int) -> Axes:
-    """A category has no signed effect, so it stands at 0."""
+def volcano(ax: Axes, table: pl.DataFrame, named: int, scale: str) -> Axes:
     points = table.sort("p_value").with_columns(
-        x=pl.col("correlation").fill_null(0), y=-pl.col("p_value").log10(), found=pl.col("p_adjusted") <= LEVEL
+        x="difference", y=-pl.col("p_value").log10(), found=pl.col("p_adjusted") <= LEVEL
     )
-    for found, colour, label in ((False, GREY, "not significant"), (True, BLUE, f"adjusted p ≤ {LEVEL}")):
+    for found, colour, label in ((False, GREY, "not significant"), (True, BLUE, f"FDR ≤ {LEVEL}")):
         if len(rows := points.filter(found=found)):
             ax.plot(rows["x"], rows["y"], "o", color=colour, markersize=3, label=label)
     labelled = points.filter("found").head(named)
     line = points["y"][0] * min(_LINE_HEIGHT, 1 / max(1, named))
     for _, side in labelled.group_by(pl.col("x") > 0, maintain_order=True):
         _name_points(ax, side, line)
-    return finish(ax, "correlation with the response, given any covariates", "-log10 p")
+    return finish(ax, plain_text(scale, 80), "-log10 p")
 
 
 def _name_points(ax: Axes, points: pl.DataFrame, line: float) -> None:

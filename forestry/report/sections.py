@@ -1,5 +1,6 @@
 """What a summary shows of each result frame."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -53,6 +54,8 @@ class TestFacts(NamedTuple):
     measure: str
     null: str
     adjustment: str
+    tested: int  # how many variables
+    has_classes: bool
     given_others: GivenOthers = GivenOthers()
 
     @property
@@ -151,7 +154,7 @@ def tested_importance(table: pl.DataFrame, test: TestFacts, effects: pl.DataFram
         notes.append(
             f"<= marks the smallest p that this test gives, {digits.p_bound(top.filter(at_limit)['smallest_p'][0])}."
         )
-    notes += [*_given_others_notes(test), *_row_notes(table)]
+    notes += [*_floor_notes(table, test), *_given_others_notes(test), *_row_notes(table)]
     title = f"Variables: {test.measure} importance{'' if test.method == 'auto' else f', {test.method} test'}"
     return Section(title, headers, rows, notes)
 
@@ -224,6 +227,21 @@ def _starred(adjusted: pl.Series, at_limit: pl.Series) -> list[str]:
     return [f"{text} {digits.stars(p):3}" for text, p in zip(shown, adjusted, strict=True)]
 
 
+def _floor_notes(table: pl.DataFrame, test: TestFacts) -> list[str]:
+    """Where no variable can be significant by itself, finding none says little."""
+    floor = table["smallest_p"][0]
+    if test.method != "auto" or floor * test.tested <= _LEVEL:
+        return []
+    needed = math.ceil(floor * test.tested / _LEVEL)
+    reach = "can find nothing"
+    if test.short_name == "FDR" and needed <= test.tested:
+        reach = f"finds nothing unless {needed:,} or more stand out together"
+    return [
+        f"The study is small for this test: it gives no p below {digits.p_bound(floor)}, so among "
+        f"{digits.count(test.tested, 'variable')} it {reach}." + " Use differences()." * test.has_classes
+    ]
+
+
 def _row_notes(table: pl.DataFrame) -> list[str]:
     notes = []
     for column, subject in (("rows", "Each test"), ("rows_conditional", "With the others, each test")):
@@ -256,20 +274,27 @@ def cause_importance(table: pl.DataFrame, test: TestFacts, cause: str, effects: 
 def selection(table: pl.DataFrame, likeness: float) -> Section:
     chosen = table.filter("selected")
     title = f"Selected: {len(chosen):,} of {digits.count(len(table), 'variable')}"
-    top = chosen.head(TOP_ROWS).drop("selected", "decision")
+    top = chosen.head(TOP_ROWS).drop("selected", "decision", "chance", strict=False)
     columns = [top["term"].to_list(), *(_cells(column) for column in top.get_columns()[1:])]
     notes = [f"{len(chosen) - len(top):,} more not shown."] if len(chosen) > len(top) else []
     if undecided := (table["decision"] == "undecided").sum():
         notes.append(f"Undecided, and not selected: {undecided:,}.")
-    notes.append(
-        "Frequency is the share of folds that selected the variable." if len(chosen) else "None stood out from noise."
-    )
+    notes.append(_frequency_note(table) if len(chosen) else "None stood out from noise.")
     if likeness < _SIMILAR_PANELS:
         notes.append(
             f"The folds' panels do not resemble this one: on average, {digits.percent(likeness)} of the variables in "
             "either are in both. The performance above is that of the procedure, and not of these very variables."
         )
     return Section(title, top.columns, [list(row) for row in zip(*columns, strict=True)], notes)
+
+
+def _frequency_note(table: pl.DataFrame) -> str:
+    if "chance" not in table.columns:
+        return "Frequency is the share of folds that selected the variable."
+    note = "Frequency is the share of random halves of the rows that selected the variable."
+    if table["chance"][0] == 1:
+        return f"{note} The panel is so large a part of the variables that noise may have any frequency."
+    return f"{note} Chance: at most one noise variable is expected above {digits.percent(table['chance'][0])}."
 
 
 def _cells(column: pl.Series) -> list[str]:

@@ -1,10 +1,12 @@
 """What a file holds of the training data. Every key and value here is part of the saved format."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import polars as pl
 
+from forestry.data.counts.depth import CountTable
 from forestry.data.encoding.bins import Cuts
 from forestry.data.encoding.categories import Categories
 from forestry.data.encoding.encoder import Encoding
@@ -57,6 +59,7 @@ def write_training(training: Training) -> Document:
         "sets": training.design.sets,
         "notes": training.notes,
         "varying": training.varying,
+        "unthinned": training.unthinned,
     }
 
 
@@ -76,6 +79,7 @@ def read_training(saved: Document, threads: int) -> Training:
         other_columns=pl.DataFrame(),
         notes=tuple(saved["notes"]),
         frequencies=table and Frequencies(table["counts"], table["column"]),
+        unthinned=saved.get("unthinned"),
     )
     checks.check_observations(observed)
     training = replay(observed, encoding, threads)
@@ -150,7 +154,24 @@ def _write_variables(variables: Variables) -> Document:
         {"name": each.name, "sql": each.sql, "columns": pl.DataFrame(schema=each.columns), "declared": each.declared}
         for each in variables.transforms.values()
     ]
-    return {"names": variables.names, "transforms": transforms}
+    return {"names": variables.names, "transforms": transforms, "counts": _write_counts(variables)}
+
+
+def _write_counts(variables: Variables) -> Document | None:
+    if (table := variables.counts) is None:
+        return None
+    return {
+        "is_member": np.array([name in table.members for name in variables.names]),
+        "reference": table.reference,
+        "log_means": table.log_means,
+        "typical_depth": table.typical_depth,
+        "least_depth": table.least_depth,
+    }
+
+
+def _read_counts(saved: Document, names: list[str]) -> CountTable:
+    members = frozenset([*compress(names, saved["is_member"]), *saved["reference"]])
+    return CountTable(members, saved["reference"], saved["log_means"], saved["typical_depth"], saved["least_depth"])
 
 
 def _read_variables(saved: Document) -> Variables:
@@ -158,7 +179,8 @@ def _read_variables(saved: Document) -> Variables:
         each["name"]: Transform(each["name"], each["sql"], dict(each["columns"].schema), each["declared"])
         for each in saved["transforms"]
     }
-    return Variables(saved["names"], transforms)
+    table = saved.get("counts")
+    return Variables(saved["names"], transforms, counts=table and _read_counts(table, saved["names"]))
 
 
 def _write_dtypes(dtypes: list[pl.DataType]) -> Document:

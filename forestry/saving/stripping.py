@@ -63,7 +63,7 @@ def _without_enums(variables: Variables) -> Variables:
         columns = {column: _without_labels(dtype) for column, dtype in transform.columns.items()}
         # One from a file of format 1 may compare levels, which takes the Enum's order.
         transforms[name] = transform if _ORDER_OF_TEXT.search(transform.sql) else replace(transform, columns=columns)
-    return Variables(variables.names, transforms)
+    return Variables(variables.names, transforms, counts=variables.counts)
 
 
 def _bare_response(response: Response) -> Response:

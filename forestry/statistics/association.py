@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from forestry.data.encoding.bins import MAX_BINS
 from forestry.engine.records import Predictors
 from forestry.regression.null_model import NullModel, Projection
 from forestry.regression.rank_scores import has_levels, level_columns, level_count, ordered_scores
@@ -42,7 +43,11 @@ class Associations(NamedTuple):
         return Associations(*(field[variables] for field in self))
 
 
-def association_test(null: NullModel, predictors: Predictors, variables: Array, threads: int) -> Associations:
+def association_test(
+    null: NullModel, predictors: Predictors, variables: Array, threads: int, below: Array | None = None
+) -> Associations:
+    """`below` is each predictor's chance that its missing values are under a limit of detection."""
+    below = np.zeros(len(predictors.codes)) if below is None else below
     found = Associations.none(len(predictors.codes))
     widths = np.where(has_levels(predictors), level_count(predictors), 1)[variables]
     cells = predictors.codes.shape[1] * len(null.outputs)
@@ -58,13 +63,21 @@ def association_test(null: NullModel, predictors: Predictors, variables: Array, 
             columns = level_columns(codes, task[1])
             return _with_second_score(_of_levels(null, columns), second, columns)
         if second is None:
-            return _of_ordered(null, codes)
-        trends = ordered_scores(codes)["trend"].columns(codes)
-        return _with_second_score(_of_ordered(null, codes), second, trends[:, None])
+            return _of_ordered(null, codes, below[task[0]])
+        trends = ordered_scores(codes, below[task[0]])["trend"].columns(codes)
+        return _with_second_score(_of_ordered(null, codes, below[task[0]]), second, trends[:, None])
 
     for (block, _), part in zip(tasks, run_tasks(test_block, tasks, threads, "Testing association"), strict=True):
         found.put(block, part)
     return found
+
+
+def smallest_p(null: NullModel) -> float:
+    """What the test gives a variable that follows the response perfectly: by its ranks, or in two values."""
+    scores = np.array([output.residuals for output in null.outputs])
+    ranks = scores.argsort(axis=1, kind="stable").argsort(axis=1) * min(MAX_BINS, scores.shape[1]) // scores.shape[1]
+    codes = 1 + np.vstack([ranks, scores > 0])
+    return float(_of_ordered(null, codes, np.zeros(len(codes))).p_values.min())
 
 
 def slope_test(null: NullModel, column: Array) -> Associations:
@@ -106,8 +119,8 @@ def _of_levels(null: NullModel, columns: Array) -> Associations:
     return Associations(*score_test(null, columns), np.full(len(columns), ""), np.asarray(follows))
 
 
-def _of_ordered(null: NullModel, codes: Array) -> Associations:
-    scores = ordered_scores(codes)
+def _of_ordered(null: NullModel, codes: Array, below: Array) -> Associations:
+    scores = ordered_scores(codes, below)
     shares = {name: share * np.isfinite(scores[name].gaps) for name, share in _SHARES.items()}
     shares = {"trend": (1 - sum(shares.values())) * np.isfinite(scores["trend"].gaps), **shares}
     total = np.sum(list(shares.values()), axis=0)

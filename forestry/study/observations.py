@@ -9,7 +9,7 @@ import numpy as np
 import polars as pl
 
 from forestry.data.encoding.categories import learn_categories
-from forestry.data.formulas.formula import Variables, declared_columns, resolve
+from forestry.data.formulas.formula import ROW_NUMBER_NAMES, Variables, declared_columns, resolve
 from forestry.data.formulas.level_slopes import with_forced_slopes, with_slopes
 from forestry.data.frames import training_frame
 from forestry.data.text import check_labels
@@ -17,6 +17,7 @@ from forestry.errors import ForestryError, listing, warn
 from forestry.responses.kinds import learn_response
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
+from forestry.study.assays import read_assay
 from forestry.study.design import Design
 from forestry.study.frequencies import Frequencies, read_frequencies, refuse_counts_as_weights, row_names
 from forestry.study.roles import read_clusters, read_weights, relative_weights
@@ -40,6 +41,7 @@ class Observations:
     other_columns: pl.DataFrame  # those that may name sites, for `validate`; never saved or pickled
     notes: tuple[str, ...]
     frequencies: Frequencies | None = field(default=None, kw_only=True)
+    unthinned: pl.DataFrame | None = field(default=None, kw_only=True)  # some counts, if those in `values` are thinned
     force: Sequence[str] = field(default=(), kw_only=True)  # a rule model's, with `arm:age` spelt out; never saved
 
     @cached_property
@@ -81,6 +83,7 @@ def observe(
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
+    assay: str | None = None,
     force: Sequence[str] = (),
     dot_after_bar: bool = False,
 ) -> Observations:
@@ -127,8 +130,10 @@ def observe(
 
     predictors, force = with_forced_slopes(formula.predictors, force, frame, used)
     covariates = with_slopes(formula.covariates, frame, used)
-    variables = predictors.joined(covariates)
-    values = variables.read(frame)
+    response = response.take(used)
+    roles = {*formula.response.columns, *reserved, *ROW_NUMBER_NAMES, formula.cluster or ""}
+    assayed = read_assay(frame, predictors.joined(covariates), roles, response, used, assay)
+    variables, values = assayed.variables, assayed.values
     if not used.all():
         _check_dropped_text(values, variables)
         values = values.filter(used)
@@ -141,13 +146,14 @@ def observe(
         covariate_count=len(covariates.names),
         used=used,
         values=values,
-        response=response.take(used),
+        response=response,
         design=design,
         weights_column=weights if isinstance(weights, str) else None,
         clusters_column=clusters if isinstance(clusters, str) else None,
         other_columns=_site_columns(frame, variables, used),
-        notes=tuple(notes),
+        notes=(*notes, *assayed.notes),
         frequencies=table,
+        unthinned=assayed.unthinned,
         force=force,
     )
 

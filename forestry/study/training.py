@@ -56,6 +56,15 @@ class Training(Observations):
             covariate_fits=None,
         )
 
+    def for_fold(self, rows: Array) -> "Training":
+        """All rows, with any counts normalised by what only these rows teach."""
+        table = self.variables.counts
+        values = self.values if table is None else table.renormalised(self.values, rows)
+        if values is self.values:
+            return self
+        with warnings.catch_warnings(action="ignore", category=ForestryWarning):  # all were given for the whole
+            return replace(replay(replace(self, values=values), self.encoding, 1), varying=self.varying)
+
 
 def encode(observed: Observations, threads: int) -> Training:
     training = _learn(observed, threads)

@@ -11,6 +11,7 @@ from typing import TypeGuard
 import numpy as np
 import polars as pl
 
+from forestry.data.counts.depth import PSEUDOCOUNT, SIZE_FACTOR, CountTable, with_replaced
 from forestry.data.formulas import sql
 from forestry.data.formulas.other_spellings import RANDOM_EFFECTS
 from forestry.data.formulas.syntax import DOT, Call, Constant, Expression, columns_in, is_call, parse
@@ -33,6 +34,7 @@ class Variables:
     names: list[str]
     transforms: dict[str, Transform]
     mixed_terms: tuple[list[Transform], ...] = ()  # the factors of each that crosses numbers with categories
+    counts: CountTable | None = None  # its columns are normalised as they are read
 
     @property
     def columns(self) -> list[str]:
@@ -43,6 +45,15 @@ class Variables:
 
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """One column per variable."""
+        values = self._as_given(frame)
+        return with_replaced(values, self.counts.normalised(frame, self.counted)) if self.counts else values
+
+    @property
+    def counted(self) -> list[str]:
+        """The variables that are in the table of counts."""
+        return [name for name in self.names if name in self.counts.members] if self.counts else []
+
+    def _as_given(self, frame: pl.DataFrame) -> pl.DataFrame:
         if not self.transforms:
             return require_columns(frame, self.names)
         frame = require_columns(frame, self.columns)
@@ -51,10 +62,12 @@ class Variables:
 
     def of(self, variables: list[int]) -> "Variables":
         names = [self.names[j] for j in variables]
-        return Variables(names, {name: self.transforms[name] for name in names if name in self.transforms})
+        transforms = {name: self.transforms[name] for name in names if name in self.transforms}
+        has_counts = self.counts is not None and not self.counts.members.isdisjoint(names)
+        return Variables(names, transforms, counts=self.counts if has_counts else None)
 
     def joined(self, other: "Variables") -> "Variables":
-        return Variables(self.names + other.names, self.transforms | other.transforms)
+        return Variables(self.names + other.names, self.transforms | other.transforms, (), self.counts or other.counts)
 
     @property
     def offsets(self) -> list[str]:
@@ -86,6 +99,8 @@ class Variables:
         return self.transforms[name].declared if name in self.transforms else None
 
     def sql(self, name: str) -> str:
+        if self.counts and name in self.counts.members:
+            return f"LN({sql.identifier(name)} / {SIZE_FACTOR} + {sql.double(PSEUDOCOUNT)}) / LN(2e0)"
         return self.transforms[name].sql if name in self.transforms else sql.identifier(name)
 
 

@@ -25,11 +25,14 @@ class Choice:
     path: dict[str, Array] = field(default_factory=dict)  # a value per step
     history: dict[str, Array] = field(default_factory=dict)  # variable, run and importance, for the leading variables
 
+    order: Array | None = None  # of the variables, the best panel first, where the evidence does not rank them
+
     def of_size(self, size: int, offered: Array) -> "Choice":
         """The method's best so many variables, whatever it would have kept."""
         scores = np.nan_to_num(next(iter(self.evidence.values())), nan=-np.inf)
         standing = self.evidence.get("smallest_set", ~self.selected)  # an elimination keeps its best the longest
-        best = offered[np.lexsort((-scores[offered], standing[offered]))][:size]
+        order = offered[np.lexsort((-scores[offered], standing[offered]))] if self.order is None else self.order
+        best = order[:size]
         path = self.path | {"chosen": self.path["variables"] == size} if "chosen" in self.path else self.path
         return replace(self, selected=np.isin(np.arange(len(scores)), best), undecided=None, path=path)
 

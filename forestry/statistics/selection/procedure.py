@@ -40,6 +40,7 @@ class Procedure(NamedTuple):
     criteria: Criteria
     plan_choice: Plan  # the forests that choose
     plan_final: Plan  # the forest on those chosen
+    study_for_fold: Callable[[Array], Study]  # all rows, prepared by what only these teach
 
     def choose(self) -> Choice:
         recipe = self.plan_choice(self.study, self.variables, self.threads)
@@ -68,9 +69,10 @@ class Procedure(NamedTuple):
         """Repeat the selection in each split, which has the rows to select and fit on, and those to predict."""
 
         def run(split: tuple[Array, Array]) -> tuple[Array, Array]:
-            part = self._replace(study=self.study.take(split[0]), threads=1)
+            study = self.study_for_fold(split[0])
+            part = self._replace(study=study.take(split[0]), threads=1)
             selected = part.choose().selected
-            return selected, part.predict(selected, self.study.take(split[1]))
+            return selected, part.predict(selected, study.take(split[1]))
 
         panels, predictions = zip(*run_refits(run, splits, self.threads, "Validating"), strict=True)
         overlaps = [
@@ -78,6 +80,16 @@ class Procedure(NamedTuple):
         ]
         assessment = pooled(self.study, [tested for _, tested in splits], predictions)
         return Validation(assessment, splits, np.array(panels), float(np.mean(overlaps)))
+
+    def panels_in_halves(self, pairs: int) -> Array:
+        """(2 x pairs, variables): what each half selects, of so many divisions of the rows into two."""
+        seeds = spawn_seeds(self.criteria.seed, Purpose.FOLDS, pairs).tolist()
+        halves = [half for seed in seeds for half, _ in fold_splits(self.study.folds(2, seed))]
+
+        def run(rows: Array) -> Array:
+            return self._replace(study=self.study_for_fold(rows).take(rows), threads=1).choose().selected
+
+        return np.array(list(run_refits(run, halves, self.threads, "Selecting in halves")))
 
 
 def cross_validation_splits(study: Study, resamples: int, seed: int) -> list[tuple[Array, Array]]:

@@ -8,6 +8,7 @@ from forestry.forests.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.choice import Choice, Criteria
+from forestry.statistics.selection.panel import panel_order
 from forestry.statistics.shadows import with_shadows
 from forestry.statistics.significance.auto import auto_test
 from forestry.statistics.significance.conditional import given_others
@@ -16,14 +17,24 @@ from forestry.statistics.significance.request import Request
 # The luckiest noise variable has 0 to 10 hits with equal chances, so it is kept in 2 data sets of 11.
 _SHADOW_FORESTS = 10
 _FEWEST_HITS = 9
+_CLEAR_Z = 2
 
 
 def by_significance(recipe: Recipe, criteria: Criteria) -> Choice:
     forest, measure, adjustment = recipe.grow(criteria.seed), MEASURES["permutation"], ADJUSTMENTS[criteria.adjust]
     importance = measure.compute(forest)["importance"]
-    p_values = auto_test(Request(forest, measure, importance, family_wise=adjustment.family_wise)).p_values
-    adjusted = recipe.among_all(adjustment(p_values[recipe.growth.variables]), 1)
-    return Choice(adjusted <= criteria.alpha, {"importance": importance, "p_value": p_values, "p_adjusted": adjusted})
+    verdict = auto_test(Request(forest, measure, importance, family_wise=adjustment.family_wise))
+    variables = recipe.growth.variables
+    p_values = verdict.p_values
+    adjusted = recipe.among_all(adjustment(p_values[variables]), 1)
+    choice = Choice(adjusted <= criteria.alpha, {"importance": importance, "p_value": p_values, "p_adjusted": adjusted})
+    if criteria.size is None:
+        return choice
+    order = panel_order(recipe.study, variables[np.argsort(p_values[variables], kind="stable")], criteria.size)
+    # No sum of single variables shows an interaction, so what only the trees found comes first.
+    has_no_trend = np.abs(verdict.columns["correlation"]) * np.sqrt(len(recipe.study)) < _CLEAR_Z
+    only_trees = choice.selected & has_no_trend & (verdict.columns["direction"] == "")
+    return replace(choice, order=order[np.argsort(~only_trees[order], kind="stable")])
 
 
 def by_conditional_test(recipe: Recipe, criteria: Criteria) -> Choice:

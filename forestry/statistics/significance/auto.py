@@ -1,12 +1,15 @@
 """The default test: is the variable related to the response, alone or together with others?"""
 
+from dataclasses import replace
+
 import numpy as np
 
 from forestry.regression.saddlepoints import SMALLEST_P
 from forestry.regression.score_test import normal_quantiles
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
-from forestry.statistics.association import FALLS, Associations, association_test, group_test
+from forestry.statistics.association import FALLS, Associations, association_test, group_test, smallest_p
+from forestry.statistics.detection import chances_below_limit
 from forestry.statistics.null_models import GivenVariables, given_covariates
 from forestry.statistics.significance.products import product_test
 from forestry.statistics.significance.replication import replication_test
@@ -23,7 +26,8 @@ def auto_test(request: Request) -> Verdict:
     variables = recipe.growth.variables
     with one_blas_thread():
         null = given_covariates(study)
-        alone = association_test(null, study.predictors, variables, recipe.threads)
+        below = chances_below_limit(study, variables)
+        alone = association_test(null, study.predictors, variables, recipe.threads, below)
         if products := [variable for variable in variables.tolist() if variable in study.products]:
             given = GivenVariables(study, variables[:0])
             for product in products:
@@ -38,10 +42,11 @@ def auto_test(request: Request) -> Verdict:
                 [group_test(null, study.predictors, members) if len(members) else 1.0 for members in request.groups]
             )
             return group_verdict(jointly, [p_values[members] for members in request.groups], len(study))
+        floor = min(smallest_p(null) / (1 - _REPLICATION_SHARE), p_values[variables].min())
     # Splits may show more than the variable's own association does, which then has a direction only if it is clear.
     is_directed = is_alone | (alone.p_values <= _REPLICATION_SHARE)
     found = alone._replace(p_values=p_values, directions=np.where(is_directed, alone.directions, ""))
-    return variable_verdict(found, len(study))
+    return replace(variable_verdict(found, len(study)), smallest_p=floor)
 
 
 def variable_verdict(found: Associations, rows: Array | int) -> Verdict:
