@@ -27,7 +27,7 @@ def fold_aucs(frame: pl.DataFrame, fitted: np.ndarray, tested: np.ndarray) -> li
     panel = forestry.select("y ~ .", frame[fitted], size=SIZE, threads=1)
     training = panel._model.training
     values = training.variables.read(frame)
-    important = values.select(panel.table.top_k(SIZE, by="importance")["term"]).with_columns(frame["y"])
+    important = values.select(panel.table.top_k(SIZE, by="importance")["term"].to_list()).with_columns(frame["y"])
     by_importance = forestry.fit("y ~ .", important[fitted], threads=1)
 
     x = values.to_numpy().astype(float)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from forestry.data.counts.depth import PSEUDOCOUNT
+from forestry.data.counts.depth import PSEUDOCOUNT, CountTable
 from forestry.data.dtypes import as_labels
 from forestry.data.references import compared_levels
 from forestry.errors import ForestryError, listing
@@ -16,7 +16,6 @@ from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.study.training import Training
 
 _UNDETECTED = np.log2(PSEUDOCOUNT)
-# A count is tested if it has as many reads as ten in each of four samples, or in each of a smaller class.
 _ENOUGH_READS = 10
 _ENOUGH_SAMPLES = 4
 
@@ -69,9 +68,11 @@ def differences(training: Training, contrast: tuple[str, str], level: float) -> 
             "needs two rows or clusters, and the covariates must not tell the two apart."
         )
     variances, df = fit.variances.copy(), fit.df.copy()
-    reads = np.minimum(np.exp2(values[is_count]) - PSEUDOCOUNT, _ENOUGH_READS)
-    samples = min(_ENOUGH_SAMPLES, *(int(members[label].sum()) for label in contrast))
-    variances[np.flatnonzero(is_count)[np.nansum(reads, axis=1) < _ENOUGH_READS * samples]] = np.nan
+    if table is not None:
+        smallest_class = min(int(members[label].sum()) for label in contrast)
+        variances[is_count] = np.where(
+            _have_reads(table, values[is_count], smallest_class), variances[is_count], np.nan
+        )
     for is_alike in (is_count, ~is_count):
         alike = is_alike & (df > 0) & ~np.isnan(variances)
         variances[alike], df[alike] = moderated(variances[alike], df[alike], _means(values[alike], 1))
@@ -88,6 +89,12 @@ def differences(training: Training, contrast: tuple[str, str], level: float) -> 
     for name, figures in (("mean", values), ("detected", is_detected)):
         columns |= {f"{name}_{label}": _means(figures, study.design.weights * members[label]) for label in contrast}
     return pl.DataFrame(columns, nan_to_null=True).sort("p_value", nulls_last=True, maintain_order=True)
+
+
+def _have_reads(table: CountTable, values: Array, smallest_class: int) -> Array:
+    """As many as ten in each of four samples. A smaller class will do, but not in a sparse table, where it is chance."""
+    samples = _ENOUGH_SAMPLES if table.log_means is None else min(_ENOUGH_SAMPLES, smallest_class)
+    return np.nansum(np.minimum(np.exp2(values) - PSEUDOCOUNT, _ENOUGH_READS), axis=1) >= _ENOUGH_READS * samples
 
 
 def _means(values: Array, weights: Array | int) -> Array:

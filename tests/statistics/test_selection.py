@@ -116,3 +116,30 @@ def test_a_bootstrap_of_five_rows_is_refused(planted):
     selection = forestry.select("y ~ .", planted[:5].with_columns(y=np.arange(5) % 2), method="backward", trees=10)
     with pytest.raises(ForestryError, match="needs 10 rows"):
         selection.validate("632+")
+
+
+def test_a_panel_takes_what_adds_together_and_not_near_copies(rng):
+    causes = rng.normal(size=(400, 3))
+    copies = causes[:, :1] + 0.2 * rng.normal(size=(400, 10))
+    frame = pl.DataFrame(np.hstack([copies, rng.normal(size=(400, 50))]))
+    frame = frame.with_columns(b=causes[:, 1], c=causes[:, 2], y=causes @ [2, 1.2, 1.2] + rng.normal(size=400))
+    panel = forestry.select("y ~ .", frame, size=6, trees=100)
+    assert {"b", "c"} < set(panel.selected)
+    assert {"b", "c"}.isdisjoint(panel.table.bottom_k(6, by="p_value")["term"].to_list())
+
+
+def test_a_panel_keeps_an_interaction_that_only_the_trees_find(rng):
+    x = rng.normal(size=(600, 12))
+    frame = pl.DataFrame(x).with_columns(y=2 * np.sign(x[:, 0] * x[:, 1]) + x[:, 2] + rng.normal(size=600))
+    assert set(forestry.select("y ~ .", frame, size=3).selected) == {"column_0", "column_1", "column_2"}
+
+
+def test_frequencies_of_noise_stay_below_chance_and_a_marker_does_not(rng):
+    y = np.arange(80) < 40
+    frame = pl.DataFrame(rng.normal(size=(80, 1000))).with_columns(y=y, marker=rng.normal(size=80) + 1.6 * y)
+    panel = forestry.select("y ~ .", frame, size=10, trees=20)
+    above = panel.frequency().filter(pl.col("frequency") > pl.col("chance"))["term"].to_list()
+    assert above[0] == "marker"
+    assert len(above) <= 2
+    assert panel.frequency("cv")["frequency"][2] > 0.7
+    assert "at most one noise variable is expected above 55%" in " ".join(str(panel.summary()).split())

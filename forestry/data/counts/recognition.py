@@ -107,7 +107,7 @@ def _are_clinical(counts: Array, names: list[str]) -> Array:
 def _odd_names(names: list[str]) -> tuple[Array, bool]:
     """Those that lack the start that nearly all share, as Otu or ENSG, or else its case; and whether there is one."""
     starts = [re.sub(r"\d+", "0", name)[:3] for name in names]
-    cases = [name[:1].islower() + 2 * name[:2].istitle() for name in names]
+    cases = [f"{name[:1].islower()}, {name[1:2].islower()}" for name in names]
     for styles in (starts, cases):
         ((usual, count),) = Counter(styles).most_common(1)
         if count >= min(_USUAL * len(names), max(len(names) - _EDGE, len(names) / 2 + 1)):

@@ -45,8 +45,10 @@ class Variables:
 
     def read(self, frame: pl.DataFrame) -> pl.DataFrame:
         """One column per variable."""
-        values = self._as_given(frame)
-        return with_replaced(values, self.counts.normalised(frame, self.counted)) if self.counts else values
+        if self.counts is None:
+            return self._as_given(frame)
+        normalised = self.counts.normalised(frame, self.counted)
+        return with_replaced(self._as_given(frame), normalised)
 
     @property
     def counted(self) -> list[str]:

@@ -1,8 +1,7 @@
-"""A panel of a given size, by what its members add together: the first to enter an elastic net."""
+"""A panel of a given size, by what its members add together: forward selection in a ridge regression."""
 
 import numpy as np
 
-from forestry.regression.newton import descend
 from forestry.regression.null_model import NullModel
 from forestry.regression.rank_scores import has_levels, ordered_scores
 from forestry.runtime.kernels import Array
@@ -14,10 +13,8 @@ from forestry.study.study import Study
 
 _CANDIDATES = 500  # beyond the panel's size
 _MOST_CELLS = 2**25
-_RIDGE = 0.25  # on columns of unit length
+_RIDGE = 0.75  # on columns of unit length, so that a step takes over half of what its column explains
 _SHAPE_WEIGHTS = {"trend": 1.0, "curvature": 0.5, "missing": 0.5}
-_PENALTIES = 0.93 ** np.arange(1, 80)  # as shares of the least that lets no column in
-_SWEEPS = 200
 
 
 def panel_order(study: Study, ranked: Array, size: int) -> Array:
@@ -26,13 +23,12 @@ def panel_order(study: Study, ranked: Array, size: int) -> Array:
     candidates = ranked[: size + min(_CANDIDATES, _MOST_CELLS // len(study))]
     with one_blas_thread():
         columns, owners, weights = _columns(study, candidates)
-        sizes = _path(given_covariates(study), columns, owners, weights, size)
-    sizes = np.pad(sizes, (0, len(candidates) - len(sizes)))
-    return np.append(candidates[np.argsort(-sizes, kind="stable")], ranked[len(candidates) :])
+        panel = candidates[_forward(given_covariates(study), columns, owners, weights, size)]
+    return np.append(panel, ranked[~np.isin(ranked, panel)])
 
 
 def _columns(study: Study, candidates: Array) -> tuple[Array, Array, Array]:
-    """Those that the test looks at; each one's place among the candidates; and its weight against the penalty."""
+    """Those that the test looks at; each one's place among the candidates; and its weight."""
     predictors = study.predictors
     below = chances_below_limit(study, study.offered)
     by_levels = has_levels(predictors)[candidates]
@@ -49,20 +45,23 @@ def _columns(study: Study, candidates: Array) -> tuple[Array, Array, Array]:
     return np.vstack(parts), np.concatenate(owners), np.concatenate(weights)
 
 
-def _path(null: NullModel, columns: Array, owners: Array, weights: Array, size: int) -> Array:
-    """Each candidate's coefficients' size, at the first penalty that lets `size` candidates in."""
-    hessians, scores = [], []
-    for output in null.outputs:
-        own = output.residualise(columns)
-        own *= (weights / np.maximum(np.linalg.norm(own, axis=1), 1e-300))[:, None]
-        hessians.append(own @ own.T + _RIDGE * np.eye(len(own)))
-        scores.append(own @ output.residuals)
-    coefficients = np.zeros((len(scores), len(columns)))
-    largest = np.abs(scores).max()
-    for share in _PENALTIES:
-        for parts in zip(hessians, scores, coefficients, strict=True):
-            descend(*parts[:2], np.full(len(columns), share * largest), parts[2], 1e-8 * largest**2, _SWEEPS)
-        sizes = np.bincount(owners, np.abs(coefficients).sum(axis=0))
-        if np.count_nonzero(sizes) >= size:
-            break
-    return sizes
+def _forward(null: NullModel, columns: Array, owners: Array, weights: Array, size: int) -> list[int]:
+    """The first `size` candidates to enter. Each step takes the column whose score, given those before, is largest."""
+    lines = np.array([output.residualise(columns) for output in null.outputs])
+    lines *= weights[:, None] / np.maximum(np.linalg.norm(lines, axis=2, keepdims=True), 1e-300)
+    scores = np.einsum("ocr,or->oc", lines, np.array([output.residuals for output in null.outputs]))
+    informations = np.full(scores.shape, 1 + _RIDGE)
+    factors = np.empty((*scores.shape, 0))  # of the information matrix, by Cholesky's method
+    is_open = np.ones(len(columns), bool)
+    entered: dict[int, None] = {}
+    while len(entered) < size and is_open.any():
+        best = np.argmax(np.where(is_open, (scores**2 / informations).sum(axis=0), -1))
+        roots = np.sqrt(informations[:, [best]])
+        products = lines @ lines[:, best, :, None] - factors @ factors[:, best, :, None]
+        factor = products[:, :, 0] / roots
+        scores = scores - factor * scores[:, [best]] / roots
+        informations = np.maximum(informations - factor**2, _RIDGE)
+        factors = np.dstack([factors, factor])
+        is_open[best] = False
+        entered[int(owners[best])] = None
+    return list(entered)
