@@ -92,7 +92,7 @@ def differences(training: Training, contrast: tuple[str, str], level: float) -> 
 
 
 def _have_reads(table: CountTable, values: Array, smallest_class: int) -> Array:
-    """As many as ten in each of four samples. A smaller class will do, but not in a sparse table, where it is chance."""
+    """As many as ten in each of four samples. A smaller class will do, unless the table is sparse."""
     samples = _ENOUGH_SAMPLES if table.log_means is None else min(_ENOUGH_SAMPLES, smallest_class)
     return np.nansum(np.minimum(np.exp2(values) - PSEUDOCOUNT, _ENOUGH_READS), axis=1) >= _ENOUGH_READS * samples
 

@@ -156,7 +156,7 @@ def treatment_summary(fitted: FittedTreatment, level: float, modifiers: pl.DataF
     arms = treatment_tables.arms(fitted)
     balance = treatment_tables.balance(fitted)
     confounders = [training.names[j] for j in training.varying]
-    incomplete = [training.names[j] for j in training.varying if training.predictors.incomplete[j]]
+    incomplete = [training.names[j] for j in training.varying if not training.predictors.codes[j].all()]
     method = f"Doubly robust (AIPW), seed {fitted.seed}. Adjusted for {listing(confounders, 12)}."
     parts = [
         Section(
@@ -172,8 +172,9 @@ def treatment_summary(fitted: FittedTreatment, level: float, modifiers: pl.DataF
             treatment_sections.modifiers(modifiers),
             treatment_sections.subgroups(rules, level),
         ]
+    lost = int((~training.used).sum())
     is_censored = training.response.task == "survival"
-    parts.append(treatment_sections.assumptions(training.names[0], confounders, incomplete, is_censored))
+    parts.append(treatment_sections.assumptions(training.names[0], confounders, incomplete, is_censored, lost))
     return Summary(pl.DataFrame(), modifiers, rules, parts, arms=arms, balance=balance, effects=average)
 
 

@@ -38,7 +38,8 @@ _RULES = {
 
 def average(fitted: FittedTreatment, level: float) -> pl.DataFrame:
     rows = [(scale, *fitted.scores.effect(scale, level)) for scale in SCALES]
-    return pl.DataFrame(rows, {"scale": pl.String, **_EFFECT}, orient="row").fill_nan(None)
+    table = pl.DataFrame(rows, {"scale": pl.String, **_EFFECT}, orient="row").fill_nan(None)
+    return table.with_columns(contrast=pl.lit(f"{fitted.labels[1]} vs {fitted.labels[0]}"))
 
 
 def by_variable(fitted: FittedTreatment, name: str, level: float) -> pl.DataFrame:

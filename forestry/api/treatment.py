@@ -30,7 +30,7 @@ class TreatmentEffect(RefusedAfterFork):
 
     @property
     def average(self) -> pl.DataFrame:
-        """`scale, estimate, lower, upper, p_value`, for the "difference" and the "ratio" of the arms' means.
+        """`scale, estimate, lower, upper, p_value, contrast`, for the "difference" and the "ratio" of the arms' means.
 
         An outcome that can be negative has no ratio.
         """

@@ -11,6 +11,7 @@ _REFERENCES = {
     *("-", "absent", "alive", "benign", "censor", "censored", "censoring", "control", "controls", "ctrl", "false"),
     *("healthy", "living", "neg", "negative", "never", "no", "none", "normal", "placebo", "sham", "survived"),
     *("survivor", "unaffected", "untreated", "vehicle", "well", "wild type", "wild-type", "wildtype", "wt"),
+    *("conventional", "obs", "observation", "soc", "standard", "standard care", "standard of care", "usual care"),
 }
 _NEGATED = re.compile(r"(no|not|non|never|without)[ _-].*|.*[ _-]free")
 _NEGATIONS = ("un{}", "non{}", "in{}", "im{}", "ir{}", "dis{}", "{}free", "{}less")

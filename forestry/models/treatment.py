@@ -9,16 +9,17 @@ import polars as pl
 
 from forestry.data.dtypes import as_labels
 from forestry.data.references import compared_levels
-from forestry.errors import ForestryError, listing
+from forestry.errors import ForestryError, listing, warn
 from forestry.models.forest_options import ForestOptions
 from forestry.regression.families import Binomial, Family, Poisson
 from forestry.responses.numbers import Numbers
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
+from forestry.statistics.association import association_test
 from forestry.statistics.effects.doubly_robust import FEWEST_IN_ARM, SCANT_CHANCE, Scores
-from forestry.statistics.effects.nuisance import NuisanceModels
+from forestry.statistics.effects.nuisance import NuisanceModels, unshrunken
 from forestry.statistics.effects.pseudo_values import pseudo_values
-from forestry.statistics.null_models import affordable
+from forestry.statistics.null_models import GivenVariables, affordable
 from forestry.study.observations import Observations
 from forestry.study.roles import relative_weights
 from forestry.study.study import MAX_TERMS
@@ -26,6 +27,7 @@ from forestry.study.training import Training, encode
 
 FORESTS = ForestOptions(trees=150, sample_share=0.5, regression_weight=0.0)
 MOST_SCANT_SHARE = 0.05  # of the rows
+_IMBALANCE_LEVEL = 0.01  # so that a trial keeps its rows
 
 
 @dataclass(frozen=True)
@@ -57,10 +59,10 @@ def fit_treatment(
     training = _as_training(observed, threads)
     arms = (as_labels(training.values.to_series(0)) == labels[1]).to_numpy().astype(int)
     with one_blas_thread():
-        values, family_type, words = _as_number(training, arms, time, cause)
-        has_ratio = family_type is not Family or time is not None or values.min() >= 0
-        scores = _scores(_with_response(training, values), arms, family_type, has_ratio, seed, threads)
-    fitted = FittedTreatment(training, labels, words, scores, seed, threads)
+        training, arms = _where_confounders_known(training, arms)
+        values, family_type, kind, words = _as_number(training, arms, time, cause)
+        scores = _scores(_with_response(training, values), arms, family_type, kind, seed, threads)
+    fitted = FittedTreatment(training, labels, f"{kind} {words}", scores, seed, threads)
     if not scores.are_enough:
         raise ForestryError(f"Each arm needs {FEWEST_IN_ARM} rows, in two clusters or more. One has too few.")
     if fitted.scant_share > MOST_SCANT_SHARE:
@@ -129,17 +131,17 @@ def _as_training(observed: Observations, threads: int) -> Training:
     return training
 
 
-def _as_number(training: Training, arms: Array, time: float | None, cause: Any) -> tuple[Array, type[Family], str]:
-    """The outcome, the family of its regression, and what its mean is called."""
+def _as_number(training: Training, arms: Array, time: float | None, cause: Any) -> tuple[Array, type[Family], str, str]:
+    """The outcome, the family of its regression, and what its mean is: a risk, rate or mean, and of what."""
     response = training.response
     if time is None:
         if cause is not None:
             response.cause_index(cause)  # which refuses
         if response.labels:
-            return response.values, Binomial, f"risk of {response.name} = {response.labels[1]}"
+            return response.values, Binomial, "risk", f"of {response.name} = {response.labels[1]}"
         if response.family_type.is_multiplicative:
-            return response.values, Poisson, f"rate of {response.name} per unit of exposure"
-        return response.values, Family, f"mean {response.name}"
+            return response.values, Poisson, "rate", f"of {response.name} per unit of exposure"
+        return response.values, Family, "mean", response.name
     output = response.cause_index(cause)
     basis = training.study.basis
     held = affordable(training.varying, training.varying, basis.main_counts, MAX_TERMS)
@@ -148,23 +150,43 @@ def _as_number(training: Training, arms: Array, time: float | None, cause: Any) 
     for rows in (np.flatnonzero(arms == arm) for arm in (0, 1)):
         values[rows] = pseudo_values(response.take(rows), training.design.weights[rows], columns[:, rows], time, output)
     event = f"cause {response.output_labels[output]}" if response.output_labels else "the event"
-    return values, Family, f"risk of {event} by time {time:,g}"
+    return values, Family, "risk", f"of {event} by time {time:,g}"
 
 
-def _scores(
-    training: Training, arms: Array, family_type: type[Family], has_ratio: bool, seed: int, threads: int
-) -> Scores:
+def _scores(training: Training, arms: Array, family_type: type[Family], kind: str, seed: int, threads: int) -> Scores:
     study = training.study
+    values = study.response.values
     treated = np.average(arms, weights=study.design.weights)
-    propensities = np.full(len(arms), treated)
-    predictions = np.zeros((2, len(arms)))
-    if len(training.varying) and np.bincount(arms, minlength=2).min() >= FEWEST_IN_ARM:
-        plan = partial(FORESTS.recipe, variables=training.varying, threads=threads)
-        models = NuisanceModels(study, training.varying.astype(int), arms, family_type, plan, seed)
-        propensities = models.propensities()
-        predictions = models.outcomes()
+    unadjusted = np.full(len(arms), treated), np.zeros((2, len(arms)))
+    has_ratio = kind != "mean" or values.min() >= 0
     shares = np.array([1 - treated, treated])
-    return Scores(study.response.values, arms, propensities, predictions, study.design, has_ratio, shares)
+    scores = Scores(values, arms, *unadjusted, study.design, has_ratio, shares, kind, np.ones(len(arms)))
+    if len(training.varying) == 0 or np.bincount(arms, minlength=2).min() < FEWEST_IN_ARM:
+        return scores
+    confounders = training.varying.astype(int)
+    plan = partial(FORESTS.recipe, variables=training.varying, threads=threads)
+    models = NuisanceModels(study, confounders, arms, family_type, plan, seed)
+    scores = replace(scores, propensities=models.propensities(), predictions=models.outcomes())
+    return unshrunken(study, confounders, scores)
+
+
+def _where_confounders_known(training: Training, arms: Array) -> tuple[Training, Array]:
+    """Without the rows that lack a variable, if leaving it unadjusted there would bias the effect."""
+    confounders = training.varying.astype(int)
+    if not training.predictors.incomplete[confounders].any():
+        return training, arms
+    given = GivenVariables(training.study, confounders[:0])
+    tested = arms[None].astype(float)
+    lacked = given.missing_confounders(given.affordable(confounders, tested), tested)
+    of_arms = GivenVariables(_with_response(training, tested[0]).study, confounders[:0]).on_all
+    lacked = lacked[association_test(of_arms, training.predictors, lacked, 1).p_values[lacked] <= _IMBALANCE_LEVEL]
+    rows = np.flatnonzero((training.predictors.codes[lacked] > 0).all(axis=0))
+    if len(rows) == len(arms) or np.bincount(arms[rows], minlength=2).min() < FEWEST_IN_ARM:
+        return training, arms
+    names = listing([training.names[j] for j in lacked.tolist()])
+    note = f"Rows left out for lacking a confounder ({names}): {len(arms) - len(rows):,}."
+    warn(note)
+    return replace(training.take(rows), notes=(*training.notes, note)), arms[rows]
 
 
 def _with_response(training: Training, values: Array) -> Training:

@@ -47,7 +47,9 @@ def curve(ax: Axes, table: pl.DataFrame, values: pl.Series, words: str, ratio: s
         _label_ratios(ax.yaxis, _drawable(table[:, -2:], ratio).ravel())
     reference = table.filter(pl.nth(-1) == pl.nth(-2)).item(0, 0)
     against = f"{reference:.4g}" if isinstance(reference, float) else reference
-    return finish(ax, table.columns[0], f"{words} against {against}, with its {100 * level:g}% band", group)
+    return finish(
+        ax, table.columns[0], f"{words} against {table.columns[0]} = {against},\nwith its {100 * level:g}% band", group
+    )
 
 
 def _on_axis(values: pl.Series) -> Array:

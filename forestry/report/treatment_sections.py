@@ -23,9 +23,9 @@ def average(table: pl.DataFrame, outcome: str, labels: list[str], level: float) 
             digits.with_interval(estimate, lower, upper, is_ratio=scale == "ratio"),
             digits.p_value(p, False),
         ]
-        for scale, estimate, lower, upper, p in table.drop_nulls().rows()
+        for scale, estimate, lower, upper, p, _ in table.drop_nulls().rows()
     ]
-    notes = ["It compares giving everyone in the study one arm with giving everyone the other."]
+    notes = ["It compares giving everyone analysed one arm with giving everyone the other."]
     return Section(f"Average effect on the {outcome}", ["", f"estimate ({100 * level:g}% interval)", "p"], rows, notes)
 
 
@@ -103,7 +103,7 @@ def subgroups(table: pl.DataFrame, level: float) -> Section:
     return Section("Subgroups", headers, rows, notes)
 
 
-def assumptions(exposure: str, confounders: list[str], incomplete: list[str], is_censored: bool) -> Section:
+def assumptions(exposure: str, confounders: list[str], incomplete: list[str], is_censored: bool, lost: int) -> Section:
     notes = [f"Nothing is adjusted for, so this is the effect of {exposure} only if it was randomised."]
     if confounders:
         notes = [
@@ -112,8 +112,11 @@ def assumptions(exposure: str, confounders: list[str], incomplete: list[str], is
             "before the exposure."
         ]
     if incomplete:
+        notes.append(f"Where {listing(incomplete)} is missing, it is not adjusted for. The other rows suggest no bias.")
+    if lost:
         notes.append(
-            f"Where {listing(incomplete)} is missing, it is not adjusted for. That is harmless only in a trial."
+            f"The effect is that in the rows analysed, and may differ in the {lost:,} left out. Being left out must "
+            "not depend on the outcome itself."
         )
     if is_censored:
         notes.append("Censoring may follow the arm and those variables, but nothing else that bears on the outcome.")

@@ -14,13 +14,19 @@ levels <- list(
   matched = of(clogit(two ~ flag + kind + strata(site), d))
 )
 
-# A free slope, with changes of it under a ridge that REML chooses.
+# A free slope and started logarithm, with changes of it under a ridge that REML chooses.
 knots <- sort(d$z)[round(1:9 / 10 * (nrow(d) - 1)) + 1]
 hinges <- function(z) pmax(outer(z, knots, "-"), 0)
 bends <- hinges(d$z)
-spline <- gam(number ~ z + bends, data = d, paraPen = list(bends = list(diag(9))), method = "REML")
+deciles <- unname(quantile(d$z, c(0.1, 0.5, 0.9)))
+gaps <- diff(deciles)
+side <- sign(diff(gaps))
+ends <- sort(unique(side * (d$z - deciles[2])))
+start <- max(prod(gaps) / abs(diff(gaps)), ends[2] - 2 * ends[1])
+started <- function(z) log1p(side * (z - deciles[2]) / start)
+spline <- gam(number ~ z + started(z) + bends, data = d, paraPen = list(bends = list(diag(9))), method = "REML")
 quartiles <- quantile(d$z, c(0.25, 0.75), type = 1)
-between_quartiles <- sum(coef(spline)[-1] * diff(cbind(quartiles, hinges(quartiles))))
+between_quartiles <- sum(coef(spline)[-1] * diff(cbind(quartiles, started(quartiles), hinges(quartiles))))
 
 welch <- t.test(number ~ flag, d)
 curves <- summary(survfit(Surv(time, status) ~ flag, d), times = 15)

@@ -136,3 +136,14 @@ def test_the_plots_draw_the_tables(heart):
     curve, rug, _ = plots.effect_curve(forest, "age", ax=figure().subplots()).lines
     assert curve.get_ydata() == pytest.approx(forest.effect_curve("age")["estimate"].to_numpy())
     assert np.isin(rug.get_xdata(), heart["age"]).all()
+
+
+def test_a_skewed_predictors_effect_is_covered(rng):
+    covered = []
+    for _ in range(100):
+        x = rng.lognormal(0, 1.5, 300)
+        frame = pl.DataFrame({"x": x, "y": 0.15 * np.log(x) + rng.normal(size=300)})
+        row = forestry.fit("y ~ x", frame, trees=1, regression_weight=0).effects().row(0, named=True)
+        upper, lower = map(float, row["contrast"].split(" vs "))
+        covered.append(row["lower"] <= 0.15 * np.log(upper / lower) <= row["upper"])
+    assert np.mean(covered) >= 0.9

@@ -39,7 +39,7 @@ def test_without_covariates_it_is_welchs_test_or_the_kaplan_meier_difference():
 def test_the_indomethacin_trial():
     found = treatment_effect("outcome ~ rx | .", forestry.datasets.load("indomethacin"))
     assert (found.reference, found.treated) == ("placebo", "indomethacin")
-    assert found.average["estimate"].to_list() == pytest.approx([-0.078, 0.54], rel=0.06)
+    assert found.average["estimate"].to_list() == pytest.approx([-0.0857, 0.51], rel=0.06)  # as by ANCOVA
     text = str(found.summary())
     assert all(words in text for words in ("indomethacin minus placebo", "overlap", "Balance", "must be assumed"))
     assert max(map(len, text.splitlines())) <= 100 and found.rules.is_empty()
@@ -111,3 +111,47 @@ def test_the_reference_missing_arms_and_refusals(rng):
             treatment_effect(*arguments)
     with pytest.raises(ForestryError, match="after the"):
         treatment_effect("y ~ arm | a", frame).by("b")
+
+
+def centres(rng, count, size):
+    centre = np.repeat(np.arange(count), size)
+    shared = rng.normal(size=count)[centre]
+    arm = rng.random(len(centre)) < expit(0.7 * shared)
+    return pl.DataFrame(
+        {"centre": [f"c{each}" for each in centre], "arm": arm, "y": shared + rng.normal(size=len(centre))}
+    )
+
+
+def test_a_confounder_that_is_also_the_cluster_is_adjusted_for(rng):
+    estimate, lower, upper = (
+        treatment_effect("y ~ arm | centre", centres(rng, 30, 60), clusters="centre").average[0, 1:4].row(0)
+    )
+    assert abs(estimate) < 0.15
+    assert lower < 0 < upper
+
+
+def test_many_small_centres_leave_no_confounding(rng):
+    estimates = [treatment_effect("y ~ arm | centre", centres(rng, 60, 8)).average["estimate"][0] for _ in range(25)]
+    assert abs(np.mean(estimates)) < 0.05
+
+
+def test_an_arm_without_events_has_newcombes_interval():
+    frame = pl.DataFrame({"arm": np.arange(420) < 20, "y": np.arange(420) >= 412})
+    _, estimate, lower, upper, p_value, contrast = treatment_effect("y ~ arm", frame).average.row(0)
+    assert [estimate, lower, upper] == pytest.approx([-0.02, -0.039, 0.141], abs=0.002)
+    assert (p_value > 0.3, contrast) == (True, "true vs false")
+
+
+def test_rows_that_lack_a_confounder_are_left_out_but_not_in_a_trial(rng):
+    x = rng.normal(size=3000)
+    known = np.where(rng.random(3000) < 0.3, np.nan, x)
+    frame = pl.DataFrame({"x": known, "arm": rng.random(3000) < expit(x), "y": x + rng.normal(size=3000)})
+    with pytest.warns(forestry.ForestryWarning, match="lacking a confounder"):
+        assert abs(treatment_effect("y ~ arm | x", frame).average["estimate"][0]) < 0.1
+    trial = frame.with_columns(arm=rng.random(3000) < 0.5)
+    assert treatment_effect("y ~ arm | x", trial).arms["rows"].sum() == 3000
+
+
+def test_usual_care_is_the_reference(rng):
+    frame = pl.DataFrame({"arm": ["usual care", "drug"] * 20, "y": rng.normal(size=40)})
+    assert treatment_effect("y ~ arm", frame).reference == "usual care"

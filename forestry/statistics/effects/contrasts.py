@@ -17,6 +17,8 @@ from forestry.statistics.significance.products import product_null
 from forestry.study.study import Study
 
 _KNOTS = 9
+_FEW_VALUES = 6
+_LEAST_BEND = 0.01
 _ROWS_PER_STRATUM = 10  # with fewer, a term for each stratum would bias an odds ratio
 
 
@@ -120,15 +122,34 @@ def _cut_in_two(outcome: Outcome) -> Outcome:
 
 
 def _spline(values: Array, contrasts: Contrasts, is_straight: bool) -> tuple[Array, Curve]:
-    """A free slope, and penalised changes of it at some quantiles (Ruppert, Wand and Carroll 2003)."""
+    """A free slope and bend, and penalised changes of slope at some quantiles (Ruppert, Wand and Carroll 2003)."""
     shares = np.arange(1, _KNOTS + 1) / (_KNOTS + 1)
     knots = np.unique(np.quantile(values, shares, method="nearest"))
     knots = knots[(knots > values.min()) & (knots < values.max()) & (not is_straight)]
+    is_curve = len(contrasts.points) > 1
+    has_bend = not (is_straight or is_curve) and len(np.unique(values)) > _FEW_VALUES
 
     def terms(points: Array) -> Array:
-        return np.vstack([points - values.mean(), np.maximum(points - knots[:, None], 0)]) / values.std()
+        bends = [_bend(points, values)] if has_bend else []
+        return np.vstack([points - values.mean(), *bends, np.maximum(points - knots[:, None], 0)]) / values.std()
 
     differences = terms(contrasts.points) - terms(np.array([contrasts.reference]))
-    return terms(values), Curve(
-        differences.T, np.arange(len(knots) + 1) > 0, is_undersmoothed=len(contrasts.points) > 1
-    )
+    is_penalised = np.arange(len(differences)) > has_bend
+    return terms(values), Curve(differences.T, is_penalised, is_undersmoothed=is_curve)
+
+
+def _bend(points: Array, values: Array) -> Array:
+    """What a line lacks of the started logarithm that makes the values symmetric; for symmetric values, a parabola.
+
+    With a slope alone, a long tail would decide the effect between the quartiles, and make it seem precise.
+    """
+    low, median, high = np.quantile(values, [0.1, 0.5, 0.9])
+    side = 1 if high - median >= median - low and (high > low or values.mean() > median) else -1
+    near, far = sorted([median - low, high - median])
+    ends = np.unique(side * (values - median))[:2]
+    # The distance from the median to where the logarithm starts, which is beyond every value.
+    start = near * far / (far - near) if far > near else np.inf if far else 0
+    start = np.clip(start, ends[1] - 2 * ends[0], max(values.std() / _LEAST_BEND, ends[1] - 2 * ends[0]))
+    steps = np.maximum(side * (points - median), ends[0]) / start
+    lacking = np.log1p(steps) - steps * start / (start + values.std())
+    return lacking * start

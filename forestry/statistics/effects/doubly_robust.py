@@ -13,8 +13,10 @@ from forestry.regression.null_model import NullModel, least_squares
 from forestry.regression.sampling_design import SamplingDesign
 from forestry.runtime.kernels import Array
 from forestry.statistics.association import Associations, association_test
+from forestry.statistics.effects.risks import TwoRisks
 
 SCALES = ("difference", "ratio")
+_BY_ROW = ("outcomes", "arms", "propensities", "predictions", "inflations")
 FEWEST_IN_ARM = 5
 # Chances of an arm, as shares of the arm's own share of the rows.
 SCANT_CHANCE = 0.05
@@ -39,9 +41,11 @@ class Scores:
     design: SamplingDesign
     has_ratio: bool  # is the outcome never negative?
     shares: Array  # (2,): of the arms, in the whole study
+    kind: str  # of the outcome: "risk", "rate" or "mean"
+    inflations: Array  # of each row's residual, for what was fitted to it
 
     def take(self, rows: Array) -> "Scores":
-        by_row = {name: getattr(self, name)[..., rows] for name in ("outcomes", "arms", "propensities", "predictions")}
+        by_row = {name: getattr(self, name)[..., rows] for name in _BY_ROW}
         return replace(self, design=self.design.take(rows), **by_row)
 
     @property
@@ -61,7 +65,8 @@ class Scores:
         weights = self.weights
         residuals = self.outcomes - self.predictions
         biases = np.average(weights * residuals, axis=1, weights=self.design.weights)[:, None]
-        return self.predictions + biases + weights * (residuals - biases)
+        spreads = weights * (residuals - biases) * self.inflations
+        return self.predictions + biases + spreads - np.average(spreads, axis=1, weights=self.design.weights)[:, None]
 
     @property
     def differences(self) -> Array:
@@ -91,9 +96,33 @@ class Scores:
 
     def effect(self, scale: str, level: float) -> Effect:
         estimate = self.estimate(scale)
-        limits = np.array([estimate.value, *interval(estimate, self.design, level)])
-        value, lower, upper = np.exp(limits) if scale == "ratio" else limits
-        return Effect(value, lower, upper, p_value(estimate, self.design, 1.0))
+        if self.kind == "mean" or np.isnan(estimate.value):
+            limits, p = interval(estimate, self.design, level), p_value(estimate, self.design, 1.0)
+        else:
+            risks = self._two_risks(estimate)
+            limits, p = risks.interval(scale, level), max(risks.p_value(scale), 0.5 ** (self.design.unit_count - 1))
+        figures = np.array([estimate.value, min(limits[0], estimate.value), max(limits[1], estimate.value)])
+        value, lower, upper = np.exp(figures) if scale == "ratio" else figures
+        return Effect(value, lower, upper, p)
+
+    def _two_risks(self, estimate: Estimate) -> TwoRisks:
+        """An arm's effective size is as in Korn and Graubard (1998), or without events that of its weights."""
+        design = self.design
+        arms = self.means()
+        means = np.clip([arm.value for arm in arms], 0, 1 if self.kind == "risk" else np.inf)
+        errors = np.array([uncertainty(arm, design, 1.0).std_error for arm in arms])
+        variances = means * (1 - means) if self.kind == "risk" else means
+        sizes = variances / np.maximum(errors**2, 1e-300)
+        is_constant = np.array([np.ptp(self.outcomes[self.arms == arm]) == 0 for arm in (0, 1)]) | (variances == 0)
+        if self.kind == "risk":
+            by_weights = np.array([design.effective_units(each * design.weights) for each in self.weights])
+        else:  # in units of exposure, which the other arm tells
+            by_weights = sizes[::-1] * self.shares / self.shares[::-1]
+        sizes = np.maximum(np.where(is_constant, by_weights, sizes), 1e-9)
+        first, second = (design.unit_sums(arm.influences) for arm in arms)
+        correlation = first @ second / (np.linalg.norm(first) * np.linalg.norm(second) or 1)
+        df = uncertainty(estimate, design, 1.0).df if design.is_clustered else design.unit_count - 1
+        return TwoRisks(means, sizes, correlation * (not is_constant.any()), df, self.kind == "risk")
 
 
 def heterogeneity_p_value(scores: Scores, groups: list[Array], scale: str) -> float:
@@ -126,4 +155,9 @@ def modifier_tests(scores: Scores, predictors: Predictors, variables: Array, thr
     constant = np.ones((1, len(differences)))
     fit = least_squares(differences / (differences.std() or 1), design, constant)
     null = NullModel(family, replace(design, clusters=design.units), constant[:0], family.constant_link(), [fit])
-    return association_test(null, predictors, variables, threads)
+    found = association_test(null, predictors, variables, threads)
+    if scores.kind == "mean":
+        return found
+    # Where few events were had, scores are small and of one sign, and a sandwich takes that for certainty.
+    pooled = association_test(replace(null, design=design), predictors, variables, threads)
+    return found._replace(p_values=np.maximum(found.p_values, pooled.p_values))

@@ -13,14 +13,18 @@ from forestry.forests.tuning import fit_ensemble
 from forestry.regression.additive_terms import SLOPES
 from forestry.regression.families import Binomial, Family, Outcome
 from forestry.regression.matrices import ModelMatrix, with_intercept
+from forestry.regression.null_model import least_squares
 from forestry.regression.penalised import choose_penalties, design_effects, fold_coefficients
-from forestry.regression.sampling_design import members_by_group
+from forestry.regression.sampling_design import SamplingDesign, members_by_group
 from forestry.runtime.kernels import Array
+from forestry.statistics.effects.doubly_robust import Scores
 from forestry.statistics.null_models import GivenVariables
 from forestry.study.roles import FEWEST_CLUSTERS
-from forestry.study.study import Study
+from forestry.study.study import MAX_TERMS, Study
 
 _FOLDS = 10
+_CLUSTERS_IN_LEVEL = 2
+_ROWS_PER_TERM = 3
 _TOLERANCE = 0.03
 
 
@@ -36,6 +40,7 @@ class NuisanceModels:
         plan: Callable[[Study], Recipe],
         seed: int,
     ) -> None:
+        study = _with_rows_apart(study, confounders)
         self._study = study
         self._arms = arms
         self._family_type = family_type
@@ -98,6 +103,54 @@ class NuisanceModels:
             is_seen[rows] = False
             trees[is_seen] = regression[is_seen]
         return blended(trees, regression, WeightChooser(forest).best(np.arange(len(rows)), regression[rows, None]))
+
+
+def _with_rows_apart(study: Study, confounders: Array) -> Study:
+    """Where a confounder names the clusters, holding those out whole would hide every row's own level."""
+    design = study.design
+    for codes in (
+        study.predictors.codes[confounders[study.predictors.nominal[confounders]]] if design.is_clustered else ()
+    ):
+        if np.unique([codes, design.units], axis=1).shape[1] <= _CLUSTERS_IN_LEVEL * len(np.unique(codes)):
+            return replace(study, design=replace(design, clusters=None))
+    return study
+
+
+def unshrunken(study: Study, confounders: Array, scores: Scores) -> Scores:
+    """With what least squares on the confounders' slopes and levels finds in the residuals added to the predictions.
+
+    Both models are shrunken, and with many terms the product of their errors is no longer small.
+    """
+    rows = len(study)
+    counts = study.basis.main_counts
+    factors = confounders[study.predictors.nominal[confounders]]
+    largest = factors[np.argsort(-counts[factors], kind="stable")[:1]]
+    largest = largest[2 * counts[largest] <= rows]
+    others = np.setdiff1d(confounders, largest)
+    room = min(MAX_TERMS, (rows - counts[largest].sum()) // _ROWS_PER_TERM)
+    terms = (
+        [term for j in others.tolist() for term in study.basis.main_terms(j)] if counts[others].sum() <= room else []
+    )
+    strata = np.unique(study.predictors.codes[largest[0]], return_inverse=True)[1] if len(largest) else None
+    design = SamplingDesign(study.design.weights, None, strata)
+    columns = with_intercept(study.basis.columns(terms))
+
+    arms = scores.arms.astype(float)
+    residuals = scores.outcomes - scores.predictions[scores.arms, np.arange(rows)]
+    fit = least_squares(residuals, design, columns)
+    (own,) = fit.residualise(arms[None])
+    if not own.any():
+        return scores
+    roots = np.sqrt(design.weights) if design.is_weighted else 1.0
+    shift = own @ fit.residuals / (own @ own)
+    fitted = residuals - shift * arms - (fit.residuals - shift * own) / roots
+
+    # The estimate's weights are now those that balance the terms, and the residuals have lost their leverage.
+    contrast = np.diff(scores.weights, axis=0)
+    (left,) = fit.residualise(contrast)
+    balancing = left + own * ((contrast[0] * roots) @ (arms * roots) - left @ own) / (own @ own)
+    inflations = np.linalg.norm(balancing) / np.linalg.norm(contrast * roots) / np.sqrt(1 - fit.leverages)
+    return replace(scores, predictions=scores.predictions + fitted, inflations=inflations)
 
 
 def _searched_columns(study: Study, confounders: Array, arms: Array, family_type: type[Family]) -> Array:
