@@ -48,7 +48,8 @@ def test_volcano_and_qq_show_the_tests_p_values(odd):
     table = forest.significance().filter(pl.col("term") != "constant").sort("p_value")
     heights = -np.log10(table["p_value"].to_numpy())
     ax = drawn(plots.volcano, forest, top=3)
-    assert ax.lines[-1].get_ydata() == pytest.approx(heights[table["p_adjusted"] <= 0.05])
+    found = forest.differences().filter(pl.col("p_adjusted") <= 0.05)
+    assert ax.lines[-1].get_ydata() == pytest.approx(-np.log10(found["p_value"].to_numpy()))
     assert len(ax.texts) == 3
     assert drawn(plots.qq, forest).lines[-1].get_ydata() == pytest.approx(heights)
 

@@ -16,7 +16,7 @@ _PRIOR_LOG_ODDS = -3.0  # that they do
 
 
 def chances_below_limit(study: Study, variables: Array) -> Array:
-    """For every predictor, the posterior probability that its nulls are its lowest values.
+    """For every predictor, by how much its nulls are likelier to be its lowest values than not.
 
     A sharp limit cuts off a variable's lower tail. A blurred one shows only across the table.
     """
@@ -31,7 +31,7 @@ def chances_below_limit(study: Study, variables: Array) -> Array:
         parts = blocks(len(incomplete), BLOCK_CELLS / len(study))
         truncated = _posteriors(np.concatenate([_evidence(study.values.of(incomplete[part])) for part in parts]))
         chances[incomplete] = np.maximum(truncated, _chance_by_level(study, variables[is_fine], known[is_fine]))
-    return chances
+    return np.clip(2 * chances - 1, 0, 1)
 
 
 def _chance_by_level(study: Study, variables: Array, known: Array) -> float:
@@ -43,7 +43,7 @@ def _chance_by_level(study: Study, variables: Array, known: Array) -> float:
     medians = np.ma.median(np.ma.masked_invalid(RowsOf(study.values, rows).of(variables[compared])), axis=1)
     levels, detections = normal_scores(medians.filled(0)), normal_scores(known[compared])
     z = (levels - levels.mean()) @ detections / np.sqrt(len(levels) * levels.var() * detections.var() + 1e-9)
-    return float(expit(z**2 / 2 + _PRIOR_LOG_ODDS) * (1 - np.exp(-(max(z, 0) ** 2))))
+    return float(expit(max(z, 0) ** 2 / 2 + _PRIOR_LOG_ODDS))
 
 
 def _evidence(values: Array) -> Array:

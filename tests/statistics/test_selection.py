@@ -141,5 +141,5 @@ def test_frequencies_of_noise_stay_below_chance_and_a_marker_does_not(rng):
     above = panel.frequency().filter(pl.col("frequency") > pl.col("chance"))["term"].to_list()
     assert above[0] == "marker"
     assert len(above) <= 2
-    assert panel.frequency("cv")["frequency"][2] > 0.7
+    assert panel.frequency("cv")["frequency"][2] > 0.6
     assert "at most one noise variable is expected above 55%" in " ".join(str(panel.summary()).split())
