@@ -80,3 +80,12 @@ def with_signal(rng, response, n=200):
         frame = frame.with_columns(time=rng.integers(1, 30, n))
     ranks = frame["time" if response == "survival" else "y"].rank()
     return frame.with_columns(signal=ranks / n + rng.normal(0, 0.2, n), constant=1)
+
+
+def lasso_path(lasso, shares):
+    """The penalty and the fit at each of these shares of the least penalty that lets no term in."""
+    fit = lasso.first_fit
+    scores = lasso.scores(fit, lasso.columns(fit.terms))
+    for penalty in shares * scores.max():
+        fit, scores = lasso.advance(fit, scores, penalty)
+        yield penalty, fit

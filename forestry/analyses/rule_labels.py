@@ -1,4 +1,4 @@
-"""A rule model's terms as a reader sees them: their SQL, but with two-valued variables and references named."""
+"""A rule model's terms as a person would write them."""
 
 from fractions import Fraction
 
@@ -7,12 +7,12 @@ import polars as pl
 
 from forestry.data.dtypes import ticks_per_day
 from forestry.data.formulas import sql
-from forestry.export.term_sql import TermWriter
 from forestry.models.rules import FittedRuleFit
-from forestry.report.rule_sections import slope_label
+from forestry.report import digits
+from forestry.report.rule_sections import slope_step
 from forestry.study.training import Training
 from forestry.terms.linear_predictor import Term
-from forestry.terms.rules import Condition, Range, Rule
+from forestry.terms.rules import Condition, Levels, Range, Rule
 from forestry.terms.slopes import Linear
 
 _MOST_NAMED = 3  # levels of a reference
@@ -27,58 +27,84 @@ _UNITS_IN_A_DAY = {
 }
 
 
-class _LabelWriter(TermWriter):
-    """Writes terms for readers: no guards against NaN and empty text, and times as people write them."""
-
-    def variable(self, variable: int) -> str:
-        variables = self.training.variables
-        name = variables.names[variable]
-        transform = variables.transforms.get(name)
-        reads_times = transform and any(dtype.is_temporal() for dtype in transform.columns.values())
-        is_count = variables.counts is not None and name in variables.counts.members
-        return name if reads_times or is_count else variables.sql(name)
-
-    def labelled(self, value: str, dtype: pl.DataType, labels: list[str]) -> tuple[str, list[str]]:
-        if dtype == pl.Duration:
-            return value, [_written_level(label, dtype) for label in labels]
-        return super().labelled(value, dtype, labels)
-
-    def comparable(self, value: str, column: pl.Series, threshold: pl.Series) -> tuple[str, str]:
-        exact = super().comparable(value, column, threshold)
-        return exact if exact[0] == value else (value, written(threshold))
-
-
 def term_labels(model: FittedRuleFit, references: bool = True) -> pl.Series:
     rules = model.shown
     labels = []
     for term, output in zip(rules.terms, rules.outputs, strict=True):
         if isinstance(term, Linear):
-            labels.append(slope_label(model.training.names[term.variable], term.lower, term.upper))
-        else:
-            beside = [other for other, owner in zip(rules.terms, rules.outputs, strict=True) if owner == output]
-            labels.append(_rule_label(model, term, beside if references else None))
+            labels.append(_slope_label(model.training, term))
+            continue
+        beside = [other for other, owner in zip(rules.terms, rules.outputs, strict=True) if owner == output]
+        reference = _reference(model, term, beside) if references and len(term.conditions) == 1 else ""
+        labels.append(rule_label(model.training, term) + f" (vs {reference})" * bool(reference))
     return pl.Series("label", labels, pl.String)
 
 
-def _rule_label(model: FittedRuleFit, rule: Rule, beside: list[Term] | None) -> str:
-    texts = [_condition_label(model.training, condition) for condition in rule.conditions]
-    if len(texts) == 1:
-        reference = None if beside is None else _reference(model, rule, beside)
-        return f"{texts[0]} (vs {reference})" if reference else texts[0]
-    has_alternative = [
-        condition.or_missing and " OR " in text for condition, text in zip(rule.conditions, texts, strict=True)
-    ]
-    return " AND ".join(
-        f"({text})" if bracketed else text for text, bracketed in zip(texts, has_alternative, strict=True)
-    )
+def _slope_label(training: Training, slope: Linear) -> str:
+    """A limit that holds no row back goes unsaid."""
+    values = training.study.values(slope.variable)
+    low, high = digits.limits(slope.lower, slope.upper)
+    start = f" from {low}" * bool(np.any(values < slope.lower))
+    end = f" {'to' if start else 'up to'} {high}" * bool(np.any(values > slope.upper))
+    return f"{training.names[slope.variable]}{start}{end}, per {slope_step(slope.lower, slope.upper):,g}"
 
 
-def _condition_label(training: Training, condition: Condition) -> str:
-    pair = _two_values(training, condition)
-    name = training.names[condition.variable]
-    if pair is None:
-        return _LabelWriter(training).term(Rule((condition,)))
-    return f"{name} = {pair[0]}" + (f" OR {name} IS NULL" if condition.or_missing else "")
+def rule_label(training: Training, rule: Rule) -> str:
+    texts = [condition_label(training, condition) for condition in rule.conditions]
+    return " and ".join(f"({text})" if " or " in text and len(texts) > 1 else text for text in texts)
+
+
+def condition_label(training: Training, condition: Condition) -> str:
+    name = training.variables.names[condition.variable]
+    is_named = isinstance(condition, Levels) or training.encoding.dtypes[condition.variable] == pl.Enum
+    known = _levels_label(training, condition) if is_named else _range_label(training, condition)  # type: ignore[arg-type]
+    if not condition.or_missing:
+        return known or "never"
+    return f"{known} or missing" if known else f"{name} is missing"
+
+
+def _levels_label(training: Training, condition: Condition) -> str:
+    variable = condition.variable
+    name = training.variables.names[variable]
+    categories = training.encoding.categories
+    codes = categories.codes(variable)
+    holds = condition.holds(codes)
+    by_exclusion = isinstance(condition, Levels) and condition.by_exclusion
+    labels = categories.labels(variable).gather(codes[holds != by_exclusion] - 1)
+    named = [_written_level(label, training.encoding.dtypes[variable]) for label in labels]
+    if not named:
+        return f"{name} is known" * by_exclusion
+    listed = " or ".join(filter(None, [", ".join(named[:-1]), named[-1]]))
+    return f"{name} is not {listed}" if by_exclusion else f"{name} = {listed}"
+
+
+def _range_label(training: Training, condition: Range) -> str:
+    variable, above, up_to, _ = condition
+    column = training.values.to_series(variable)
+    name = column.name
+    if condition.cuts == 0:
+        return f"{name} is known" * (above < np.inf)
+    if column.dtype == pl.Boolean:
+        return name if above > -np.inf else f"not {name}"
+    if pair := _two_values(training, condition):
+        return f"{name} = {pair[0]}"
+    ranking = training.encoding.numbers.rankings.get(name)
+    values = training.study.values(variable)
+    is_whole = ranking is None and not np.any(np.abs(values[np.isfinite(values)] % 1) > 0)
+
+    def cut(bound: float) -> str:
+        return sql.number(bound) if ranking is None else written(ranking.slice(int(bound), 1))
+
+    if is_whole:
+        above, up_to = np.floor(above), np.floor(up_to)
+        if up_to == above + 1 or (up_to == 0 and np.nanmin(values) == 0):
+            return f"{name} = {cut(up_to)}"
+    if above == -np.inf:
+        return f"{name} <= {cut(up_to)}"
+    is_closed = is_whole and not (above >= 10 and above % 5 == 0)  # at least 4, but over 100
+    if up_to == np.inf:
+        return f"{name} {'>=' if is_closed else '>'} {cut(above + is_closed)}"
+    return f"{cut(above + is_closed)} {'<=' if is_closed else '<'} {name} <= {cut(up_to)}"
 
 
 def _two_values(training: Training, condition: Condition) -> tuple[str, str] | None:
@@ -96,7 +122,7 @@ def _two_values(training: Training, condition: Condition) -> tuple[str, str] | N
 
 
 def _written_level(label: str, dtype: pl.DataType) -> str:
-    return written(pl.Series([int(label)]).cast(dtype)) if dtype == pl.Duration else sql.text(label)
+    return written(pl.Series([int(label)]).cast(dtype)) if dtype == pl.Duration else label
 
 
 def _written_duration(days: Fraction) -> str:
@@ -114,22 +140,22 @@ def written(value: pl.Series) -> str:
 
 
 def _reference(model: FittedRuleFit, rule: Rule, beside: list[Term]) -> str:
-    """The levels that a rule on one category is compared with: those that differ from its own by this rule alone."""
+    """The levels that one of several rules on a category is compared with: those that differ by it alone."""
     training = model.training
     (condition,) = rule.conditions
-    if pair := _two_values(training, condition):
-        return pair[1]
     variable = condition.variable
     if not (training.encoding.nominal[variable] or training.encoding.dtypes[variable] == pl.Enum):
         return ""
     codes, sizes = np.unique(model.problem.columns(variable), return_counts=True)
     others = [term for term in beside if isinstance(term, Rule) and term.variables == [variable] and term != rule]
+    if not others:  # then it is all the rest
+        return ""
     patterns = [tuple(row) for row in np.array([term.conditions[0].holds(codes) for term in (rule, *others)]).T]
     places = [place for place, pattern in enumerate(patterns) if not pattern[0] and (True, *pattern[1:]) in patterns]
     labels = training.encoding.categories.labels(variable)
     names = [_level_name(labels, training.encoding.dtypes[variable], codes[place], sizes[place]) for place in places]
     if len(places) > _MOST_NAMED or None in names:
-        return "the levels in no rule" if others else "all other levels"
+        return "the levels in no rule"
     return ", ".join(map(str, names))
 
 

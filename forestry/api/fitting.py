@@ -147,11 +147,11 @@ def rulefit(
         force: Variables, and SQL rules such as "age > 60 AND smoker", that stay in the model without penalty. A rule
             is restated with > and <=, selecting the same training rows. A category by a number, "arm:age", forces
             both, and the difference of each level's slope from the reference's.
-        candidates: About how many rules the boosted trees propose; by default 500 to 2,000, by the rows.
+        candidates: About how many rules the boosted trees propose; by default 450 to 1,000, by the rows.
         mean_leaves: The mean size of those trees (4).
         max_conditions: Their greatest depth (3).
-        sample_share: The share of the rows that each of them sees; by default half, and less of many rows.
-        learning_rate: How much of each tree the boosting takes (0.03).
+        sample_share: The share of the rows that each of them sees; by default all, up to about 5,000.
+        learning_rate: How much of each tree the boosting takes (0.2).
     """
     settings = rule_settings(
         max_terms=max_terms,

@@ -28,14 +28,9 @@ class BesideForest(NamedTuple):
     longer: tuple[int, str] | None
 
 
-def slope_label(variable: str, lower: float, upper: float) -> str:
-    low, high = digits.limits(lower, upper)
-    return f"{variable} from {low} to {high}, per {_step(lower, upper):,g}"
-
-
 def unit(term: dict) -> float:
     """What a term's coefficient is multiplied by, to match its label."""
-    return 1.0 if term["kind"] == "rule" else _step(term["lower"], term["upper"])
+    return 1.0 if term["kind"] == "rule" else slope_step(term["lower"], term["upper"])
 
 
 def with_ratios(table: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
@@ -44,7 +39,7 @@ def with_ratios(table: pl.DataFrame, names: dict[str, str]) -> pl.DataFrame:
     return table.with_columns((pl.col(logarithm) * units).exp().alias(name) for logarithm, name in names.items())
 
 
-def _step(lower: float, upper: float) -> float:
+def slope_step(lower: float, upper: float) -> float:
     """A round step that is small beside the range."""
     step = 10.0 ** round(math.log10((upper - lower) / 6))
     return max(step, 1.0) if lower % 1 == upper % 1 == 0 else step  # most likely a count

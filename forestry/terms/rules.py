@@ -56,6 +56,10 @@ class Range(NamedTuple):
         return self.or_missing or self.cuts == 0
 
     @property
+    def is_empty(self) -> bool:
+        return self.above == np.inf and not self.or_missing
+
+    @property
     def cuts(self) -> int:
         return math.isfinite(self.above) + math.isfinite(self.up_to)
 
@@ -81,6 +85,10 @@ class Levels(NamedTuple):
     @property
     def speaks_of_missing(self) -> bool:
         return self.or_missing or len(self.codes) == self.levels
+
+    @property
+    def is_empty(self) -> bool:
+        return not (self.codes or self.or_missing)
 
     def holds(self, values: Array) -> Array:
         table = np.zeros(self.levels + 2, bool)
@@ -108,6 +116,10 @@ class Rule(NamedTuple):
             if held.variable > condition.variable:
                 return Rule((*self.conditions[:place], condition, *self.conditions[place:]))
         return Rule((*self.conditions, condition))
+
+    def contains(self, other: "Rule") -> bool:
+        """Does it hold wherever the other does?"""
+        return reduce(Rule.narrowed, self.conditions, other) == other
 
     def replacing(self, place: int, condition: Condition) -> "Rule":
         return Rule((*self.conditions[:place], condition, *self.conditions[place + 1 :]))

@@ -62,7 +62,8 @@ def linear_terms(variable: int, values: Array) -> list[Linear]:
     for knot in map(round_quantile, _KNOT_WINDOWS):
         if max(lower, finite[0]) < knot < min(upper, finite[-1]):
             limits |= {(lower, knot): True, (knot, upper): True}
-    return [Linear.of(variable, finite, *ends, is_hinge) for ends, is_hinge in limits.items()]
+    slopes = [Linear.of(variable, finite, *ends, is_hinge) for ends, is_hinge in limits.items()]
+    return [each for each in slopes if not each.is_hinge or ((finite > each.lower) & (finite < each.upper)).any()]
 
 
 def _round_range(ordered: Array) -> tuple[float, float]:

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import polars as pl
 import pytest
-from helpers import concordance, response_of, value
+from helpers import concordance, lasso_path, response_of, value
 
 import forestry
 from forestry.regression.cox import BreslowCox
@@ -86,22 +86,24 @@ def test_the_c_index_equals_that_of_survival():
     assert concordance(SURVIVAL, risks[:, None], EVEN) == pytest.approx(R["c_index"], abs=1e-6)
 
 
-def lasso_path(loss):
+def glmnet_fits(loss):
     """Each fit at glmnet's strengths, with its link."""
     x = DATA[NAMES].to_numpy().T
     slopes = Slopes([], np.array(x - x.mean(axis=1, keepdims=True), np.float32, order="C"), np.ones(5))
-    candidates = Candidates([], np.zeros((26, 0), np.uint8), slopes, EVEN > 0, x.mean(axis=1), np.ones(5), np.ones(5))
+    candidates = Candidates([], np.zeros((26, 0), np.uint8), slopes, EVEN > 0, x.mean(axis=1), np.ones(5))
     lasso = Lasso(candidates, loss, 1e-16, checks=20)
     strongest = lasso.scores(lasso.first_fit, lasso.columns(lasso.first_fit.terms)).max()
-    return [(fit, fit.link(lasso.columns(fit.terms))) for _, fit in lasso.path(R["glmnet"]["lambda"] / strongest)]
+    return [
+        (fit, fit.link(lasso.columns(fit.terms))) for _, fit in lasso_path(lasso, R["glmnet"]["lambda"] / strongest)
+    ]
 
 
 def test_the_cox_path_equals_glmnet():
-    for (fit, _), expected in zip(lasso_path(BreslowCox(SURVIVAL.outcome(EVEN))), R["glmnet"]["cox"], strict=True):
+    for (fit, _), expected in zip(glmnet_fits(BreslowCox(SURVIVAL.outcome(EVEN))), R["glmnet"]["cox"], strict=True):
         assert np.bincount(fit.terms[1:], fit.coefficients[1:], 5) == pytest.approx(expected, abs=1e-4)
 
 
 def test_the_multinomial_path_equals_glmnet():
     loss = Multinomial(response_of(DATA["many"], classes=3).outcome(EVEN))
-    for (_, link), expected in zip(lasso_path(loss), R["glmnet"]["multinomial"], strict=True):
+    for (_, link), expected in zip(glmnet_fits(loss), R["glmnet"]["multinomial"], strict=True):
         assert loss.mean(link) == pytest.approx(loss.mean(np.array(expected)), abs=1e-4)

@@ -6,14 +6,14 @@ import numpy as np
 import polars as pl
 import pytest
 from glum import GeneralizedLinearRegressor
-from helpers import response_of
+from helpers import lasso_path, response_of
 
 import forestry
 from forestry.regression.names import FAMILIES
 from forestry.statistics.rules.catalogue import Catalogue
 from forestry.statistics.rules.disjoint import disjoint
 from forestry.statistics.rules.lasso import Lasso
-from forestry.statistics.rules.subsets import closest_subsets
+from forestry.statistics.rules.subsets import best_subsets
 from forestry.terms.linear_predictor import RuleModel, term_reader, term_values
 from forestry.terms.rules import Levels, Range, Rule
 from forestry.terms.slopes import linear_terms
@@ -41,7 +41,7 @@ def lasso_problem(rng, family):
 @pytest.mark.parametrize("family", ["gaussian", "binomial", "poisson"])
 def test_the_lasso_path_equals_glum(rng, family):
     lasso, matrix = lasso_problem(rng, family)
-    for penalty, fit in lasso.path(SHARES):
+    for penalty, fit in lasso_path(lasso, SHARES):
         options = {"alpha": penalty, "l1_ratio": 1, "P1": lasso.candidates.penalties, "gradient_tol": 1e-9}
         oracle = GeneralizedLinearRegressor(family=family, **options).fit(
             matrix, lasso.family.y[0], lasso.family.weights
@@ -51,7 +51,7 @@ def test_the_lasso_path_equals_glum(rng, family):
 
 def test_the_huber_path_meets_the_conditions_for_a_minimum(rng):
     lasso, matrix = lasso_problem(rng, "huber")
-    for penalty, fit in lasso.path(SHARES):
+    for penalty, fit in lasso_path(lasso, SHARES):
         errors = np.clip(lasso.family.y - lasso.mean(fit), -lasso.family.threshold, lasso.family.threshold)[0]
         scores = errors * lasso.family.weights @ matrix / 160 / lasso.candidates.penalties
         assert np.abs(scores).max() < penalty * 1.001
@@ -68,7 +68,8 @@ def test_a_subset_is_least_squares_and_no_swap_improves_it(rng):
         return coefficients, squares + costs[columns].sum()
 
     sizes = [1, 2, 4, 6]
-    subsets = closest_subsets(x.T @ x, longer, np.arange(9) == 0, costs, sizes)
+    subsets = list(best_subsets(x.T @ x, x.T @ x @ longer, np.arange(9) == 0, costs, np.zeros((9, 9), bool)))
+    subsets = [subsets[size] for size in sizes]
     for size, (kept, coefficients) in zip(sizes, subsets, strict=True):
         inside = np.flatnonzero(kept).tolist()
         expected, objective = projection(inside)

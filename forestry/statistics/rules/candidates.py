@@ -3,7 +3,7 @@
 They cover all rows, so that the folds can share them, but each fold learns from its training rows alone.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -14,7 +14,8 @@ from forestry.terms.linear_predictor import Term
 from forestry.terms.rules import Columns, Rule
 from forestry.terms.slopes import Linear
 
-SLOPE_SPREAD = 1.1  # a typical rule has 0.4, but is also the pick of many cuts; tuned on the ordinary benchmark sets
+_LEAST_SPREAD = 0.3  # of a rule that a tenth of the rows meet; a rarer one is no cheaper
+_PRICE_POWER = 1.25
 
 
 class Slopes(NamedTuple):
@@ -29,7 +30,7 @@ def scaled_slopes(terms: list[Linear], columns: Columns, rows: int) -> Slopes:
     for place, term in enumerate(terms):
         centred = term.values(columns) - term.fill
         if spread := np.sqrt(centred @ centred / rows):
-            scales[place] = SLOPE_SPREAD / spread
+            scales[place] = 1 / spread
             scaled[place] = centred * scales[place]
     return Slopes(terms, scaled, scales)
 
@@ -42,8 +43,7 @@ class Candidates:
     training: Array  # (rows,) bool
     # For every term:
     means: Array  # column = (term - mean) x scale
-    penalties: Array  # in the lasso; 0 if forced
-    complexities: Array  # how much harder it is to read, and easier to find by chance, than a plain slope or level
+    prices: Array
 
     @cached_property
     def terms(self) -> list[Term]:
@@ -57,20 +57,13 @@ class Candidates:
     def spreads(self) -> Array:
         """Each column's standard deviation."""
         shares = self.means[: len(self.rules)]
-        return np.append(np.sqrt(shares * (1 - shares)), np.full(len(self.slopes.terms), SLOPE_SPREAD))
+        return np.append(np.sqrt(shares * (1 - shares)), np.ones(len(self.slopes.terms)))
 
-    def additive(self) -> "Candidates":
-        """The candidates without the rules on several variables."""
-        kept = np.array([len(rule.conditions) == 1 for rule in self.rules] + [True] * len(self.slopes.terms), bool)
-        places = np.flatnonzero(kept[: len(self.rules)])
-        return replace(
-            self,
-            rules=[self.rules[place] for place in places],
-            bits=self.bits.take(places, axis=1),
-            means=self.means[kept],
-            penalties=self.penalties[kept],
-            complexities=self.complexities[kept],
-        )
+    @cached_property
+    def penalties(self) -> Array:
+        """In the lasso."""
+        least = self.prices.min(initial=np.inf)
+        return np.maximum(self.spreads, _LEAST_SPREAD) * (self.prices / least) ** _PRICE_POWER * np.sqrt(least)
 
     def columns(self, chosen: Array, rows: Array) -> Array:
         """(chosen, rows): the chosen terms' columns, where `rows` is a mask. The term -1 is an intercept."""

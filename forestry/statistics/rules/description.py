@@ -5,10 +5,9 @@ import numpy as np
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.fit import FittedRules
 from forestry.statistics.rules.problem import Problem
+from forestry.statistics.rules.table import NEAR_COPY
 from forestry.terms.linear_predictor import RuleModel, term_values
 from forestry.terms.rules import Columns, Rule
-
-_NEAR_COPY = 0.9  # absolute correlation
 
 
 def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
@@ -41,7 +40,7 @@ def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
 def has_partner(values: Array, others: Array) -> Array:
     """Is each row of `values` a near-copy of some row of `others`?"""
     one, other = ((part.T - part.mean(axis=1)) / part.std(axis=1) for part in (values, others))
-    return (np.abs(one.T @ other) >= _NEAR_COPY * len(one)).any(axis=1)
+    return (np.abs(one.T @ other) >= NEAR_COPY * len(one)).any(axis=1)
 
 
 def local_importance(model: RuleModel, problem: Problem, columns: Columns, rows: int) -> Array:

@@ -1,4 +1,4 @@
-"""Restating a model so that no row falls under two slopes, or two lists of levels, of one variable.
+"""Restating a model so that no row falls under two slopes or lists of levels of one variable, or two rules that cancel.
 
 Each coefficient is then the whole effect of its stretch or its levels, and the predictions of known values stay as
 they were.
@@ -10,10 +10,13 @@ from collections import defaultdict
 import numpy as np
 
 from forestry.runtime.kernels import Array
+from forestry.statistics.rules.grid import Grid
+from forestry.statistics.rules.neighbours import without
 from forestry.terms.linear_predictor import RuleModel, Term
 from forestry.terms.rules import Columns, Levels, Rule
 from forestry.terms.slopes import Linear
 
+_UNDOES = 0.25  # the share of a rule's effect that a narrower one takes back
 _Effects = list[tuple[Term, float]]
 
 
@@ -34,6 +37,31 @@ def disjoint(model: RuleModel, columns: Columns) -> RuleModel:
         outputs += [output] * len(effects)
         coefficients += [coefficient for _, coefficient in effects]
     return RuleModel(intercepts, terms, np.array(outputs, int), np.array(coefficients, float))
+
+
+def without_undoing(model: RuleModel, grid: Grid, columns: Columns) -> RuleModel:
+    """A rule and a narrower one of the other sign become that one, with their sum, and the rest of the first."""
+    effects = dict(zip(zip(model.terms, model.outputs.tolist(), strict=True), model.coefficients, strict=True))
+    for _ in model.terms:
+        rules = [(term, output) for term, output in effects if isinstance(term, Rule)]
+        undoing = (
+            (wide, narrow, output)
+            for (wide, output), (narrow, other) in itertools.permutations(rules, 2)
+            if output == other and effects[narrow, output] / effects[wide, output] < -_UNDOES and wide.contains(narrow)
+        )
+        if (found := next(undoing, None)) is None:
+            break
+        wide, narrow, output = found
+        effect = effects.pop((wide, output))
+        for part in [narrow, *without(wide, narrow, grid)]:
+            effects[part, output] = effects.get((part, output), 0) + effect
+        effects = {
+            (term, output): effect
+            for (term, output), effect in effects.items()
+            if effect and term.values(columns).any()
+        }
+    outputs = np.array([output for _, output in effects], int)
+    return RuleModel(model.intercepts, [term for term, _ in effects], outputs, np.array(list(effects.values()), float))
 
 
 def lone_levels(term: Term) -> Levels | None:

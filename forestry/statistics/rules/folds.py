@@ -10,7 +10,7 @@ from forestry.engine.streams import Purpose, generator
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_tasks
 from forestry.statistics.rules.catalogue import Catalogue
-from forestry.statistics.rules.disjoint import disjoint
+from forestry.statistics.rules.disjoint import disjoint, without_undoing
 from forestry.statistics.rules.fixed_terms import fixed_model
 from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.matched_sets import offset_within_sets
@@ -32,7 +32,7 @@ class Folds:
     def __init__(self, problem: Problem, rows: Array, seed: int, threads: int) -> None:
         self.problem = problem
         self.catalogue = Catalogue(problem, rows)
-        self.design = problem.study.design.take(rows)
+        self.design = self.catalogue.design
         self._threads = threads
         response = problem.study.response.take(rows)
         self.of_rows = self.design.folds(response.fold_strata, _FOLDS, seed)
@@ -66,13 +66,15 @@ class Folds:
         weights = self.design.weights
         return self.design.unit_sums(losses * weights) * (self.design.unit_count / weights.sum())
 
+    def room(self, fold: int) -> int:
+        """How many terms may join the forced ones."""
+        return self.problem.settings.max_terms - self.problem.size(self.fixed_models[fold])
+
     def model(self, fold: int, lasso: Lasso, fit: WorkingSet) -> RuleModel:
         """A fit as the rule model that is printed: in the response's units, with terms that do not overlap."""
-        chosen = disjoint(lasso.as_model(fit).rescaled(self._centre, self.scale), self.catalogue.columns)
+        chosen = lasso.as_model(fit).rescaled(self._centre, self.scale)
+        chosen = disjoint(without_undoing(chosen, self.catalogue.grid, self.catalogue.columns), self.catalogue.columns)
         return self.fixed_models[fold].plus(chosen)
-
-    def units_outside(self, fold: int) -> Array:
-        return self.design.unit_sums(1.0 * (self.of_rows == fold)) == 0
 
     def predictions(self, fold_models: list[RuleModel]) -> Array:
         """(rows, outputs): each row's prediction, by the fold that never saw it."""

@@ -20,6 +20,7 @@ class Grid:
         self.columns = columns
         # A finer grid would offer near-copies of each rule, between which the rows could not decide.
         self._steps = int(np.clip(0.7 * math.sqrt(predictors.codes.shape[1]), 8, 100))
+        self.cuts = cache(self._find_cuts)
         self._word_sides = cache(self._find_word_sides)
         self._range_sides = cache(self._find_range_sides)
         self._stretch_cut = cache(self._find_stretch_cut)
@@ -27,6 +28,10 @@ class Grid:
 
     def cut_count(self, variable: int) -> int:
         return min(int(self.predictors.levels[variable]) - 1, self._steps)
+
+    def _find_cuts(self, variable: int) -> list[float]:
+        gaps = int(self.predictors.levels[variable]) - 1
+        return [self._round_cut(variable, code) for code in range(1, gaps + 1, math.ceil(gaps / self._steps) or 1)]
 
     def plain_conditions(self, variable: int) -> list[Condition]:
         """The conditions that need no search: each level of a category, last first, or the higher of two values."""

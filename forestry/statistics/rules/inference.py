@@ -14,7 +14,7 @@ from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.rules.adjusted_estimates import chosen_estimates, forced_estimates
 from forestry.statistics.rules.catalogue import MIN_SUPPORT
 from forestry.statistics.rules.grid import Grid
-from forestry.statistics.rules.multiplicity import alternatives
+from forestry.statistics.rules.price import alternatives
 from forestry.statistics.rules.problem import Problem
 from forestry.terms.linear_predictor import RuleModel, term_reader, term_values
 

@@ -1,6 +1,5 @@
 """The lasso path, on a small working set that takes in the candidates with the largest scores."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -14,6 +13,9 @@ from forestry.statistics.rules.candidates import Candidates
 from forestry.statistics.rules.working_set import ROUGH, WorkingSet
 from forestry.terms.linear_predictor import RuleModel
 
+_STEP = 0.6  # from one penalty to the next
+_MOST_STEPS = 20
+_NOISE_SHARE = 0.12  # of a score's standard error; low, since the table's search drops what does not pay
 _NEWCOMERS = 20  # at least so many per check of all candidates
 
 
@@ -57,15 +59,24 @@ class Lasso:
         scores[fit.outputs[intercepts:], fit.terms[intercepts:]] = 0
         return scores
 
-    def path(self, shares: Array) -> Iterator[PathPoint]:
-        """The fit at each of these shares of the least penalty that lets no term in."""
+    def path_to_noise(self, most_terms: float) -> list[PathPoint]:
+        """Down to the penalty that the residuals' size calls for, as in the scaled lasso (Sun and Zhang 2012)."""
         fit = self.first_fit
         scores = self.scores(fit, self.columns(fit.terms))
-        for penalty in shares * scores.max(initial=0):
-            fit, scores = self._advance(fit, scores, penalty)
-            yield PathPoint(penalty, fit)
+        penalty = scores.max(initial=0)
+        points = [PathPoint(penalty, fit)]
+        while fit.size <= most_terms and len(points) < _MOST_STEPS:
+            residuals = self.family.weights * self.family.residuals(self.mean(fit))
+            noise = _NOISE_SHARE * np.sqrt(np.mean(residuals**2) / residuals.shape[1])
+            if penalty <= noise / _STEP**0.2 and len(points) > 1:
+                break
+            penalty = max(_STEP * penalty, noise) if len(points) > 1 else _STEP * penalty
+            fit, scores = self.advance(fit, scores, penalty)
+            points.append(PathPoint(penalty, fit))
+        return points
 
-    def _advance(self, fit: WorkingSet, scores: Array, penalty: float) -> tuple[WorkingSet, Array]:
+    def advance(self, fit: WorkingSet, scores: Array, penalty: float) -> tuple[WorkingSet, Array]:
+        """The fit at a lower penalty, and its scores."""
         for check in range(self.checks):
             stop_if_abandoned()
             violators = np.flatnonzero(scores > penalty * (1 + np.sqrt(self.tolerance)))

@@ -18,9 +18,8 @@ from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem, Settings
 from forestry.terms.rules import Rule
 
-# The trees of a round share one set of residuals, so together they must take less than a whole Newton step.
-_STEP_PER_ROUND = 0.6
-_MOST_TREES_PER_ROUND = 20
+_MOST_SAMPLED = 5_000  # rows of a common class
+_GOLDEN = 0.618034  # its multiples spread evenly, however few are taken
 _LARGEST_MIN_LEAF = 7  # as in ctree
 
 
@@ -49,11 +48,11 @@ def _boost(problem: Problem, rows: Array, family: Family, rng: np.random.Generat
     link = family.constant_link()
     share = settings.sample_share or _sample_share(family, link)
     sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
-    mtry = min(len(problem.variables), max(100, len(problem.variables) // 10))
-    min_leaf = int(np.clip(share * len(rows) / 8, 1, _LARGEST_MIN_LEAF))
+    variables = np.setdiff1d(problem.variables, list(problem.copies)).astype(np.uint32)
+    mtry = min(len(variables), max(100, len(variables) // 10))
+    min_leaf = int(np.clip(share * len(rows) / 16, 1, _LARGEST_MIN_LEAF))
     target = number_target(np.zeros(len(problem.study)), np.ones(len(problem.study)))
-    rounds, trees_per_round = _schedule(problem.candidates, settings, len(link))
-    for turn, leaves in enumerate(_leaf_counts(settings.mean_leaves, rounds, rng)):
+    for turn, leaves in enumerate(_leaf_counts(problem.candidates, settings.mean_leaves, len(link))):
         stop_if_abandoned()
         output = turn % len(link)
         if output == 0:
@@ -65,35 +64,24 @@ def _boost(problem: Problem, rows: Array, family: Family, rng: np.random.Generat
         # With these weights and values, a leaf's mean is the Newton step.
         target.weights[rows] = family.weights * floored
         target.values[rows] = residuals[output] / floored
-        growth = Growth(problem.variables, mtry, min_leaf, 2 * min_leaf, settings.max_conditions, leaves)
-        seeds = rng.integers(2**64, size=trees_per_round, dtype=np.uint64)
-        trees = grow_trees(Job(predictors, target, growth), sampling, seeds)
+        growth = Growth(variables, mtry, min_leaf, 2 * min_leaf, settings.max_conditions, leaves)
+        tree = grow_trees(Job(predictors, target, growth), sampling, rng.integers(2**64, size=1, dtype=np.uint64))
         steps = np.zeros((len(problem.study), 1))
-        add_predictions(trees, predictors.codes, sampling.rows, steps)
+        add_predictions(tree, predictors.codes, sampling.rows, steps)
         link[output] += settings.learning_rate * steps[rows, 0]
-        yield trees
+        yield tree
 
 
 def _sample_share(family: Family, link: Array) -> float:
-    """The share of rows for each tree: Friedman and Popescu's, but more where a rare class makes a row tell less."""
-    rows = link.shape[1]
+    """All rows, so that chance has no part, unless they are many. A rare class makes a row tell less."""
     information = np.clip(4 * family.working_weights(family.mean(link)).mean(axis=1).min(), 1e-6, 1)
-    return min(0.5, (100 + 6 * math.sqrt(rows) / information) / rows)
+    return min(1, _MOST_SAMPLED / information / link.shape[1])
 
 
-def _schedule(candidates: int, settings: Settings, outputs: int) -> tuple[int, int]:
-    """How many rounds, and the trees in each. A round serves one output, and over four outputs need more trees."""
-    trees = candidates / (2 * (settings.mean_leaves - 1)) * np.clip(outputs / 4, 1, 2)
-    most = _MOST_TREES_PER_ROUND
-    if settings.learning_rate * most > _STEP_PER_ROUND:
-        most = max(1, int(_STEP_PER_ROUND / settings.learning_rate))
-    rounds = outputs * math.ceil(trees / most / outputs)
-    return rounds, math.ceil(trees / rounds)
-
-
-def _leaf_counts(mean_leaves: float, rounds: int, rng: np.random.Generator) -> list[int]:
-    """Each round's tree size: two plus an exponential, drawn at even quantiles so that a few rounds cover all."""
-    quantiles = (rng.permutation(rounds) + 0.5) / rounds
+def _leaf_counts(candidates: int, mean_leaves: float, outputs: int) -> list[int]:
+    """Each tree's size: two plus an exponential, at evenly spread quantiles. A tree serves one output."""
+    trees = outputs * math.ceil(candidates / (2 * (mean_leaves - 1)) / math.sqrt(outputs))
+    quantiles = (0.8 + _GOLDEN * np.arange(trees)) % 1
     return (2 - (mean_leaves - 2) * np.log1p(-quantiles)).astype(int).tolist()
 
 

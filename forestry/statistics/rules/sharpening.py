@@ -10,7 +10,6 @@ from forestry.terms.rounding import roundest
 from forestry.terms.rules import Columns, Range, Rule
 
 _MOST_TERMS = 8
-_HANDICAP_PER_COMPLEXITY = 0.08  # or a rule on two variables would stand in for two on one
 # Chi-squares. Only a strong term can place its cut more finely than the grid does.
 _STRONG = 30
 _WORTH_MOVING = 8  # the best of a few dozen places gains about this by chance one time in twenty
@@ -26,7 +25,7 @@ def sharpened_rules(lasso: Lasso, columns: Columns) -> list[Rule]:
     weights = lasso.family.weights
     response = lasso.family.residuals(lasso.mean(lasso.first_fit))
     model = _LeastSquares(response, weights, columns)
-    merits = 1 / candidates.spreads / (1 + _HANDICAP_PER_COMPLEXITY * candidates.complexities)
+    merits = 1 / candidates.spreads / candidates.prices**0.25  # or a rule on two variables would stand in for two rules
     for _ in range(min(_MOST_TERMS, len(merits))):
         scores = np.linalg.norm(candidates.products(weights * model.residuals), axis=0) * merits
         if not model.add(candidates.terms[scores.argmax()]):

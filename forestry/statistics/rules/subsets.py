@@ -1,6 +1,6 @@
-"""The few columns that come closest to a longer model: forward selection with swaps, on a quadratic loss."""
+"""The few columns that fit best: forward selection with swaps, on a quadratic loss."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,7 @@ _ALIASED = 1e-6  # a column with less than this share of its variance left is a 
 
 
 class _Search(NamedTuple):
-    """Goodnight's (1979) sweep table, with the longer model as its last row and column.
+    """Goodnight's (1979) sweep table, with the scores as its last row and column.
 
     Between chosen columns it holds minus their inverse Hessian, and between the others what those leave unexplained.
     """
@@ -21,23 +21,27 @@ class _Search(NamedTuple):
     fixed: Array
     floors: Array  # the least that may be left unexplained of a column that enters
     costs: Array
+    rivals: Array  # (columns, columns) bool: may not both be chosen
+    chosen_rivals: Array  # how many each column has
 
 
-def closest_subsets(
-    hessian: Array, longer: Array, fixed: Array, costs: Array, sizes: Iterable[int]
+def best_subsets(
+    hessian: Array, scores: Array, fixed: Array, costs: Array, rivals: Array
 ) -> Iterator[tuple[Array, Array]]:
-    """For each ascending size: which columns are kept beside the `fixed`, and all columns' coefficients.
+    """For each size from 0: which columns are kept beside the `fixed`, and all columns' coefficients.
 
-    A subset seeks the least `d' hessian d` plus its columns' `costs`, where d is its difference from `longer`.
+    A subset seeks the least `b' hessian b - 2 b' scores` over its coefficients b, plus its columns' `costs`.
     """
-    count = len(longer)
+    count = len(scores)
     floors = _ALIASED * hessian.diagonal() + 1e-14
     table = np.zeros((count + 1, count + 1))
     table[:count, :count] = hessian + np.diag(floors / 100)
-    table[count, :count] = table[:count, count] = hessian @ longer
-    search = _Search(table, np.zeros(count, bool), fixed, floors, costs)
-    for size in sizes:
+    table[count, :count] = table[:count, count] = scores
+    search = _Search(table, np.zeros(count, bool), fixed, floors, costs, rivals, np.zeros(count, np.int64))
+    for size in range(count):
         _grow_to(search, size)
+        if np.count_nonzero(search.chosen & ~fixed) < size:
+            return
         yield search.chosen | fixed, np.where(search.chosen, table[count, :count], 0)
 
 
@@ -66,7 +70,8 @@ def _best_addition(search: _Search) -> int:
     best = -1
     best_gain = -np.inf
     for column in range(len(search.chosen)):
-        if not (search.chosen[column] or search.fixed[column]) and table[column, column] > search.floors[column]:
+        is_free = not (search.chosen[column] or search.fixed[column] or search.chosen_rivals[column] > 0)
+        if is_free and table[column, column] > search.floors[column]:
             gain = table[-1, column] ** 2 / table[column, column] - search.costs[column]
             if gain > best_gain:
                 best = column
@@ -87,6 +92,8 @@ def _best_swap(search: _Search) -> tuple[int, int]:
         for entering in range(len(search.chosen)):
             unexplained = table[entering, entering] + table[leaving, entering] ** 2 / variance
             if search.chosen[entering] or search.fixed[entering] or unexplained <= search.floors[entering]:
+                continue
+            if search.chosen_rivals[entering] > search.rivals[leaving, entering]:
                 continue
             score = table[-1, entering] + table[leaving, entering] * table[-1, leaving] / variance
             gain = score**2 / unexplained - search.costs[entering] - lost
@@ -111,4 +118,6 @@ def _sweep(search: _Search, column: int) -> None:
     for place in range(len(pivot_row)):
         pivot_row[place] *= sign / pivot
     pivot_row[column] = -1 / pivot
+    for other in range(len(search.chosen)):
+        search.chosen_rivals[other] += int(sign) * search.rivals[column, other]
     search.chosen[column] = not search.chosen[column]

@@ -1,7 +1,10 @@
-"""How many terms of a given one's form the search could have found, which a test of that term must allow for."""
+"""The one price of a term, from how many like it the search could have found. A test of it allows for those too."""
 
 import math
 
+import numpy as np
+
+from forestry.runtime.kernels import Array
 from forestry.statistics.rules.grid import Grid
 from forestry.statistics.rules.problem import Problem
 from forestry.terms.linear_predictor import Term
@@ -10,6 +13,26 @@ from forestry.terms.slopes import Linear
 
 _STRETCHES = 10  # between a variable's two limits and three knots
 _MOST = 1e100
+# These were chosen on the ordinary sets of docs/benchmarks.md.
+_LEAST_PRICE = 4.0
+_PER_ALTERNATIVES = 1.5  # times their logarithm
+_PER_RANK = 2.0
+_COPY_FACTOR = 1.1
+
+
+def price(term: Term, problem: Problem, grid: Grid) -> float:
+    """The chi-square that a term must gain, as in the extended BIC (Chen and Chen 2008).
+
+    A near-copy of an earlier variable pays more, so it enters only for what sets it apart.
+    """
+    is_copy = not problem.copies.isdisjoint(term.variables)
+    return (_LEAST_PRICE + _PER_ALTERNATIVES * math.log(alternatives(term, problem, grid))) * _COPY_FACTOR**is_copy
+
+
+def table_price(prices: Array) -> float:
+    """Each further term costs less, as it does under a false discovery rate (Abramovich et al. 2006)."""
+    rebates = _PER_RANK * np.log(np.arange(1, len(prices) + 1))
+    return float(np.maximum(np.sort(prices) - rebates, _LEAST_PRICE).sum())
 
 
 def alternatives(term: Term, problem: Problem, grid: Grid) -> float:
