@@ -8,6 +8,7 @@ from forestry.api.loading import load
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
 from forestry.api.treatment import TreatmentEffect, treatment_effect
+from forestry.api.tree import Tree, tree
 from forestry.errors import ForestryError, ForestryWarning
 from forestry.html_report import write_report
 from forestry.report.summary import Summary, to_latex, to_markdown
@@ -20,6 +21,7 @@ __all__ = [
     "Selection",
     "Summary",
     "TreatmentEffect",
+    "Tree",
     "compare",
     "datasets",
     "fit",
@@ -29,5 +31,6 @@ __all__ = [
     "to_latex",
     "to_markdown",
     "treatment_effect",
+    "tree",
     "write_report",
 ]

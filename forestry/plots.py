@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import matplotlib.pyplot as plt
 import numpy as np
@@ -10,7 +10,7 @@ import polars as pl
 from matplotlib.axes import Axes
 
 from forestry import options
-from forestry.analyses import comparisons
+from forestry.analyses import comparisons, tree_tables
 from forestry.analyses.differences import checked_contrast, usual_contrast
 from forestry.analyses.horizons import chosen_time
 from forestry.analyses.lineup import Lineup, Round
@@ -23,6 +23,7 @@ from forestry.api.forest import Forest
 from forestry.api.model import Model
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
+from forestry.api.tree import Tree
 from forestry.data.frames import as_frame
 from forestry.errors import ForestryError
 from forestry.report import (
@@ -31,18 +32,27 @@ from forestry.report import (
     explanation_charts,
     p_value_charts,
     survival_charts,
+    tree_charts,
     validation_charts,
 )
 from forestry.report.rule_sections import unit
 from forestry.report.sections import METRIC_TITLES
+from forestry.report.tree_sections import outcome_cells
 from forestry.runtime.forks import refused_after_fork
 from forestry.statistics import curves
 
+Kind = TypeVar("Kind")
+
 
 @refused_after_fork
-def _axes(ax: Axes | None, model: Any, kind: type) -> Axes:
+def _checked(model: Any, kind: type[Kind]) -> Kind:
     if not isinstance(model, kind):
         raise ForestryError(f"This plot is for a {kind.__name__} with its training rows, not a {type(model).__name__}.")
+    return model
+
+
+def _axes(ax: Axes | None, model: Any, kind: type) -> Axes:
+    _checked(model, kind)
     return _new_axes(ax)
 
 
@@ -261,6 +271,28 @@ def _event(model: Assessed, time: Any, cause: Any) -> _Event:
         output = response.cause_index(cause)
         label = causes[output]
     return _Event(chosen_time(response, time), label)
+
+
+def tree(model: Tree, *, ax: Axes | None = None) -> Axes:
+    """The tree, with each leaf's classes as a bar, its numbers as a box, or its observed survival curve."""
+    nodes = _checked(model, Tree).nodes
+    ax = ax or plt.subplots(figsize=tree_charts.figure_size(nodes), layout="constrained")[1]
+    cells = outcome_cells(model.rules, model._training.response)
+    captions = []
+    for place, rows in enumerate(model.rules["rows"]):
+        figures = [f"{header}: {column[place]}".replace("\n", " ") for header, column in cells.items()]
+        shown = [] if len(cells) > 2 else figures[-1:] if model.task != "survival" else figures[:1]
+        captions.append("\n".join(charts.plain_text(text, 22) for text in [f"{rows:,} rows", *shown]))
+    return tree_charts.tree(ax, nodes, captions, _leaf_panels(model))
+
+
+def _leaf_panels(model: Tree) -> tree_charts.Panels:
+    if model.labels:
+        return tree_charts.bars(model.rules[:, 3:-1].to_numpy(), model.labels)
+    if model.task == "survival":
+        return tree_charts.curves(*tree_tables.leaf_curves(model._model), model._response.output_labels)
+    is_rate = "rate" in model.rules.columns
+    return tree_charts.boxes(tree_tables.leaf_quantiles(model._model), "rate" if is_rate else model.response)
 
 
 def selection_path(selection: Selection, *, ax: Axes | None = None) -> Axes:

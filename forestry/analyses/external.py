@@ -17,6 +17,7 @@ from forestry.analyses.tables import free_name, labelled
 from forestry.data.frames import as_frame
 from forestry.models.forest import FittedForest
 from forestry.models.selection import FittedSelection
+from forestry.models.tree import FittedTree
 from forestry.report import digits, sections, validation_sections
 from forestry.report.render import Section
 from forestry.report.summary import Summary
@@ -24,7 +25,7 @@ from forestry.report.summary import Summary
 
 def own_name(model: Assessable, rivals: Mapping[str, Any]) -> str:
     """What the model is called beside its rivals."""
-    name = {FittedForest: "forest", FittedSelection: "selection"}.get(type(model), "rules")
+    name = {FittedForest: "forest", FittedSelection: "selection", FittedTree: "tree"}.get(type(model), "rules")
     return free_name(f"this {name}" if name in rivals else name, rivals)
 
 

@@ -1,7 +1,5 @@
 """A rule model's terms as tables."""
 
-from dataclasses import replace
-
 import numpy as np
 import polars as pl
 
@@ -18,7 +16,7 @@ from forestry.terms.linear_predictor import term_reader, term_values
 
 def terms_table(model: FittedRuleFit) -> pl.DataFrame:
     """A row for each term, in the model's own order."""
-    columns = description.describe_terms(replace(model.fitted, model=model.shown), model.problem)
+    columns = description.describe_terms(model.shown, model.fitted.fold_models, model.problem)
     table = named_terms(model.training, model.shown).hstack(pl.DataFrame(columns, nan_to_null=True))
     if model.ratio:
         table = with_ratios(table, {"coefficient": model.ratio.replace(" ", "_")})
@@ -90,7 +88,7 @@ def explanation(model: FittedRuleFit, values: pl.DataFrame) -> pl.DataFrame:
             covariates.link(term_reader(columns), values.height) - rules.intercepts[:, None]
         )
 
-    terms = terms_table(model).select("term", "kind", "variable", *["class"] * (outputs > 1))
+    terms = named_terms(model.training, rules).select("term", "kind", "variable", *["class"] * (outputs > 1))
     classes = [(label,) for label in model.training.response.output_labels] if outputs > 1 else [()]
     named_parts = [(term, kind, None, *label) for term, kind in parts for label in classes]
     terms = pl.concat([pl.DataFrame(named_parts, terms.schema, orient="row"), terms])

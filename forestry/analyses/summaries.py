@@ -10,6 +10,7 @@ from forestry.analyses import rule_tables, treatment_tables
 from forestry.analyses.horizons import summary_times
 from forestry.analyses.performance import performance
 from forestry.analyses.selection_tables import SelectionTables
+from forestry.analyses.tree_tables import leaves_table
 from forestry.analyses.validation import Scoring
 from forestry.errors import listing
 from forestry.models.fitted import FittedModel
@@ -18,9 +19,11 @@ from forestry.models.forest_options import ForestOptions
 from forestry.models.rules import FittedRuleFit, RuleOptions, covariates_alone, fit_rulefit
 from forestry.models.selection import DEFAULT_SCHEME
 from forestry.models.treatment import FittedTreatment
+from forestry.models.tree import FittedTree
 from forestry.report import digits, rule_sections, sections, treatment_sections
 from forestry.report.render import Section
 from forestry.report.summary import Summary
+from forestry.report.tree_sections import tree_section
 from forestry.runtime.kernels import Array
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.performance import Assessment, differences
@@ -99,6 +102,20 @@ def rule_summary(model: FittedRuleFit, time: float | None) -> Summary:
         _rules(model, rules),
     ]
     return Summary(scores, importance, rules, parts)
+
+
+def tree_sections(tree: FittedTree, nodes: pl.DataFrame) -> list[Section]:
+    heading = _heading("Conditional inference tree", tree.training, tree.settings, [])
+    return [heading, tree_section(nodes, tree.training.response, tree.tree.alpha)]
+
+
+def tree_summary(tree: FittedTree, nodes: pl.DataFrame, time: float | None) -> Summary:
+    forest = fit_forest(tree.training, ForestOptions(), tree.seed, tree.threads)
+    times = summary_times(tree.held_out, time)
+    scores = {"tree": performance(tree, times=times), "forest": performance(forest, times=times)}
+    heading, printed = tree_sections(tree, nodes)
+    parts = [heading, _performance("Held-out performance", tree.training, tree.held_out, scores), printed]
+    return Summary(scores["tree"], pl.DataFrame(), leaves_table(nodes), parts)
 
 
 def _rules(model: FittedRuleFit, rules: pl.DataFrame, comparison: rule_sections.BesideForest | None = None) -> Section:

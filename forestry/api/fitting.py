@@ -21,7 +21,6 @@ from forestry.runtime.tasks import on_cluster
 from forestry.statistics.adjustment import ADJUSTMENTS
 from forestry.statistics.selection.choice import Criteria
 from forestry.statistics.selection.methods import METHODS
-from forestry.study.assays import ASSAYS
 from forestry.study.observations import observe
 from forestry.study.training import Training, encode
 
@@ -176,7 +175,7 @@ def rulefit(
         weights=weights,
         frequencies=frequencies,
         clusters=clusters,
-        assay=_assay_option(assay),
+        assay=assay,
         force=force,
     )
     family = observed.response.checked_family(family)
@@ -227,10 +226,6 @@ def select(
         return Selection(fit_selection(training, SelectionOptions(method, criteria, checked), threads))
 
 
-def _assay_option(assay: Any) -> str | None:
-    return None if assay is None else options.one_of("assay", assay, ASSAYS)
-
-
 def _prepare_forest(
     formula: str,
     data: Any,
@@ -246,6 +241,6 @@ def _prepare_forest(
 ) -> tuple[Training, ForestOptions]:
     """The one path of `fit` and `select`. An option that it does not know is an error, so none can be dropped."""
     design = {"weights": weights, "frequencies": frequencies, "clusters": clusters}
-    observed = observe(formula, data, task=task, positive=positive, assay=_assay_option(assay), **design)
+    observed = observe(formula, data, task=task, positive=positive, assay=assay, **design)
     checked = check_options(observed, **forest_options)
     return encode(observed, threads), checked

@@ -14,6 +14,7 @@ from forestry.api.predictor import Savable
 from forestry.api.rowless import RowlessModel
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
+from forestry.api.tree import Tree
 from forestry.errors import ForestryError
 from forestry.runtime.forks import is_forked
 from forestry.saving import schema
@@ -23,7 +24,7 @@ _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, EOFError, Runtime
 
 
 @options.known_options
-def load(path: str | os.PathLike, *, threads: int | None = None) -> Forest | RuleFit | Selection | RowlessModel:
+def load(path: str | os.PathLike, *, threads: int | None = None) -> Forest | RuleFit | Tree | Selection | RowlessModel:
     """A model that `save` wrote. No code from the file is run."""
     threads = options.threads_option(threads)
     try:
@@ -43,12 +44,14 @@ def unpickle(kind: type[Savable], content: bytes, threads: int) -> Savable:
     return _restore(read_archive(io.BytesIO(content)), threads)
 
 
-def _restore(document: Document, threads: int) -> Forest | RuleFit | Selection | RowlessModel:
+def _restore(document: Document, threads: int) -> Forest | RuleFit | Tree | Selection | RowlessModel:
     match document["kind"]:
         case "forest":
             return Forest(schema.read_forest(document, threads))
         case "rules":
             return RuleFit(schema.read_rulefit(document, threads))
+        case "tree":
+            return Tree(schema.read_tree(document, threads))
         case "selection":
             return Selection(schema.read_selection(document, threads))
     return RowlessModel(schema.read_predictor(document), document["table"], threads)

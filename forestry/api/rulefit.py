@@ -19,10 +19,48 @@ from forestry.saving import disclosure, schema
 from forestry.saving.archive import Document
 
 
-class RuleFit(Model):
-    """A fitted rule model. Without `data`, predictions and performance are cross-validated."""
+class RuleBased(Model):
+    """What a rule model and a tree have in common."""
 
     _model: FittedRuleFit
+
+    @options.known_options
+    def explain(self, data: Any) -> pl.DataFrame:
+        """`row, term, kind, value, contribution`: the intercept, the rules that fired and the linear terms.
+
+        A row's contributions add up to its prediction on the scale of the coefficients (for each `class`, if many).
+        """
+        return rule_tables.explanation(self._model, self._read(data))
+
+    @options.known_options
+    def to_sql(self, *, probability_of: Any = None, dialect: str | None = None) -> str:
+        """One SQL expression over the data's columns that gives what `predict` does, or one class's probability.
+
+        `dialect` is "polars", "duckdb", "postgres" or "sqlite". Without it the text is for all four, and fails to run
+        on any where it would be wrong.
+        """
+        return self._export(probability_of, None if dialect is None else options.one_of("dialect", dialect, DIALECTS))
+
+    @options.known_options
+    def to_polars(self, *, probability_of: Any = None) -> pl.Expr:
+        """The same as `to_sql`, as a polars expression."""
+        expression = pl.sql_expr(self._export(probability_of, "polars"))
+        if self.classes and probability_of is None:
+            expression = expression.cast(self._response.class_series.dtype)
+        return expression.alias(self._response.prediction_name)
+
+    def _interaction_proposal(self, is_tested: bool) -> Proposal:
+        return rule_proposal(self._model)
+
+    def _export(self, label: Any, dialect: str | None) -> str:
+        if label is not None and label not in self.classes:
+            raise ForestryError(f"probability_of={label!r} is not one of the model's classes, {self.classes}.")
+        wanted = None if label is None else self.classes.index(label)
+        return model_sql(self._training, self._model.fitted.model, self._model.options.family, wanted, dialect)
+
+
+class RuleFit(RuleBased):
+    """A fitted rule model. Without `data`, predictions and performance are cross-validated."""
 
     def __init__(self, model: FittedRuleFit) -> None:
         super().__init__(model)
@@ -59,14 +97,6 @@ class RuleFit(Model):
         return rule_tables.importance(self._model, None if data is None else self._read(data), of, by_row)
 
     @options.known_options
-    def explain(self, data: Any) -> pl.DataFrame:
-        """`row, term, kind, value, contribution`: the intercept, the rules that fired and the linear terms.
-
-        A row's contributions add up to its prediction on the scale of the coefficients (for each `class`, if many).
-        """
-        return rule_tables.explanation(self._model, self._read(data))
-
-    @options.known_options
     def significance(self, *, level: float = 0.95) -> pl.DataFrame:
         """`term, kind, coefficient, std_error, conf_low, conf_high, p_value, p_adjusted`, and any ratio's interval.
 
@@ -80,23 +110,6 @@ class RuleFit(Model):
         return rule_tables.significance(self._model, options.share("level", level))
 
     @options.known_options
-    def to_sql(self, *, probability_of: Any = None, dialect: str | None = None) -> str:
-        """One SQL expression over the data's columns that gives what `predict` does, or one class's probability.
-
-        `dialect` is "polars", "duckdb", "postgres" or "sqlite". Without it the text is for all four, and fails to run
-        on any where it would be wrong.
-        """
-        return self._export(probability_of, None if dialect is None else options.one_of("dialect", dialect, DIALECTS))
-
-    @options.known_options
-    def to_polars(self, *, probability_of: Any = None) -> pl.Expr:
-        """The same as `to_sql`, as a polars expression."""
-        expression = pl.sql_expr(self._export(probability_of, "polars"))
-        if self.classes and probability_of is None:
-            expression = expression.cast(self._response.class_series.dtype)
-        return expression.alias(self._response.prediction_name)
-
-    @options.known_options
     def summary(
         self, *, data: Any = None, time: float | None = None, against: Mapping[str, Any] | None = None
     ) -> Summary:
@@ -105,15 +118,6 @@ class RuleFit(Model):
         `data`, `time` and `against` add an external validation and rivals, as in a forest's `summary`.
         """
         return self._summary(partial(rule_summary, self._model), data, time, against)
-
-    def _interaction_proposal(self, is_tested: bool) -> Proposal:
-        return rule_proposal(self._model)
-
-    def _export(self, label: Any, dialect: str | None) -> str:
-        if label is not None and label not in self.classes:
-            raise ForestryError(f"probability_of={label!r} is not one of the model's classes, {self.classes}.")
-        wanted = None if label is None else self.classes.index(label)
-        return model_sql(self._training, self._model.fitted.model, self.family, wanted, dialect)
 
     def _document(self, training_rows: bool, smallest_leaf: int = 1) -> Document:
         if training_rows:

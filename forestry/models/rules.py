@@ -13,13 +13,16 @@ from forestry.regression.families import Family
 from forestry.regression.names import FAMILIES
 from forestry.runtime.kernels import Array
 from forestry.statistics.performance import Assessment
+from forestry.statistics.resampling import fold_splits
 from forestry.statistics.rules.fit import FittedRules, fit_rules
 from forestry.statistics.rules.problem import Problem, Settings
+from forestry.statistics.rules.tree import GrownTree
 from forestry.statistics.survival_curves import cox_incidence
 from forestry.study.covariate_model import cross_fit_covariates
 from forestry.study.training import Training
 from forestry.study.values import TermColumns
 from forestry.terms.linear_predictor import RuleModel, Term, term_reader
+from forestry.terms.rules import Columns
 
 
 @dataclass(frozen=True)
@@ -45,7 +48,7 @@ class RuleOptions:
 @dataclass(frozen=True)
 class FittedRuleFit(FittedModel):
     options: RuleOptions
-    fitted: FittedRules
+    fitted: FittedRules | GrownTree
     efron: bool = True  # whether a Cox model was fitted with Efron's ties, or with Breslow's
 
     @cached_property
@@ -87,20 +90,23 @@ class FittedRuleFit(FittedModel):
     def columns(self, values: pl.DataFrame) -> TermColumns:
         return TermColumns(self.training.encoding, values)
 
+    def refit(self, rows: Array) -> RuleModel:
+        return fit_rules(self.problem, rows, self.seed, threads=1).model
+
     def refit_predictions(self, training_rows: Array, tested_rows: Array) -> Array:
-        model = fit_rules(self.problem, training_rows, self.seed, threads=1).model
-        link = model.link(term_reader(self.problem.columns_of(tested_rows)), len(tested_rows))
+        link = self.refit(training_rows).link(term_reader(self.problem.columns_of(tested_rows)), len(tested_rows))
         return self.problem.family_type.prediction(link).T
 
     def refit_incidence(self, training_rows: Array, tested_rows: Array, times: Array) -> Array:
-        model = fit_rules(self.problem, training_rows, self.seed, threads=1).model
-        return self._incidence_by(model, training_rows, tested_rows, times)
+        columns = self.problem.columns_of(tested_rows)
+        return self.incidence_by(self.refit(training_rows), training_rows, columns, len(tested_rows), times)
 
-    def _incidence_by(self, model: RuleModel, training_rows: Array, tested_rows: Array, times: Array) -> Array:
-        study = self.training.study
-        links = model.link(term_reader(self.problem.columns), len(study)).T
-        target = study.response.take(training_rows).target(study.design.weights[training_rows])
-        return cox_incidence(target, links[training_rows], links[tested_rows], times, self.efron)
+    def incidence_by(self, model: RuleModel, fitted_rows: Array, columns: Columns, count: int, times: Array) -> Array:
+        """Of so many rows with these columns, by a model of the `fitted_rows`."""
+        study = self.training.study.take(fitted_rows)
+        fitted_links = model.link(term_reader(study.values), len(study)).T
+        links = model.link(term_reader(columns), count).T
+        return cox_incidence(study.response.target(study.design.weights), fitted_links, links, times, self.efron)
 
     def mean_predictions(self, rows: Array, grid: pl.DataFrame, variables: list[int]) -> Array:
         background = self.problem.columns_of(rows)
@@ -116,13 +122,12 @@ class FittedRuleFit(FittedModel):
     def incidence(self, values: pl.DataFrame | None, times: Array) -> Array:
         study = self.training.study
         if values is not None:
-            fitted_links = self.fitted.model.link(term_reader(self.problem.columns), len(study)).T
-            links = self.fitted.model.link(term_reader(self.columns(values)), values.height).T
-            return cox_incidence(study.response.target(study.design.weights), fitted_links, links, times, self.efron)
+            return self.incidence_by(
+                self.fitted.model, np.arange(len(study)), self.columns(values), values.height, times
+            )
         curves = np.empty((len(study), study.response.outputs, len(times)))
-        for fold, model in enumerate(self.fitted.fold_models):
-            seen = self.fitted.folds != fold
-            curves[~seen] = self._incidence_by(model, seen, ~seen, times)
+        for model, (seen, held) in zip(self.fitted.fold_models, fold_splits(self.fitted.folds), strict=True):
+            curves[held] = self.incidence_by(model, seen, self.problem.columns_of(held), len(held), times)
         return curves
 
 

@@ -11,6 +11,7 @@ from tabulate import tabulate
 
 WIDTH = 100
 BAR = "#"
+BRANCH = "|  "  # before a node of a tree, once for each split above it
 _INDENT = "  "
 _NARROWEST_NAMES = 20
 
@@ -93,10 +94,11 @@ def _without_bars(section: Section) -> Section:
 
 
 def _wrap(text: str, width: int, hang: str = _INDENT) -> list[str]:
-    """Lines that break before an AND where they can."""
-    hang *= 1 + text.startswith(_INDENT)
+    """Lines that break before a name's "and" where they can."""
+    hang = hang * (1 + text.startswith(_INDENT))
+    hang = BRANCH * (len(re.split(r"[^| ]", text)[0]) // len(BRANCH)) + hang
     lines: list[str] = []
-    for clause in printable(text).replace(" AND ", "\nAND ").split("\n"):
+    for clause in printable(text).replace(" and ", "\nand " if hang else " and ").split("\n"):
         if lines and len(lines[-1]) + 1 + len(clause) <= width:
             lines[-1] += " " + clause
         else:

@@ -3,6 +3,7 @@
 from forestry.saving.archive import Document
 from forestry.statistics.rules.fit import FittedRules
 from forestry.statistics.rules.problem import Settings
+from forestry.statistics.rules.tree import GrownTree
 from forestry.terms.linear_predictor import RuleModel, Term
 from forestry.terms.rules import Condition, Levels, Range, Rule
 from forestry.terms.slopes import Linear
@@ -32,7 +33,7 @@ def read_settings(saved: Document) -> Settings:
     )
 
 
-def write_fitted(fitted: FittedRules) -> Document:
+def write_fitted(fitted: FittedRules | GrownTree) -> Document:
     return {
         "model": write_model(fitted.model),
         "held_out": fitted.held_out,

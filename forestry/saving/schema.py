@@ -5,6 +5,7 @@ Whatever can be worked out from the rest is left out, and whatever a kernel inde
 
 from dataclasses import replace
 
+import numpy as np
 import polars as pl
 
 from forestry import options
@@ -17,10 +18,12 @@ from forestry.models.forest_options import ForestOptions
 from forestry.models.predictors import Predictor, RulePredictor, TreePredictor
 from forestry.models.rules import FittedRuleFit, RuleOptions
 from forestry.models.selection import FittedSelection, SelectionOptions
+from forestry.models.tree import FittedTree
 from forestry.saving import checks, data_schema, format_3, rule_schema
 from forestry.saving.archive import Document
 from forestry.saving.regression_schema import read_regression, write_regression
 from forestry.saving.stripping import bare_predictor
+from forestry.statistics.rules.tree import TreeSettings
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.study.covariate_model import CovariateFits
 from forestry.study.training import Training
@@ -67,6 +70,25 @@ def read_rulefit(saved: Document, threads: int) -> FittedRuleFit:
     fitted = rule_schema.read_fitted(saved["fitted"])
     checks.check_rules(fitted.model, training.values.width, training.response.outputs)
     return FittedRuleFit(training, saved["seed"], threads, given, fitted, bool(saved["efron"]))
+
+
+def write_tree(model: FittedTree) -> Document:
+    tree = model.tree
+    return write_rulefit(model) | {
+        "kind": "tree",
+        "alpha": tree.alpha,
+        "max_depth": tree.max_depth,
+        "min_leaf": tree.min_leaf,
+    }
+
+
+def read_tree(saved: Document, threads: int) -> FittedTree:
+    rules = read_rulefit(saved, threads)
+    settings = TreeSettings(saved["alpha"], saved["max_depth"], saved["min_leaf"])
+    tree = FittedTree(rules.training, rules.seed, threads, rules.options, rules.fitted, tree=settings)
+    parents = rules.fitted.path["parent"]
+    checks.require(len(parents) == len(tree.nodes) and (parents < np.arange(len(parents))).all(), "nodes")
+    return tree
 
 
 def write_selection(selection: FittedSelection) -> Document:

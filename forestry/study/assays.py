@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from forestry import options
 from forestry.data.counts.depth import CountTable, as_counts, as_frame, learn_depth, with_replaced
 from forestry.data.counts.recognition import count_columns
 from forestry.data.formulas.formula import Variables
@@ -17,7 +18,6 @@ from forestry.errors import ForestryError, listing
 from forestry.responses.response import Response
 from forestry.runtime.kernels import Array
 
-ASSAYS = ("counts", "raw")
 _LEVEL = 0.05  # at which depth is taken to follow the response
 _SHALLOWEST = 0.05  # the share of the rows that may stay shallower than the rest
 _KEPT_COLUMNS = 100
@@ -34,6 +34,7 @@ def read_assay(
     frame: pl.DataFrame, variables: Variables, others: set[str], response: Response, used: Array, assay: str | None
 ) -> Assay:
     """`others` are the columns that have another role, and `response` is of the rows `used`."""
+    assay = None if assay is None else options.one_of("assay", assay, ("counts", "raw"))
     names = [] if assay == "raw" else count_columns(frame, others, assay == "counts")
     counts = as_counts(frame, names) if names else np.empty((frame.height, 0))
     if set(names).isdisjoint(variables.names) or not np.nansum(counts[used]):

@@ -3,16 +3,14 @@
 import numpy as np
 
 from forestry.runtime.kernels import Array
-from forestry.statistics.rules.fit import FittedRules
 from forestry.statistics.rules.problem import Problem
 from forestry.statistics.rules.table import NEAR_COPY
 from forestry.terms.linear_predictor import RuleModel, term_values
 from forestry.terms.rules import Columns, Rule
 
 
-def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
+def describe_terms(model: RuleModel, fold_models: list[RuleModel], problem: Problem) -> dict[str, Array]:
     """Support, importance, stability and the outcome inside and outside a rule: a mean, or events per follow-up."""
-    model = fitted.model
     weights = problem.weights / problem.weights.sum()
     values = term_values(model.terms, problem.columns, len(weights))
     means = (values * weights).sum(axis=1)
@@ -22,7 +20,7 @@ def describe_terms(fitted: FittedRules, problem: Problem) -> dict[str, Array]:
     exposures = weights * problem.study.response.follow_up
     if problem.family_type.is_multiplicative and (offset := problem.study.outcome.offset) is not None:
         exposures = exposures * np.exp(offset)
-    others = (term_values(other.terms, problem.columns, len(weights)) for other in fitted.fold_models)
+    others = (term_values(other.terms, problem.columns, len(weights)) for other in fold_models)
     with np.errstate(invalid="ignore", divide="ignore"):
         inside, outside = (
             (side * outcomes * weights).sum(axis=1) / (side * exposures).sum(axis=1) for side in (members, 1 - members)

@@ -23,7 +23,7 @@ from forestry.terms.linear_predictor import RuleModel, term_reader
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_FOLDS = 5
+FOLDS = 5
 
 
 class Folds:
@@ -35,7 +35,7 @@ class Folds:
         self.design = self.catalogue.design
         self._threads = threads
         response = problem.study.response.take(rows)
-        self.of_rows = self.design.folds(response.fold_strata, _FOLDS, seed)
+        self.of_rows = self.design.folds(response.fold_strata, FOLDS, seed)
         self._centre = 0.0
         self.scale = 1.0
         if problem.family_type.ratio is None:  # so that tolerances mean the same in any unit
@@ -77,12 +77,7 @@ class Folds:
         return self.fixed_models[fold].plus(chosen)
 
     def predictions(self, fold_models: list[RuleModel]) -> Array:
-        """(rows, outputs): each row's prediction, by the fold that never saw it."""
-        links = np.empty((len(self._outcome.y), len(self.of_rows)))
-        for model, held in zip(fold_models, self._held_out, strict=True):
-            rows = self.catalogue.rows[held]
-            links[:, held] = model.link(term_reader(self.problem.columns_of(rows)), len(rows))
-        return self.problem.family_type.prediction(links).T
+        return held_out_predictions(self.problem, self.catalogue.rows, self.of_rows, fold_models)
 
     def _offset(self, model: RuleModel, training: Array) -> Array:
         offset = model.link(term_reader(self.catalogue.columns), len(self.of_rows)) / self.scale
@@ -99,6 +94,15 @@ class Folds:
         if sharpened := sharpened_rules(lasso, self.problem.columns_of(rows)):
             return Lasso(self.catalogue.candidates(sharpened + proposed, training), family)
         return lasso
+
+
+def held_out_predictions(problem: Problem, rows: Array, folds: Array, fold_models: list[RuleModel]) -> Array:
+    """(rows, outputs): each row's prediction, by the fold that never saw it."""
+    links = np.empty((len(fold_models[0].intercepts), len(rows)))
+    for fold, model in enumerate(fold_models):
+        held = rows[folds == fold]
+        links[:, folds == fold] = model.link(term_reader(problem.columns_of(held)), len(held))
+    return problem.family_type.prediction(links).T
 
 
 def standard_error(differences: Array) -> Array:
