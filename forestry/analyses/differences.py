@@ -13,6 +13,7 @@ from forestry.regression.moderated import fit_contrast, moderated
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.detection import chances_below_limit, with_undetected_filled
 from forestry.study.training import Training
 
 _UNDETECTED = np.log2(PSEUDOCOUNT)
@@ -56,6 +57,9 @@ def differences(training: Training, contrast: tuple[str, str], level: float) -> 
     table = training.variables.counts
     is_count = np.array([table is not None and name in table.members for name in names])
     values = study.values.of(variables)
+    is_detected = np.isfinite(values) & ~(is_count[:, None] & (values == _UNDETECTED))
+    is_censored = (chances_below_limit(study, variables)[variables] >= 0.5) & ~is_count
+    values[is_censored] = with_undetected_filled(values[is_censored])
     members = {label: study.response.values == k for k, label in enumerate(study.response.labels)}
     other_classes = [rows for label, rows in members.items() if label not in contrast]
     others = np.vstack([study.covariate_columns, *other_classes])
@@ -85,16 +89,15 @@ def differences(training: Training, contrast: tuple[str, str], level: float) -> 
     columns = {"term": names, "difference": fit.estimates}
     columns |= {"lower": fit.estimates - margins, "upper": fit.estimates + margins}
     columns |= {"p_value": p_values, "p_adjusted": adjusted}
-    is_detected = np.isfinite(values) & ~(is_count[:, None] & (values == _UNDETECTED))
     for name, figures in (("mean", values), ("detected", is_detected)):
         columns |= {f"{name}_{label}": _means(figures, study.design.weights * members[label]) for label in contrast}
     return pl.DataFrame(columns, nan_to_null=True).sort("p_value", nulls_last=True, maintain_order=True)
 
 
 def _have_reads(table: CountTable, values: Array, smallest_class: int) -> Array:
-    """As many as ten in each of four samples. A smaller class will do, unless the table is sparse."""
+    """Nearly ten in each of four samples. A smaller class will do, unless the table is sparse."""
     samples = _ENOUGH_SAMPLES if table.log_means is None else min(_ENOUGH_SAMPLES, smallest_class)
-    return np.nansum(np.minimum(np.exp2(values) - PSEUDOCOUNT, _ENOUGH_READS), axis=1) >= _ENOUGH_READS * samples
+    return np.nansum(np.minimum(np.exp2(values) - PSEUDOCOUNT, _ENOUGH_READS), axis=1) >= 0.75 * _ENOUGH_READS * samples
 
 
 def _means(values: Array, weights: Array | int) -> Array:

@@ -108,7 +108,8 @@ class Model(Predicting, Assessed):
 
         Each number's difference in means between two classes, given the covariates, pairs and clusters, with limma's
         moderated t test. For counts it is a log2 fold change. With more classes, `contrast` names two, as in
-        ("cancer", "normal"). Missing values are left out, and a count with very few reads has no test.
+        ("cancer", "normal"). Missing values are left out, unless they seem to be below a limit of detection. A count
+        with very few reads has no test.
         """
         self._refuse_if_selected("A test")
         return differences(self._training, checked_contrast(self._training, contrast), options.share("level", level))

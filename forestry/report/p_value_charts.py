@@ -28,11 +28,14 @@ def volcano(ax: Axes, table: pl.DataFrame, named: int, scale: str) -> Axes:
 def _name_points(ax: Axes, points: pl.DataFrame, line: float) -> None:
     """From the top down, each name a line or more below the last, and joined to its point."""
     height = np.inf
-    pointer = {"arrowstyle": "-", "color": GREY, "linewidth": 0.5, "relpos": (0, 0.5), "shrinkA": 0}
+    pointer = {"arrowstyle": "-", "color": "black", "linewidth": 0.5, "relpos": (0, 0.5), "shrinkA": 0}
+    backing = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 0.5}
     for term, x, y in points["term", "x", "y"].iter_rows():
         height = min(y, height - line)
         place = x + _INDENT * np.ptp(ax.get_xlim()), height
-        ax.annotate(plain_text(term, 25), (x, y), place, arrowprops=pointer, va="center", fontsize="x-small")
+        ax.annotate(
+            plain_text(term, 25), (x, y), place, arrowprops=pointer, va="center", fontsize="x-small", bbox=backing
+        )
 
 
 def qq(ax: Axes, p_values: np.ndarray) -> Axes:

@@ -1,5 +1,7 @@
 """A tree drawn from left to right, so that each leaf has a line of its own however many there are."""
 
+import math
+import textwrap
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -13,13 +15,15 @@ from forestry.report.charts import BLUE, GREY, plain_text
 from forestry.runtime.kernels import Array
 
 # In inches, of a figure that is made for the tree.
-_BRANCH_WIDTH = 1.6
+_BRANCH_WIDTH = 1.9
 _PANEL_WIDTH = 2.4
 _TEXT_WIDTH = 1.3
 _LEAF_HEIGHT = 0.62
 _PANEL_HEIGHT = 0.7  # as a share of a leaf's
 _FONT = 8  # points
 _CHARACTERS_PER_INCH = 15
+_LONGEST_LABEL = 90
+_LEAST_SHRINKAGE = 0.7
 
 
 class Panels(NamedTuple):
@@ -32,7 +36,7 @@ class Panels(NamedTuple):
 
 def figure_size(nodes: pl.DataFrame) -> tuple[float, float]:
     leaves = (len(nodes) + 1) // 2
-    return _width(nodes), min(100, 1.3 + max(_LEAF_HEIGHT * leaves, 1.8))
+    return _width(nodes), min(200, 1.3 + max(_LEAF_HEIGHT * leaves, 1.8))
 
 
 def _width(nodes: pl.DataFrame) -> float:
@@ -79,14 +83,19 @@ def _branch(ax: Axes, node: dict, heights: dict[int, float], end: float, font: f
         stop = end if node["split"] is None else x
         ax.plot([start, start, stop], [above, y, y], color=GREY, linewidth=1, zorder=1)
         room = stop - start - (0.15 if node["split"] is None else 0.4)
-        label = plain_text(node["condition"], int(room * _CHARACTERS_PER_INCH))
-        lines = label.count("\n") + 1
-        style = {
-            "fontsize": font * min(1, (2 / lines) ** 0.5),
-            "linespacing": 1.0,
-            "va": "bottom" if y < above else "top",
-        }
-        ax.annotate(label, (start, y), (2, 2 if y < above else -2), textcoords="offset points", **style)  # type: ignore[arg-type]
+        text = textwrap.shorten(node["condition"], _LONGEST_LABEL, placeholder=" ...")
+        fitting = room * _CHARACTERS_PER_INCH
+        shrinkage = min(1, math.sqrt(2.2 * fitting / len(text)), fitting / max(map(len, text.split() or [" "])))
+        shrinkage = max(shrinkage, _LEAST_SHRINKAGE)
+        is_upper = y < above
+        ax.annotate(
+            plain_text(text, math.ceil(fitting / shrinkage)),
+            (start, y),
+            (2, 2 if is_upper else -3),
+            textcoords="offset points",
+            fontsize=font * shrinkage,
+            va="bottom" if is_upper else "top",
+        )
 
 
 def bars(shares: Array, labels: list[str]) -> Panels:

@@ -11,8 +11,10 @@ from forestry.terms.rules import RowsOf
 _MANY_VALUES = 20  # with fewer, and most of them tied, a variable is a grade or a genotype
 _FEWEST_KNOWN = 4
 _ROUNDS = 50
-_MOST_COMPARED = 2_000  # variables, and rows, that show whether faint variables have more nulls
+_MOST_COMPARED = 500  # rows, which show whether faint variables have more nulls
 _PRIOR_LOG_ODDS = -3.0  # that they do
+_ABUNDANT = 0.67  # a quantile of the variables' medians
+_MOST_LOST = 0.25  # the share of an abundant variable's values that a limit could hide
 
 
 def chances_below_limit(study: Study, variables: Array) -> Array:
@@ -30,20 +32,40 @@ def chances_below_limit(study: Study, variables: Array) -> Array:
     if len(incomplete := variables[is_fine & (known < len(study))]):
         parts = blocks(len(incomplete), BLOCK_CELLS / len(study))
         truncated = _posteriors(np.concatenate([_evidence(study.values.of(incomplete[part])) for part in parts]))
-        chances[incomplete] = np.maximum(truncated, _chance_by_level(study, variables[is_fine], known[is_fine]))
+        by_level = _chances_by_level(study, variables[is_fine], known[is_fine])
+        chances[incomplete] = np.maximum(truncated, by_level[known[is_fine] < len(study)])
     return np.clip(2 * chances - 1, 0, 1)
 
 
-def _chance_by_level(study: Study, variables: Array, known: Array) -> float:
+def _chances_by_level(study: Study, variables: Array, known: Array) -> Array:
     """By the rank correlation of the variables' medians with how often they are known."""
     from scipy.special import expit
 
-    compared = slice(None, None, 1 + len(variables) // _MOST_COMPARED)
     rows = np.arange(0, len(study), 1 + len(study) // _MOST_COMPARED)
-    medians = np.ma.median(np.ma.masked_invalid(RowsOf(study.values, rows).of(variables[compared])), axis=1)
-    levels, detections = normal_scores(medians.filled(0)), normal_scores(known[compared])
+    parts = (
+        RowsOf(study.values, rows).of(variables[part]) for part in blocks(len(variables), BLOCK_CELLS / len(study))
+    )
+    medians = np.concatenate([np.ma.median(np.ma.masked_invalid(part), axis=1).filled(0) for part in parts])
+    levels, detections = normal_scores(medians), normal_scores(known)
     z = (levels - levels.mean()) @ detections / np.sqrt(len(levels) * levels.var() * detections.var() + 1e-9)
-    return float(expit(max(z, 0) ** 2 / 2 + _PRIOR_LOG_ODDS))
+    was_not_assayed = (medians > np.quantile(medians, _ABUNDANT)) & (known < (1 - _MOST_LOST) * len(study))
+    return expit(max(z, 0) ** 2 / 2 + _PRIOR_LOG_ODDS) * ~was_not_assayed
+
+
+def with_undetected_filled(values: Array) -> Array:
+    """(variables, rows), with each one's nulls at their mean by regression on order statistics (Helsel 2012)."""
+    from scipy.special import ndtri
+
+    ordered = np.sort(np.where(np.isfinite(values), values, -np.inf))
+    is_known = np.isfinite(ordered)
+    scores = ndtri((np.arange(values.shape[1]) + 0.5) / values.shape[1])
+    known, lost = (np.ma.array(np.broadcast_to(scores, values.shape), mask=mask) for mask in (~is_known, is_known))
+    observed = np.ma.array(ordered, mask=~is_known)
+    slopes = (known.anom(axis=1) * observed).sum(axis=1) / (known.anom(axis=1) ** 2).sum(axis=1)
+    fills = observed.mean(axis=1) + slopes * (lost.mean(axis=1) - known.mean(axis=1))
+    least = observed.min(axis=1)
+    fills = np.clip(fills, np.where(least > 0, least / 2, -np.inf), least)  # a line through skewed amounts ends below 0
+    return np.where(np.isfinite(values), values, np.ma.filled(fills, np.nan)[:, None])
 
 
 def _evidence(values: Array) -> Array:

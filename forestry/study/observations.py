@@ -132,7 +132,7 @@ def observe(
     covariates = with_slopes(formula.covariates, frame, used)
     response = response.take(used)
     roles = {*formula.response.columns, *reserved, *ROW_NUMBER_NAMES, formula.cluster or ""}
-    assayed = read_assay(frame, predictors.joined(covariates), roles, response, used, assay)
+    assayed = read_assay(frame, predictors, covariates, roles, response, used, assay)
     variables, values = assayed.variables, assayed.values
     if not used.all():
         _check_dropped_text(values, variables)

@@ -77,6 +77,7 @@ def test_other_wide_tables_are_not_counts(rng):
         "genotypes": rng.binomial(2, rng.uniform(0.01, 0.5, 2000), (60, 2000)),
         "questionnaire": rng.integers(1, 8, (60, 200)),
         "sliders": rng.integers(0, 101, (60, 200)),
+        "laboratory": np.ceil(rng.lognormal(rng.normal(4, 2, 80), 0.5, (60, 80))),
         "shares": counts / counts.sum(axis=1, keepdims=True),
         "per million": np.round(1e6 * counts / counts.sum(axis=1, keepdims=True)),
         "rarefied": np.array([rng.multivariate_hypergeometric(row, 5000) for row in counts]),
@@ -139,4 +140,31 @@ def test_a_sample_without_reads_is_missing(rng):
     frame = study(rng).with_columns(pl.col(GENES) * (pl.int_range(60) > 0))
     training = forestry.fit("y ~ .", frame, **QUICK)._training
     assert training.values[GENES[0]].null_count() == 1
-    assert "Rows with no reads, whose counts are taken as missing: 1." in training.notes
+    assert "Rows with hardly any reads, whose counts are taken as missing: 1." in training.notes
+
+
+def test_depth_that_follows_only_a_batch_is_not_thinned(rng):
+    y = np.arange(80) < 40
+    batch = np.where(rng.random(80) < np.where(y, 0.8, 0.2), "deep", "shallow")
+    frame = reads(rng, np.where(batch == "deep", 10, 1), level=1).with_columns(y=y, batch=batch)
+    forest = forestry.fit("y ~ . | batch", frame, **QUICK)
+    assert forest._training.unthinned is None
+    assert forest.differences()["p_adjusted"].min() > 0.05
+
+
+def test_a_failed_sample_is_set_aside_and_an_empty_row_hides_no_table(rng):
+    frame = study(rng)
+    failed = frame.with_columns(pl.when(pl.int_range(60) == 3).then(pl.col(GENES) // 100).otherwise(pl.col(GENES)))
+    with pytest.warns(ForestryWarning, match="Rows 3 have under a twentieth"):
+        assert forestry.fit("y ~ .", failed, **QUICK)._training.values[GENES[0]].null_count() == 1
+    empty = frame.with_columns(pl.when(pl.int_range(60) > 5).then(pl.col(GENES)))
+    assert count_columns(empty, ["y"], False) == GENES
+
+
+def test_clinical_columns_sorted_among_gene_symbols(rng):
+    symbols = [f"{chr(65 + j % 26)}{chr(65 + j // 26)}P{j}" for j in range(300)]
+    clinical = {"AGE": rng.integers(30, 80, 80), "PSA": rng.geometric(0.1, 80), "PULSE": rng.integers(60, 90, 80)}
+    frame = reads(rng, rng.lognormal(0, 0.4, 80), names=symbols).with_columns(
+        **clinical, diabetic=rng.integers(0, 2, 80)
+    )
+    assert count_columns(frame[:, sorted(frame.columns, key=str.upper)], (), False) == sorted(symbols)

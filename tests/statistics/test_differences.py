@@ -127,3 +127,13 @@ def test_nulls_at_random_keep_the_level_and_the_power_of_the_known_rows(rng):
     by_known = stats.mannwhitneyu(values[y], values[~y], nan_policy="omit").pvalue
     assert (table["p_value"][100:] <= 0.05).mean() <= 0.07
     assert (table["p_value"][:100] <= 0.05).sum() >= 0.9 * (by_known[:100] <= 0.05).sum()
+
+
+def test_differences_reach_below_a_limit_of_detection(rng):
+    y, values = metabolites(rng, 100)
+    values = np.log(values)
+    values[values < np.median(values, axis=0)] = np.nan
+    table = forestry.fit("y ~ .", pl.DataFrame(values, nan_to_null=True).with_columns(y=y), **QUICK).differences()
+    table = table.sort(pl.col("term").str.slice(7).cast(int))
+    assert table["difference"][:100].mean() == pytest.approx(0.8, abs=0.15)
+    assert (table["p_value"][100:] <= 0.05).mean() < 0.08

@@ -8,6 +8,10 @@ import pytest
 from helpers import RESPONSES, noise, value
 
 import forestry
+from forestry.statistics.rules.disjoint import without_undoing
+from forestry.statistics.rules.grid import Grid
+from forestry.terms.linear_predictor import RuleModel, term_reader
+from forestry.terms.rules import Range, Rule
 
 
 def study(rng, rows, **columns):
@@ -103,3 +107,43 @@ def test_threads_do_not_change_the_model(rng):
     frame = pl.DataFrame({"a": a, "b": b, "y": a + (a > 0) * (b > 0.4) + rng.normal(size=5000)})
     one, two = (forestry.rulefit("y ~ .", frame, threads=threads, candidates=200).rules for threads in (1, 2))
     assert one.equals(two)
+
+
+def test_of_a_variable_and_its_copy_one_enters(rng):
+    minutes = rng.normal(200, 50, 1500)
+    frame = study(rng, 1500, minutes=minutes, charge=(0.085 * minutes).round(2))
+    frame = frame.with_columns(y=np.abs(minutes - 180) / 30 + (minutes > 240) + rng.normal(size=1500))
+    assert set(forestry.rulefit("y ~ .", frame).importance().filter(pl.col("importance") > 0.1)["term"]) == {"minutes"}
+
+
+def test_near_copies_both_enter_where_their_difference_is_the_signal(rng):
+    first = rng.normal(size=500)
+    second = first + 0.05 * rng.normal(size=500)
+    frame = study(rng, 500, first=first, second=second, y=20 * (second - first) + first + rng.normal(size=500) / 3)
+    assert value(forestry.rulefit("y ~ .", frame).performance(), "r_squared") > 0.85
+
+
+def test_a_rule_that_undoes_a_wider_one_is_restated(rng):
+    x = rng.normal(size=(3, 300))
+    x[2, :20] = np.nan
+    problem = forestry.rulefit("y ~ .", pl.DataFrame(x.T, nan_to_null=True).with_columns(y=x[0]))._model.problem
+    wide = Rule((Range(0, 0, np.inf, False),))
+    narrow = wide.narrowed(Range(1, -1, 1, False)).narrowed(Range(2, -np.inf, 0.5, False))
+    model = RuleModel(np.ones(1), [wide, narrow], np.zeros(2, int), np.array([7.0, -6.5]))
+    restated = without_undoing(model, Grid(problem.study.predictors, problem.columns), problem.columns)
+    assert restated.link(term_reader(problem.columns), 300) == pytest.approx(
+        model.link(term_reader(problem.columns), 300)
+    )
+    assert sorted(restated.coefficients) == [0.5, 7, 7, 7]
+
+
+def test_the_seed_hardly_matters_where_there_are_interactions(rng):
+    a, b, c = rng.normal(size=(3, 800))
+    frame = study(rng, 800, a=a, b=b, c=c, y=a * (b > 0) + 2 * (b < 1) * (c > 0.5) + rng.normal(size=800))
+    assert len({frozenset(forestry.rulefit("y ~ .", frame, seed=seed).rules["term"]) for seed in range(4)}) <= 2
+
+
+def test_labels_read_as_a_person_would_write_them(heart):
+    forced = ["vessels > 0", "st_depression", "thal = 'normal'", "age > 50 AND NOT exercise_angina"]
+    labels = set(forestry.rulefit("disease ~ .", heart, force=forced, max_terms=4).rules["label"])
+    assert labels == {"vessels >= 1", "st_depression, per 1", "thal = normal", "age > 50 and not exercise_angina"}

@@ -13,17 +13,22 @@ from forestry.runtime.kernels import Array
 _FEWEST_COLUMNS = 50
 _PROBE = 300  # rows and columns that are read to rule a table out
 _LEAST_TOTAL = 100  # reads in the median sample
+# Whole-number measurements look much like counts. But they seldom have zeros, and seldom come by the thousand.
 _LEAST_RANGE = 30  # of the columns' means, from the 2nd to the 98th percentile
+_LEAST_ZEROS = 0.005
+_MANY_COLUMNS = 500
+_LEAST_RANGE_OF_MANY = 5
 _ONE_TOTAL = 0.01  # the spread of the logs of totals that rounding leaves in a table that has been scaled
-_MOST_MISSING = 0.001
-_WHOLE_ESTIMATES = 0.25  # of the positive cells in expected counts, as RSEM and Salmon write them
+_MOST_MISSING = 0.05
+_WHOLE_ESTIMATES = 0.15  # of the positive cells in expected counts, as RSEM and Salmon write them
 
 _USUAL = 0.9  # the share of the names whose style is the table's
 _EDGE = 30  # columns at either end, where a join puts clinical ones
-_CLEAR = 5.0  # a log likelihood ratio
+_CLEAR = 5.0  # a log likelihood ratio; it must be three times that among genes
 _CLINICAL = re.compile(
-    r"(?i)(^|[^a-z0-9])(age|batch|bmi|days?|depth|dose|gender|grade|height|id|months?|reads|score|sex|site|smoker|"
-    r"stage|status|time|total|visit|weeks?|weight|years?)($|[^a-z0-9])"
+    r"(?i)(^|[^a-z0-9])(age|batch|bmi|days?|dead|death|depth|dose|ecog|er|event|gender|gleason|grade|group|height|her2|"
+    r"id|ldh|months?|nodes|os|pfs|pr|psa|race|reads|score|sex|site|size|smoker|smoking|stage|status|time|total|"
+    r"visit|weeks?|weight|years?)($|[^a-z0-9])"
 )
 
 
@@ -71,7 +76,8 @@ def _are_intensities(values: Array) -> bool:
 
 def _are_reads(counts: Array) -> bool:
     """Reads are many, far more for some columns than others, and more variable than Poisson counts."""
-    if np.isnan(counts).mean() > _MOST_MISSING:
+    counts = counts[~np.isnan(counts).all(axis=1)]
+    if len(counts) < 2 or np.isnan(counts).mean() > _MOST_MISSING:
         return False
     counts = np.nan_to_num(counts)
     totals = counts.sum(axis=1)
@@ -81,27 +87,26 @@ def _are_reads(counts: Array) -> bool:
     means = counts.mean(axis=0)
     rare, common, abundant = np.quantile(means, [0.02, 0.75, 0.98])
     is_dispersed = counts.var(axis=0, ddof=1) > means
-    return bool(abundant > _LEAST_RANGE * rare and is_dispersed[means >= common].mean() > 0.75)
+    is_sparse = abundant > _LEAST_RANGE * rare and (counts == 0).mean() >= _LEAST_ZEROS
+    is_wide = abundant > _LEAST_RANGE_OF_MANY * rare and len(means) >= _MANY_COLUMNS
+    return bool((is_sparse or is_wide) and is_dispersed[means >= common].mean() > 0.75)
 
 
 def _are_clinical(counts: Array, names: list[str]) -> Array:
-    """A column with a name unlike the rest, unless it follows depth; or one at an end that plainly does not."""
+    """By its name; by a name unlike the rest, unless it follows depth; or by values that plainly do not."""
     is_odd, has_stem = _odd_names(names)
-    is_at_end = np.minimum(np.arange(len(names)), np.arange(len(names))[::-1]) < (0 if has_stem else _EDGE)
-    is_worded = np.array([_CLINICAL.search(name) is not None for name in names])
-    is_worded &= is_odd | is_at_end
-    doubted = np.flatnonzero(is_odd | is_at_end)
+    is_at_end = np.minimum(np.arange(len(names)), np.arange(len(names))[::-1]) < _EDGE
+    is_worded = np.array([_CLINICAL.search(name) is not None for name in names]) & (is_odd | (not has_stem))
+    # A few gene symbols are in another case than the rest, but none in lower case alone.
+    is_foreign = is_odd & (has_stem | is_at_end | np.array([name.islower() for name in names]))
     depths = _rough_depths(counts[:, ~(is_odd | is_worded)])
-    own = counts[:, doubted]
-    flat, scaled = _deviances(own, np.ones(len(own))), _deviances(own, depths)
-    follows_depth = len(own) / 2 * np.log(flat / scaled)
-    is_steady = (follows_depth < -_CLEAR) & (scaled > 1.5 * flat)
-    is_graded = own.var(axis=0, ddof=1) < 0.8 * own.mean(axis=0)  # as no count is, but 0 and 1 or a grade are
-    is_gene_like = is_odd[doubted] & ~is_at_end[doubted] & (not has_stem)  # among symbols, some are in lower case
-    is_suspect = is_odd[doubted] & ~is_gene_like & (follows_depth < _CLEAR)
-    is_clinical = is_worded.copy()
-    is_clinical[doubted] |= is_suspect | is_steady | (is_graded & ~is_gene_like)
-    return is_clinical
+    flat, scaled = _deviances(counts, np.ones(len(counts))), _deviances(counts, depths)
+    follows_depth = len(counts) / 2 * np.log(flat / scaled)
+    is_doubted = is_foreign | (is_at_end & (not has_stem))
+    is_steady = np.where(is_doubted, (follows_depth < -_CLEAR) & (scaled > 1.5 * flat), False)
+    is_steady |= (follows_depth < -3 * _CLEAR) & (scaled > 2 * flat) & (counts.min(axis=0) > 0) & (not has_stem)
+    is_graded = counts.var(axis=0, ddof=1) < 0.8 * counts.mean(axis=0)  # as no count is, but 0 and 1 or a grade are
+    return is_worded | (is_foreign & (follows_depth < _CLEAR)) | is_steady | (is_doubted & is_graded)
 
 
 def _odd_names(names: list[str]) -> tuple[Array, bool]:

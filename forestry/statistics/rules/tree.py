@@ -12,11 +12,13 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.engine.growing.grower import grow_trees
+from forestry.engine.growing.screening import root_tests
 from forestry.engine.records import Growth, Job, Target, number_target
 from forestry.engine.sampling import plan_sampling
 from forestry.engine.splits import MISSING_RIGHT, last_left_codes, named_codes
 from forestry.errors import warn
 from forestry.regression.families import Family
+from forestry.regression.saddlepoints import SMALLEST_P
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
 from forestry.statistics.association import association_test, tested_columns
@@ -31,6 +33,7 @@ from forestry.terms.rules import Condition, Levels, Range, Rule
 
 MOST_LEAVES = 500
 _FEWEST_UNITS = 4
+_BEYOND_DOUBT = 1e-6
 _PRIOR_EVENTS = 0.5  # added to those observed and expected, so that a log hazard ratio is finite
 
 
@@ -82,6 +85,7 @@ def grow_tree(problem: Problem, rows: Array, settings: TreeSettings, seed: int) 
     offsets = fixed_model(problem, rows)
     offset = offsets.link(term_reader(study.values), len(study))
     family = problem.family_type(study.outcome._replace(offset=offset))
+    variables = np.setdiff1d(problem.variables, list(problem.copies)).astype(np.uint32)
     nodes = [_Node(Rule(()), np.arange(len(rows)), -1, 0)]
     splits: dict[int, _Split] = {}
     waiting = deque([0])
@@ -89,7 +93,7 @@ def grow_tree(problem: Problem, rows: Array, settings: TreeSettings, seed: int) 
         while waiting and len(splits) + 1 < MOST_LEAVES:
             node = nodes[place := waiting.popleft()]
             may_split = node.depth < settings.max_depth and len(node.rows) >= 2 * settings.min_leaf
-            if may_split and (split := _split(study.take(node.rows), problem.variables, settings)):
+            if may_split and (split := _split(study.take(node.rows), variables, settings)):
                 splits[place] = split
                 for side in split.sides:
                     members = node.rows[side.holds(study.values(side.variable)[node.rows])]
@@ -110,20 +114,20 @@ def grow_tree(problem: Problem, rows: Array, settings: TreeSettings, seed: int) 
 
 
 def _split(node: Study, variables: Array, settings: TreeSettings) -> _Split | None:
-    """The grower's split on one of the variables that pass the default test after Bonferroni's correction."""
-    codes = node.predictors.codes[variables]
-    variables = variables[codes.min(axis=1) < codes.max(axis=1)]
-    scores = node.response.as_outputs(node.design.weights)
-    if len(variables) == 0 or node.design.unit_count < _FEWEST_UNITS or not np.ptp(scores, axis=0).any():
+    """The grower's split on one of the variables that are significant after Bonferroni's correction."""
+    if node.design.unit_count < _FEWEST_UNITS:
         return None
-    p_values = association_test(given_covariates(node), node.predictors, variables, 1).p_values * len(variables)
-    offered = variables[p_values[variables] <= settings.alpha]
+    order, target = _target(node)
+    growth = Growth(variables, len(variables), settings.min_leaf, 2 * settings.min_leaf, max_depth=1)
+    p_values = _adjusted_p_values(node, growth, target, order, settings.alpha)
+    offered = variables[p_values <= settings.alpha]
     if len(offered) == 0:
         return None
-    order, target = _target(node, scores, offered[p_values[offered].argmin()])
+    if target.outputs > 1 and len(target.events):  # the grower would draw a cause at random
+        order, target = _by_cause(node, variables[p_values.argmin()])
     sampling = plan_sampling(order, np.arange(len(order)), np.zeros(len(order), np.uint16), 1.0)
-    growth = Growth(offered.astype(np.uint32), len(offered), settings.min_leaf, 2 * settings.min_leaf, max_depth=1)
-    stump = grow_trees(Job(node.predictors, target, growth), sampling, np.zeros(1, np.uint64))
+    job = Job(node.predictors, target, growth._replace(variables=offered, mtry=len(offered)))
+    stump = grow_trees(job, sampling, np.zeros(1, np.uint64))
     if len(stump.splits) == 0:
         return None
     variable, test = stump.splits[0, :2].tolist()
@@ -133,22 +137,48 @@ def _split(node: Study, variables: Array, settings: TreeSettings) -> _Split | No
     else:
         goes_right = np.where(codes == 0, test & 3 == MISSING_RIGHT, codes > last_left_codes(np.array([test])))
     sides = _sides(node, variable, goes_right)
-    return _Split(sides, p_values[variable]) if all(side.holds(node.values(variable)).any() for side in sides) else None
+    has_rows = all(side.holds(node.values(variable)).any() for side in sides)
+    return _Split(sides, p_values[variables == variable][0]) if has_rows else None
 
 
-def _target(node: Study, scores: Array, leading: int) -> tuple[Array, Target]:
-    """With the order of its rows. Times become log-rank scores, and counts rates."""
+def _adjusted_p_values(node: Study, growth: Growth, target: Target, order: Array, alpha: float) -> Array:
+    """By the grower's own test, which is ctree's. Where its chi-square may not hold, the default test must agree."""
+    from scipy.special import chdtrc
+
+    statistics, df = root_tests(node.predictors, target, growth, order).T
+    count = max(1, np.count_nonzero(df))
+    p_values = np.where(df > 0, np.maximum(chdtrc(df, statistics), SMALLEST_P) * count, np.inf)
+    is_plain = node.design.is_simple and not node.design.is_adjusted
+    if is_plain and p_values.min() <= min(alpha, _BEYOND_DOUBT):
+        return np.where(p_values <= _BEYOND_DOUBT, p_values, np.inf)
+    if len(doubted := np.flatnonzero(p_values <= alpha)):
+        variables = growth.variables[doubted]
+        confirmed = association_test(given_covariates(node), node.predictors, variables, 1).p_values[variables]
+        p_values[doubted] = np.maximum(p_values[doubted], confirmed * count)
+    return p_values
+
+
+def _target(node: Study) -> tuple[Array, Target]:
+    """With the order of its rows. Times to one kind of event become log-rank scores, and counts become rates."""
+    response = node.response
     weights = node.design.weights
     in_order = np.arange(len(node))
-    if node.response.family_type.compares_risk_sets:  # of the cause that the leading variable bears on most
-        columns = tested_columns(node.predictors, np.array([leading]))
-        shares = (((columns * weights) @ scores) ** 2).sum(axis=0) / np.maximum(weights @ scores**2, 1e-300)
-        return in_order, number_target(np.ascontiguousarray(scores[:, shares.argmax()]), weights)
-    if (offset := node.outcome.offset) is None:
-        return node.response.growing_order, node.response.target(weights)
-    if node.response.family_type.is_multiplicative:
-        return in_order, number_target(scores[:, 0] / np.exp(offset), weights * np.exp(offset - offset.mean()))
-    return in_order, number_target(scores[:, 0] - offset, weights)
+    if response.family_type.compares_risk_sets and response.outputs == 1:
+        return in_order, number_target(np.ascontiguousarray(response.as_outputs(weights)[:, 0]), weights)
+    if not node.design.is_adjusted or (offset := node.outcome.offset) is None:
+        return response.growing_order, response.target(weights)
+    if response.family_type.is_multiplicative:
+        return in_order, number_target(response.values / np.exp(offset), weights * np.exp(offset - offset.mean()))
+    return in_order, number_target(response.values - offset, weights)
+
+
+def _by_cause(node: Study, leading: int) -> tuple[Array, Target]:
+    """The log-rank scores of the cause that the leading variable bears on most."""
+    weights = node.design.weights
+    scores = node.response.as_outputs(weights)
+    columns = tested_columns(node.predictors, np.array([leading]))
+    shares = (((columns * weights) @ scores) ** 2).sum(axis=0) / np.maximum(weights @ scores**2, 1e-300)
+    return np.arange(len(node)), number_target(np.ascontiguousarray(scores[:, shares.argmax()]), weights)
 
 
 def _sides(node: Study, variable: int, goes: Array) -> list[Condition]:
