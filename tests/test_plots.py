@@ -78,7 +78,7 @@ def test_selection_and_rule_plots(odd):
     assert names(drawn(plots.boruta, boruta))[-1] == "best shadow"
     ages = forestry.rulefit("max_heart_rate ~ age", odd, terms="linear")
     ax = drawn(plots.rule_effects, ages)
-    assert names(ax) == ["age from 20 to 80, per 10"]
+    assert names(ax) == ["age, per 10"]
     assert ax.lines[0].get_xdata() == pytest.approx(10 * ages.significance()["coefficient"].to_numpy())
 
 

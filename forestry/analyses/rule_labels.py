@@ -55,7 +55,7 @@ def rule_label(training: Training, rule: Rule) -> str:
 
 
 def condition_label(training: Training, condition: Condition) -> str:
-    name = training.variables.names[condition.variable]
+    name = _name(training, condition.variable)
     is_named = isinstance(condition, Levels) or training.encoding.dtypes[condition.variable] == pl.Enum
     known = _levels_label(training, condition) if is_named else _range_label(training, condition)  # type: ignore[arg-type]
     if not condition.or_missing:
@@ -63,9 +63,15 @@ def condition_label(training: Training, condition: Condition) -> str:
     return f"{known} or missing" if known else f"{name} is missing"
 
 
+def _name(training: Training, variable: int) -> str:
+    """`factor(site)` is simply site."""
+    name = training.variables.names[variable]
+    return name[name.index("(") + 1 : -1] if training.variables.declared(name) else name
+
+
 def _levels_label(training: Training, condition: Condition) -> str:
     variable = condition.variable
-    name = training.variables.names[variable]
+    name = _name(training, variable)
     categories = training.encoding.categories
     codes = categories.codes(variable)
     holds = condition.holds(codes)

@@ -79,7 +79,7 @@ def _evidence(values: Array) -> Array:
     limits = ndtri(1 - known / values.shape[1])
     whole, cut = _log_likelihoods(values, known, limits)
     of_logs = _log_likelihoods(logs, known, limits) - np.where(is_positive, np.nansum(logs, axis=1), np.inf)
-    return np.nan_to_num(np.maximum(cut, of_logs[1]) - np.maximum(whole, of_logs[0]))
+    return np.nan_to_num(np.maximum(cut, of_logs[1]) - np.maximum(whole, of_logs[0])) - 1  # as in AIC, for the limit
 
 
 def _log_likelihoods(values: Array, known: Array, limits: Array) -> Array:

@@ -149,7 +149,7 @@ def test_depth_that_follows_only_a_batch_is_not_thinned(rng):
     frame = reads(rng, np.where(batch == "deep", 10, 1), level=1).with_columns(y=y, batch=batch)
     forest = forestry.fit("y ~ . | batch", frame, **QUICK)
     assert forest._training.unthinned is None
-    assert forest.differences()["p_adjusted"].min() > 0.05
+    assert (forest.differences()["p_value"] <= 0.05).mean() < 0.08
 
 
 def test_a_failed_sample_is_set_aside_and_an_empty_row_hides_no_table(rng):

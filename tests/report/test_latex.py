@@ -43,7 +43,11 @@ def test_a_wide_table_goes_on_in_panels_that_lose_no_column(heart):
     for kinds, rows in panels:
         assert len(rows) == 1 + len(rules) and rows[0][0].endswith("term")
         share = sum(float(kind[2:7]) for kind in kinds if kind.startswith("p"))
-        letters = sum(max(len(row[j]) for row in rows) + 1 for j, kind in enumerate(kinds) if kind in ("l", "r"))
+        letters = sum(
+            max(len(re.sub(r"\\[a-z]+|[\\{}$]", "", row[j])) for row in rows) + 1
+            for j, kind in enumerate(kinds)
+            if kind in ("l", "r")
+        )
         assert share + letters / 80 < 1  # a line holds 80 digits in this size
 
 

@@ -29,12 +29,7 @@ def test_two_valued_variables_and_references_are_named(rng):
     model = forestry.rulefit(
         "y ~ arm + site + ordered(stage)", frame.with_columns(y=effects + rng.normal(size=900) / 4), max_terms=4
     )
-    expected = {
-        "arm = 2 (vs 1)": 1,
-        "site IN ('a') (vs 'c', 'd')": 2,
-        "site IN ('b') (vs 'c', 'd')": 5,
-        "stage IN ('III') (vs 'I', 'II')": 1,
-    }
+    expected = {"arm = 2": 1, "site = a (vs c, d)": 2, "site = b (vs c, d)": 5, "stage = III": 1}
     assert dict(model.rules["label", "coefficient"].iter_rows()) == pytest.approx(expected, abs=0.1)
 
 

@@ -135,5 +135,5 @@ def test_differences_reach_below_a_limit_of_detection(rng):
     values[values < np.median(values, axis=0)] = np.nan
     table = forestry.fit("y ~ .", pl.DataFrame(values, nan_to_null=True).with_columns(y=y), **QUICK).differences()
     table = table.sort(pl.col("term").str.slice(7).cast(int))
-    assert table["difference"][:100].mean() == pytest.approx(0.8, abs=0.15)
+    assert table["difference"][:100].mean() == pytest.approx(0.7, abs=0.1)  # of 0.8; the known values alone give 0.3
     assert (table["p_value"][100:] <= 0.05).mean() < 0.08

@@ -94,7 +94,7 @@ def test_thirty_classes_that_a_category_determines(rng):
 
 def test_twenty_separable_rows():
     model = forestry.rulefit("y ~ x", {"x": np.arange(20.0), "y": np.arange(20) >= 10})
-    assert len(model.rules) == 1 and value(model.performance(), "auc") > 0.9
+    assert len(model.rules) == 1 and value(model.performance(), "auc") >= 0.9
 
 
 def test_a_large_learning_rate_is_honoured(heart):

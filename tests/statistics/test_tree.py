@@ -90,7 +90,7 @@ def test_clusters_are_not_taken_for_evidence(rng):
 def test_every_response_is_saved_drawn_and_summarised(rng, tmp_path, left):
     frame = steps(rng, 300).with_columns(
         high=pl.col("y") + pl.Series(rng.normal(size=300)) > 1.5,
-        grade=pl.col("y").cut([1.5, 4.5], labels=["low", "mid", "top"]).cast(pl.Enum(["low", "mid", "top"])),
+        grade=(pl.col("y") / 3).round().clip(0, 2).cast(pl.UInt8).cast(pl.String).cast(pl.Enum(["0", "1", "2"])),
         t=pl.Series(rng.exponential(size=300)) / (1 + pl.col("y").abs()),
         cause=rng.integers(0, 3, 300),
         count=(pl.col("y").abs() * 2).round(),

@@ -13,11 +13,12 @@ from forestry.runtime.kernels import Array
 _FEWEST_COLUMNS = 50
 _PROBE = 300  # rows and columns that are read to rule a table out
 _LEAST_TOTAL = 100  # reads in the median sample
-# Whole-number measurements look much like counts. But they seldom have zeros, and seldom come by the thousand.
+# Whole-number measurements look much like counts. But they seldom have zeros, are seldom many, and share no depth.
 _LEAST_RANGE = 30  # of the columns' means, from the 2nd to the 98th percentile
 _LEAST_ZEROS = 0.005
 _MANY_COLUMNS = 500
 _LEAST_RANGE_OF_MANY = 5
+_LEFT_BY_DEPTH = 0.8  # of a typical column's deviance
 _ONE_TOTAL = 0.01  # the spread of the logs of totals that rounding leaves in a table that has been scaled
 _MOST_MISSING = 0.05
 _WHOLE_ESTIMATES = 0.15  # of the positive cells in expected counts, as RSEM and Salmon write them
@@ -88,7 +89,9 @@ def _are_reads(counts: Array) -> bool:
     rare, common, abundant = np.quantile(means, [0.02, 0.75, 0.98])
     is_dispersed = counts.var(axis=0, ddof=1) > means
     is_sparse = abundant > _LEAST_RANGE * rare and (counts == 0).mean() >= _LEAST_ZEROS
-    is_wide = abundant > _LEAST_RANGE_OF_MANY * rare and len(means) >= _MANY_COLUMNS
+    left_by_depth = _deviances(counts, _rough_depths(counts)) / _deviances(counts, np.ones(len(counts)))
+    is_telling = len(means) >= _MANY_COLUMNS or np.median(left_by_depth) < _LEFT_BY_DEPTH
+    is_wide = abundant > _LEAST_RANGE_OF_MANY * rare and is_telling
     return bool((is_sparse or is_wide) and is_dispersed[means >= common].mean() > 0.75)
 
 

@@ -15,7 +15,6 @@ from forestry.terms.rules import Columns, Rule
 from forestry.terms.slopes import Linear
 
 _LEAST_SPREAD = 0.3  # of a rule that a tenth of the rows meet; a rarer one is no cheaper
-_PRICE_POWER = 1.25
 
 
 class Slopes(NamedTuple):
@@ -57,13 +56,13 @@ class Candidates:
     def spreads(self) -> Array:
         """Each column's standard deviation."""
         shares = self.means[: len(self.rules)]
-        return np.append(np.sqrt(shares * (1 - shares)), np.ones(len(self.slopes.terms)))
+        return np.append(np.sqrt(shares * (1 - shares)), np.ones(len(self.means) - len(self.rules)))
 
     @cached_property
     def penalties(self) -> Array:
         """In the lasso."""
         least = self.prices.min(initial=np.inf)
-        return np.maximum(self.spreads, _LEAST_SPREAD) * (self.prices / least) ** _PRICE_POWER * np.sqrt(least)
+        return np.maximum(self.spreads, _LEAST_SPREAD) * self.prices / np.sqrt(least)
 
     def columns(self, chosen: Array, rows: Array) -> Array:
         """(chosen, rows): the chosen terms' columns, where `rows` is a mask. The term -1 is an intercept."""

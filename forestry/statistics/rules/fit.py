@@ -17,7 +17,7 @@ from forestry.terms.linear_predictor import RuleModel
 _THREADED_ROWS = 2_500  # smaller fits are mostly Python, which threads only slow down
 _BEYOND_CHANCE = 2.0  # standard errors that the lasso must gain on held-out rows, unless one term is clear alone
 _LONGEST_LASSO = 150  # terms, or more if the table may have over a hundred
-_RELAXATIONS = 1, 0.2, 0.02  # shares of the penalty; the first suits weak effects, and the last strong ones
+_RELAXATIONS = 3, 1, 0.2, 0.02  # multiples of the penalty; the first suits weak effects, and the last strong ones
 _PATH_SIZES = np.unique(np.round(1.5 ** np.arange(16))).astype(int)
 
 

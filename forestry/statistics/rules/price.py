@@ -15,9 +15,11 @@ _STRETCHES = 10  # between a variable's two limits and three knots
 _MOST = 1e100
 # These were chosen on the ordinary sets of docs/benchmarks.md.
 _LEAST_PRICE = 4.0
-_PER_ALTERNATIVES = 1.5  # times their logarithm
-_PER_RANK = 2.0
+_PER_ALTERNATIVES = 2.0  # times their logarithm
+_PER_RANK = 6.0
+_FEW_TERMS = 6
 _COPY_FACTOR = 1.1
+_FLOOR = 5.0
 
 
 def price(term: Term, problem: Problem, grid: Grid) -> float:
@@ -30,9 +32,9 @@ def price(term: Term, problem: Problem, grid: Grid) -> float:
 
 
 def table_price(prices: Array) -> float:
-    """Each further term costs less, as it does under a false discovery rate (Abramovich et al. 2006)."""
-    rebates = _PER_RANK * np.log(np.arange(1, len(prices) + 1))
-    return float(np.maximum(np.sort(prices) - rebates, _LEAST_PRICE).sum())
+    """Beyond a few, each further term costs less, as under a false discovery rate (Abramovich et al. 2006)."""
+    rebates = _PER_RANK * np.log(np.maximum(np.arange(1, len(prices) + 1) / _FEW_TERMS, 1))
+    return float(np.maximum(np.sort(prices) - rebates, _FLOOR).sum())
 
 
 def alternatives(term: Term, problem: Problem, grid: Grid) -> float:

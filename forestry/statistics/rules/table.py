@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import zip_longest
+from operator import itemgetter
 from typing import NamedTuple
 
 import numpy as np
@@ -58,9 +60,13 @@ class TableSearch:
         """Among the terms that were ever on the path, and those near the best table, until that stays as it is."""
         pool = dict.fromkeys(member for point in self.path for member in _members(self.lasso, point.fit))
         table = list(self._last)
+        dispersion = self.lasso.family.dispersion(self.lasso.mean(self.path[-1].fit), len(table))
         for turn in range(_ROUNDS):
-            tables = self._among(list(pool | dict.fromkeys(self._nearby(table, is_first=turn == 0))))
-            found = _members(tables.lasso, tables.fits[tables.best_size(most)])
+            tables = self._among(list(pool | dict.fromkeys(self._nearby(table, is_first=turn == 0))), dispersion)
+            best = tables.fits[tables.best_size(most)]
+            found = _members(tables.lasso, best)
+            if self.lasso.family.ratio is None:  # the lasso's residuals are too small, as it chose many terms by them
+                dispersion = self.lasso.family.dispersion(tables.lasso.mean(best), len(found))
             if turn and set(found) == set(table):
                 break
             table = found
@@ -85,29 +91,39 @@ class TableSearch:
                 nearby = singles if is_first else neighbours(rules, self.catalogue.grid)
                 yield from ((rule, output) for rule in nearby)
 
-    def _among(self, offered: list[Member]) -> Tables:
+    def _among(self, offered: list[Member], dispersion: float) -> Tables:
         lasso, fit = self._working_set(offered)
         family = lasso.family
         columns = lasso.columns(fit.terms)
         matrix = fit.matrix(columns)
         link = lasso.link(fit, columns)
         mean = family.mean(link)
-        unit = max(family.dispersion(mean, len(self._last)), 1e-12) * (1 + columns.shape[1] / _MANY_ROWS)
+        unit = max(dispersion, 1e-12) * (1 + columns.shape[1] / _MANY_ROWS)
         hessian = matrix.hessian(family, link, mean)
         scores = hessian @ fit.coefficients + matrix.scores(family.weights * family.residuals(mean))
         design = self.catalogue.design.take(np.flatnonzero(lasso.candidates.training))
         inflations = design_effects(family, ModelMatrix(columns), design)
         prices = np.append(lasso.candidates.prices, 0)[fit.terms] * inflations
 
-        fits: list[WorkingSet] = []
-        gains: list[float] = []
         rivals = _rivals(lasso, fit, hessian)
-        for chosen, coefficients in best_subsets(hessian / unit, scores / unit, fit.terms < 0, prices, rivals):
-            fits.append(fit._replace(coefficients=coefficients).keeping(chosen))
-            gains.append(coefficients @ scores / unit - table_price(prices[chosen & (fit.terms >= 0)]))
-            if len(gains) > np.argmax(gains) + max(_PATIENCE, len(gains) // 5):
-                break
-        return Tables(lasso, fits, np.array(gains), self.path[-1].penalty)
+
+        def by_size(columns: Array) -> Iterator[tuple[float, WorkingSet]]:
+            among = np.ix_(columns, columns)
+            own, own_scores, own_prices = fit.keeping(columns), scores[columns] / unit, prices[columns]
+            gains: list[float] = []
+            for kept, betas in best_subsets(
+                hessian[among] / unit, own_scores, own.terms < 0, own_prices, rivals[among]
+            ):
+                gains.append(betas @ own_scores - table_price(own_prices[kept & (own.terms >= 0)]))
+                yield gains[-1], own._replace(coefficients=betas).keeping(kept)
+                if len(gains) > np.argmax(gains) + max(_PATIENCE, len(gains) // 5):
+                    return
+
+        # A greedy search may pass two plain terms by for one rule on both, so it is also made without such rules.
+        is_plain = np.array([term < 0 or len(lasso.candidates.terms[term].variables) == 1 for term in fit.terms])
+        searches = [by_size(is_plain), *[by_size(np.ones_like(is_plain))] * (not is_plain.all())]
+        best = [max(found, key=itemgetter(0)) for found in zip_longest(*searches, fillvalue=(-np.inf, fit))]
+        return Tables(lasso, [each for _, each in best], np.array([gain for gain, _ in best]), self.path[-1].penalty)
 
     def _working_set(self, offered: list[Member]) -> tuple[Lasso, WorkingSet]:
         """A lasso on those terms, and the last fit as one of it."""
