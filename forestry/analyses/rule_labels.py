@@ -1,5 +1,6 @@
 """A rule model's terms as a person would write them."""
 
+import re
 from fractions import Fraction
 
 import numpy as np
@@ -128,7 +129,12 @@ def _two_values(training: Training, condition: Condition) -> tuple[str, str] | N
 
 
 def _written_level(label: str, dtype: pl.DataType) -> str:
-    return written(pl.Series([int(label)]).cast(dtype)) if dtype == pl.Duration else label
+    return written(pl.Series([int(label)]).cast(dtype)) if dtype == pl.Duration else _quoted(label)
+
+
+def _quoted(label: str) -> str:
+    """Only where it would read as several levels, or as none."""
+    return sql.text(label) if re.search(r",| (or|and) |^(missing|known|not .*)$|^\s|\s$", label) else label
 
 
 def _written_duration(days: Fraction) -> str:

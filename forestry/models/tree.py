@@ -64,8 +64,8 @@ class FittedTree(FittedRuleFit):
 def fit_tree(training: Training, settings: TreeSettings, seed: int, threads: int) -> FittedTree:
     if set(training.covariate_names) - set(training.variables.offsets):
         raise ForestryError("A tree cannot adjust for covariates or strata. Put them before the |, or use rulefit().")
-    if training.variables.offsets and training.response.task != "regression":
-        raise ForestryError("In a tree, offset() is for counts and numbers.")
+    if training.variables.offsets and not training.response.family_type.is_multiplicative:
+        raise ForestryError("In a tree, offset() is for counts. Subtract it from a number, as in I(y - x) ~ .")
     options = RuleOptions(training.response.families[0], Settings())
     grown = grow_tree(options.problem(training), np.arange(len(training.response)), settings, seed)
     return FittedTree(training, seed, threads, options, grown, tree=settings)

@@ -35,12 +35,16 @@ def tree_section(nodes: pl.DataFrame, response: Response, alpha: float) -> Secti
     for place, node in enumerate(nodes.iter_rows(named=True)):
         p_value = "" if node["split"] is None else digits.p_value(node["p_value"], False)
         figures = [column[place] for column in cells.values()]
-        rows.append([BRANCH * node["depth"] + node["condition"], f"{node['rows']:,}", *figures, p_value])
+        rows.append(
+            [BRANCH * node["depth"] + node["condition"], f"{node['rows']:,}", *figures, node["split"] or "", p_value]
+        )
     note = (
         "A group is split where a variable is related to the response in it. The p-value is that variable's, times "
         f"the number of variables (Bonferroni), and must be {alpha:g} or less."
     )
     if len(nodes) == 1:
-        note = f"No variable passed the test at {alpha:g}, after Bonferroni's correction, so there is no split."
+        note = (
+            f"No split: no variable is significant at {alpha:g} after Bonferroni's correction, or the rows are too few."
+        )
     leaves = digits.count((len(nodes) + 1) // 2, "leaf").replace("leafs", "leaves")
-    return Section(f"Tree of {leaves}", ["group", "rows", *cells, "p of its\nsplit"], rows, [note])
+    return Section(f"Tree of {leaves}", ["group", "rows", *cells, "split by", "p"], rows, [note])

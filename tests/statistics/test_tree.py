@@ -41,7 +41,12 @@ def test_a_splits_p_value_is_the_permutation_tests_after_bonferroni(rng):
     frame = pl.DataFrame({"a": rng.random(300) < 0.5, "b": rng.random(300) < 0.5})
     frame = frame.with_columns(y=pl.col("a") + pl.Series(rng.normal(size=300)))
     statistic = 299 * np.corrcoef(frame["a"], frame["y"])[0, 1] ** 2
-    assert forestry.tree("y ~ .", frame).nodes["p_value"][0] == pytest.approx(2 * stats.chi2.sf(statistic, 1), rel=1e-3)
+    assert 1 <= forestry.tree("y ~ .", frame).nodes["p_value"][0] / (1.999 * stats.chi2.sf(statistic, 1)) < 5
+
+
+def test_one_outlier_in_a_small_group_is_no_evidence(rng):
+    frame = pl.DataFrame({"rare": np.arange(300) < 7, "y": np.append(500, rng.lognormal(0, 1.5, 299))})
+    assert forestry.tree("y ~ .", frame, alpha=0.001).rules["label"].to_list() == ["all"]
 
 
 def test_a_row_that_no_split_can_place_stops_at_that_split(rng):

@@ -11,12 +11,13 @@ import numpy as np
 
 from forestry.runtime.kernels import Array
 from forestry.statistics.rules.grid import Grid
-from forestry.statistics.rules.neighbours import without
+from forestry.statistics.rules.neighbours import opposites, without
 from forestry.terms.linear_predictor import RuleModel, Term
 from forestry.terms.rules import Columns, Levels, Rule
 from forestry.terms.slopes import Linear
 
 _UNDOES = 0.25  # the share of a rule's effect that a narrower one takes back
+_NEARLY_ALL = 0.9
 _Effects = list[tuple[Term, float]]
 
 
@@ -62,6 +63,20 @@ def without_undoing(model: RuleModel, grid: Grid, columns: Columns) -> RuleModel
         }
     outputs = np.array([output for _, output in effects], int)
     return RuleModel(model.intercepts, [term for term, _ in effects], outputs, np.array(list(effects.values()), float))
+
+
+def with_small_sides(model: RuleModel, grid: Grid, columns: Columns) -> RuleModel:
+    """A cut that nearly every row passes becomes the rule for the few that do not, on which its effect rests."""
+    intercepts, terms, coefficients = model.intercepts.copy(), list(model.terms), model.coefficients.copy()
+    for place, term in enumerate(model.terms):
+        is_cut = isinstance(term, Rule) and len(term.conditions) == 1 and lone_levels(term) is None
+        if isinstance(term, Rule) and is_cut and term.values(columns).mean() > _NEARLY_ALL:
+            other, *more = opposites(term.conditions[0], grid)
+            if not more:
+                intercepts[model.outputs[place]] += coefficients[place]
+                terms[place] = Rule((other,))
+                coefficients[place] *= -1
+    return RuleModel(intercepts, terms, model.outputs, coefficients)
 
 
 def lone_levels(term: Term) -> Levels | None:

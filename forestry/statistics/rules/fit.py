@@ -71,8 +71,7 @@ def _chosen(folds: Folds, tables: list[Tables]) -> FittedRules:
         fits = [each.fitted(size, relaxation) for each, size in zip(tables[:-1], sizes, strict=False)]
         return folds.losses([each.lasso for each in tables], fits)
 
-    by_relaxation = {relaxation: losses(sizes, relaxation) for relaxation in _RELAXATIONS}
-    relaxation = min(by_relaxation, key=lambda each: by_relaxation[each].mean())
+    relaxation = _likely_relaxation(np.array([losses(sizes, each) for each in _RELAXATIONS]))
 
     def model_of(fold: int, size: int, most: float) -> RuleModel:
         model = folds.model(fold, tables[fold].lasso, tables[fold].fitted(size, relaxation))
@@ -88,9 +87,16 @@ def _chosen(folds: Folds, tables: list[Tables]) -> FittedRules:
     forced = folds.problem.size(folds.fixed_models[-1])
     tried = [size for size in (0, *_PATH_SIZES.tolist()) if size < len(tables[-1].fits)]
     by_terms = {forced + size: losses([size] * len(tables), relaxation) for size in tried}
-    by_terms[folds.problem.size(model)] = by_relaxation[relaxation]
+    by_terms[folds.problem.size(model)] = losses(sizes, relaxation)
     path = _path(by_terms, folds.problem.size(model), folds.scale)
     return FittedRules(model, folds.predictions(fold_models), folds.of_rows, fold_models, path, longer)
+
+
+def _likely_relaxation(losses: Array) -> float:
+    """Their geometric mean, each by how likely it is to be the best. The best alone would jump with the folds."""
+    excesses = losses - losses[losses.mean(axis=1).argmin()]
+    z = excesses.mean(axis=1) / np.maximum(standard_error(excesses), 1e-300)
+    return float(np.exp(np.average(np.log(_RELAXATIONS), weights=np.exp(-(np.minimum(z, 10) ** 2) / 2))))
 
 
 def _path(by_terms: dict[int, Array], chosen: int, scale: float) -> dict[str, Array]:

@@ -10,7 +10,7 @@ from forestry.engine.streams import Purpose, generator
 from forestry.runtime.kernels import Array
 from forestry.runtime.tasks import run_tasks
 from forestry.statistics.rules.catalogue import Catalogue
-from forestry.statistics.rules.disjoint import disjoint, without_undoing
+from forestry.statistics.rules.disjoint import disjoint, with_small_sides, without_undoing
 from forestry.statistics.rules.fixed_terms import fixed_model
 from forestry.statistics.rules.lasso import Lasso
 from forestry.statistics.rules.matched_sets import offset_within_sets
@@ -73,7 +73,9 @@ class Folds:
     def model(self, fold: int, lasso: Lasso, fit: WorkingSet) -> RuleModel:
         """A fit as the rule model that is printed: in the response's units, with terms that do not overlap."""
         chosen = lasso.as_model(fit).rescaled(self._centre, self.scale)
-        chosen = disjoint(without_undoing(chosen, self.catalogue.grid, self.catalogue.columns), self.catalogue.columns)
+        for restated in (without_undoing, with_small_sides):
+            chosen = restated(chosen, self.catalogue.grid, self.catalogue.columns)
+        chosen = disjoint(chosen, self.catalogue.columns)
         return self.fixed_models[fold].plus(chosen)
 
     def predictions(self, fold_models: list[RuleModel]) -> Array:

@@ -103,6 +103,8 @@ class TableSearch:
         scores = hessian @ fit.coefficients + matrix.scores(family.weights * family.residuals(mean))
         design = self.catalogue.design.take(np.flatnonzero(lasso.candidates.training))
         inflations = design_effects(family, ModelMatrix(columns), design)
+        if design.is_clustered:  # the clusters' part of the variance stays as the rest is explained
+            inflations = 1 + (inflations - 1) * max(1, family.dispersion(family.mean(family.constant_link())) / unit)
         prices = np.append(lasso.candidates.prices, 0)[fit.terms] * inflations
 
         rivals = _rivals(lasso, fit, hessian)

@@ -33,7 +33,7 @@ from forestry.terms.rules import Condition, Levels, Range, Rule
 
 MOST_LEAVES = 500
 _FEWEST_UNITS = 4
-_BEYOND_DOUBT = 1e-6
+_CONFIRMED = 4  # of the variables that pass; with clusters or weights, the grower's test ranks them wrongly
 _PRIOR_EVENTS = 0.5  # added to those observed and expected, so that a log hazard ratio is finite
 
 
@@ -142,20 +142,20 @@ def _split(node: Study, variables: Array, settings: TreeSettings) -> _Split | No
 
 
 def _adjusted_p_values(node: Study, growth: Growth, target: Target, order: Array, alpha: float) -> Array:
-    """By the grower's own test, which is ctree's. Where its chi-square may not hold, the default test must agree."""
+    """By the grower's test, which is ctree's. An outlier can break its chi-square, so the default test must agree."""
     from scipy.special import chdtrc
 
     statistics, df = root_tests(node.predictors, target, growth, order).T
     count = max(1, np.count_nonzero(df))
     p_values = np.where(df > 0, np.maximum(chdtrc(df, statistics), SMALLEST_P) * count, np.inf)
-    is_plain = node.design.is_simple and not node.design.is_adjusted
-    if is_plain and p_values.min() <= min(alpha, _BEYOND_DOUBT):
-        return np.where(p_values <= _BEYOND_DOUBT, p_values, np.inf)
-    if len(doubted := np.flatnonzero(p_values <= alpha)):
-        variables = growth.variables[doubted]
+    ranked = np.lexsort((-statistics / np.maximum(df, 1), p_values))
+    passed = ranked[p_values[ranked] <= alpha][: _CONFIRMED if node.design.is_simple else None]
+    adjusted = np.full(len(p_values), np.inf)
+    if len(passed):
+        variables = growth.variables[passed]
         confirmed = association_test(given_covariates(node), node.predictors, variables, 1).p_values[variables]
-        p_values[doubted] = np.maximum(p_values[doubted], confirmed * count)
-    return p_values
+        adjusted[passed] = np.maximum(p_values[passed], confirmed * count)
+    return adjusted
 
 
 def _target(node: Study) -> tuple[Array, Target]:
@@ -167,9 +167,7 @@ def _target(node: Study) -> tuple[Array, Target]:
         return in_order, number_target(np.ascontiguousarray(response.as_outputs(weights)[:, 0]), weights)
     if not node.design.is_adjusted or (offset := node.outcome.offset) is None:
         return response.growing_order, response.target(weights)
-    if response.family_type.is_multiplicative:
-        return in_order, number_target(response.values / np.exp(offset), weights * np.exp(offset - offset.mean()))
-    return in_order, number_target(response.values - offset, weights)
+    return in_order, number_target(response.values / np.exp(offset), weights * np.exp(offset - offset.mean()))
 
 
 def _by_cause(node: Study, leading: int) -> tuple[Array, Target]:
