@@ -52,7 +52,7 @@ def by_variable(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
 def by_pair(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
     with one_blas_thread():
         additive = learn_additive(model.training.study, model.training.varying, proposal.family_type, model.threads)
-        tests = pair_tests(additive, sorted(proposal.pairs.union(pairs_by_scan(additive))))
+        tests = pair_tests(additive, sorted(proposal.pairs.union(pairs_by_scan(additive))), model.threads)
     h, strengths = h_statistics(proposal.dependence, [test.pair for test in tests])
     names = model.training.names
     columns = {

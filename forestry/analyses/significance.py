@@ -29,8 +29,6 @@ MAX_GROUP_VARIABLES = 2_000
 # Within these, a summary runs the conditional test unasked.
 _SUMMARY_VARIABLES = 60
 _SUMMARY_ROWS_PER_TERM = 5
-_SUMMARY_WORK = 3_000_000  # variables x terms x rows x outputs: about three seconds of one core
-_SEARCH_TERMS = 30  # the search costs as much as so many, however few there are
 _LEVEL = 0.05
 _CONDITIONAL_NAMES = {
     "p_value": "p_conditional",
@@ -107,9 +105,6 @@ class SignificanceTables:
             return f"{len(study):,} rows are too few for {terms:,} slopes and levels"
         if terms > MAX_TERMS:
             return f"there are over {MAX_TERMS} slopes and levels"
-        outputs = study.response.tested_family_type(study.outcome).outputs
-        if variables * max(terms, _SEARCH_TERMS) * len(study) * outputs > _SUMMARY_WORK:
-            return 'it would be slow on so much data. Ask for it by significance("conditional")'
         return None
 
     def _masked(self, conditional: pl.DataFrame) -> tuple[tuple[str, ...], ...]:

@@ -235,12 +235,32 @@ class ChosenColumns(NamedTuple):
 def with_intercept(columns: Array) -> Array:
     """And standardised. A constant column becomes 0."""
     centres, spreads = standardisation(columns)
-    return np.vstack([np.ones(columns.shape[1]), (columns - centres[:, None]) / spreads[:, None]])
+    standardised = np.empty((len(columns) + 1, columns.shape[1]))
+    standardised[0] = 1
+    np.subtract(columns, centres[:, None], out=standardised[1:])
+    standardised[1:] /= spreads[:, None]
+    return standardised
 
 
 def standardisation(columns: Array) -> tuple[Array, Array]:
     """Each column's mean and standard deviation; that of a constant one is infinite."""
-    return columns.mean(axis=1), np.where(np.ptp(columns, axis=1) > 0, columns.std(axis=1), np.inf)
+    moments = np.empty((2, len(columns)))
+    _fill_moments(np.ascontiguousarray(columns, float), moments)
+    return moments[0], moments[1]
+
+
+@kernel
+def _fill_moments(columns: Array, moments: Array) -> None:
+    for place in range(len(columns)):
+        column = columns[place]
+        total = squares = 0.0
+        for value in column:
+            total += value - column[0]
+        shift = total / max(1, len(column))
+        for value in column:
+            squares += (value - column[0] - shift) ** 2
+        moments[0, place] = column[0] + shift if len(column) else 0.0
+        moments[1, place] = np.sqrt(squares / len(column)) if squares > 0 else np.inf
 
 
 @kernel

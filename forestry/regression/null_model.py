@@ -17,7 +17,9 @@ from forestry.regression.solver import fit_glm
 from forestry.runtime.kernels import Array
 
 _RIDGE = 0.01  # on standardised columns; it only keeps a level without cases finite
-_TOLERANCE = 1e-10  # of the fit's objective, and of an eigenvalue as a share of the largest
+_TOLERANCE = 1e-10  # of an eigenvalue, as a share of the largest
+_FIT_TOLERANCE = 1e-7  # of the objective; residuals are projected, so what is left is of second order
+_ROUGH = 1e-3
 _HIGHEST_CORRELATION = 0.95  # within clusters; at 1, what lies between them would be lost
 _TIED_SHARE = 0.2  # of the rows, at one value
 
@@ -96,30 +98,54 @@ class NullModel:
         """Then the response may simply be permuted."""
         return len(self.outputs[0].basis) == 1 and self.design.strata is None
 
-    def on(self, columns: Array) -> "NullModel":
-        """The fit on other columns, begun from this one."""
-        return fit_null_model(self.family, self.design, columns, self.link)
+    def on(self, columns: Array, is_rough: bool = False) -> "NullModel":
+        """The fit on other columns, begun from this one. A rough one will do to search from."""
+        return fit_null_model(self.family, self.design, columns, self.link, _ROUGH if is_rough else _FIT_TOLERANCE)
+
+    def rough_residuals(self, fit: Projection) -> tuple["NullModel", Array]:
+        """For a search: with the link refitted to its columns, but not the outputs; and its residuals, as `fit` whitens them."""
+        family = self.family
+        if family.ratio is None:
+            return self, _of_numbers((family.y - self.link)[0], fit).residuals[None]
+        link = _fitted_link(family, self.design, with_intercept(self.columns), self.link, _ROUGH)
+        return replace(self, link=link), fit.whitened(family.residuals(family.mean(link)))
 
     def extended(self, *columns: Array) -> "NullModel":
-        return self.on(np.vstack([self.columns, *columns]))
+        whole = np.vstack([self.columns, *columns])
+        fit = self.outputs[0]
+        if self.family.ratio is not None or fit.pooling is not None or len(whole) == len(self.columns):
+            return self.on(whole)
+        added = fit.on_residualised(with_intercept(whole[len(self.columns) :]))
+        fit = replace(fit, basis=np.vstack([fit.basis, added - (added @ fit.basis.T) @ fit.basis]))
+        return replace(self, columns=whole, outputs=[_of_numbers((self.family.y - self.link)[0], fit)])
 
     def take(self, rows: Array, *columns: Array) -> "NullModel":
         """The fit on some of the rows, with any further columns."""
-        taken = np.vstack([self.columns, *columns])[:, rows]
+        taken = np.vstack([each[:, rows] if len(rows) < each.shape[1] else each for each in (self.columns, *columns)])
         return fit_null_model(self.family.take(rows), self.design.take(rows), taken, self.link[:, rows])
 
 
-def fit_null_model(family: Family, design: SamplingDesign, columns: Array, near: Array | None = None) -> NullModel:
+def fit_null_model(
+    family: Family, design: SamplingDesign, columns: Array, near: Array | None = None, tolerance: float = _FIT_TOLERANCE
+) -> NullModel:
     """`near` is the link of a similar fit, which saves steps."""
     standardised = with_intercept(columns)
     if family.ratio is None:
         link = family.constant_link()
-        return NullModel(family, design, columns, link, [_of_numbers((family.y - link)[0], design, standardised)])
-    matrix = given_strata(family, design, standardised)
+        values = (family.y - link)[0]
+        fit = least_squares(
+            normal_scores(values) if _is_tied(values) else values / (values.std() or 1), design, standardised
+        )
+        return NullModel(family, design, columns, link, [_of_numbers(values, fit)])
+    link = _fitted_link(family, design, standardised, near, tolerance)
+    return NullModel(family, design, columns, link, _of_glm(family, design, standardised, link))
+
+
+def _fitted_link(family: Family, design: SamplingDesign, columns: Array, near: Array | None, tolerance: float) -> Array:
+    matrix = given_strata(family, design, columns)
     ridge = np.append(0, np.full(matrix.width - 1, _RIDGE))
     start = None if near is None else _closest_coefficients(family, matrix, near, ridge)
-    link = fit_glm(family, matrix, start, ridge=ridge, tolerance=_TOLERANCE).link
-    return NullModel(family, design, columns, link, _of_glm(family, design, standardised, link))
+    return fit_glm(family, matrix, start, ridge=ridge, tolerance=tolerance).link
 
 
 def given_strata(family: Family, design: SamplingDesign, columns: Array) -> ModelMatrix:
@@ -149,18 +175,22 @@ def _of_glm(family: Family, design: SamplingDesign, columns: Array, link: Array)
     ]
 
 
-def _of_numbers(values: Array, design: SamplingDesign, columns: Array) -> Projection:
+def _of_numbers(values: Array, fit: Projection) -> Projection:
     """The residuals become normal scores, so that heavy tails neither swamp the test nor upset its level.
 
     Counts, grades and amounts that are often 0 are ranked before the fit instead, which alone would rank tied rows.
     """
-    if np.unique(values, return_counts=True)[1].max() > max(2, _TIED_SHARE * len(values)):
-        return least_squares(normal_scores(values), design, columns)
-    fit = least_squares(values / (values.std() or 1), design, columns)
-    root_weights = np.sqrt(design.weights)
-    scores = normal_scores((fit.residuals / root_weights).round(10))  # rounded, so that equal values stay tied
-    scores = design.within_strata(scores) * root_weights
+    if _is_tied(values):
+        return replace(fit, residuals=fit.residualise(normal_scores(values)[None])[0])
+    residuals = fit.residualise(values[None] / (values.std() or 1))[0]
+    root_weights = np.sqrt(fit.design.weights)
+    scores = normal_scores((residuals / root_weights).round(10))  # rounded, so that equal values stay tied
+    scores = fit.design.within_strata(scores) * root_weights
     return replace(fit, residuals=scores - (fit.basis @ scores) @ fit.basis)
+
+
+def _is_tied(values: Array) -> bool:
+    return bool(np.unique(values, return_counts=True)[1].max() > max(2, _TIED_SHARE * len(values)))
 
 
 def least_squares(

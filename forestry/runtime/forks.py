@@ -22,13 +22,17 @@ def is_forked() -> bool:
 
 
 def refused_after_fork(function: Callable[Parameters, Result]) -> Callable[Parameters, Result]:
-    """Make a function refuse to run in a forked child. Every public function has it."""
+    """Make a function refuse to run in a forked child, and name a lack of memory. Every public function has it."""
 
     @functools.wraps(function)
     def guarded(*arguments: Parameters.args, **options: Parameters.kwargs) -> Result:
         if _polars_is_orphaned:
             raise ForestryError("polars cannot work in a forked process. Use multiprocessing.get_context('spawn').")
-        return function(*arguments, **options)
+        try:
+            return function(*arguments, **options)
+        except MemoryError as error:
+            advice = "Use fewer rows, variables or trees, or threads=1."
+            raise ForestryError(f"{function.__name__}() ran out of memory: {error}. {advice}") from None
 
     return guarded
 

@@ -1,16 +1,19 @@
 """What each test adjusts for. All take their terms from the one basis, and add to them by the one search."""
 
+import math
+import zlib
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from forestry.engine.streams import subsample
 from forestry.regression.families import Family, Outcome
 from forestry.regression.matrices import with_intercept
 from forestry.regression.null_model import NullModel, fit_null_model
 from forestry.regression.offers import Scope, TermPool
 from forestry.regression.rank_scores import normal_scores
-from forestry.regression.search import both_residuals, search_terms
+from forestry.regression.search import both_residuals, find_terms, search_terms
 from forestry.runtime.kernels import Array
 from forestry.statistics.association import association_test, tested_columns
 from forestry.study.study import ROWS_PER_TERM, Study
@@ -18,6 +21,9 @@ from forestry.study.study import ROWS_PER_TERM, Study
 _MOST_ADDED = 60
 _SCREENING_LEVEL = 0.2  # shared among the variables; one let in by chance costs little, and one left out the level
 _TOLERATED_BIAS = 0.25  # standard errors, which make a level of 0.05 one of 0.057
+_FEWEST_SEARCHED = 10_000  # informative rows
+_SEARCHED_PER_ROOT = 50
+_SMALL_STRATUM = 50  # rows
 _NONE = np.empty(0, int)
 
 
@@ -27,7 +33,7 @@ def given_covariates(study: Study, family_type: type[Family] | None = None) -> N
     design = study.design.for_tests
     if study.design.covariates is None:
         return fit_null_model(family, design, np.empty((0, len(study))))
-    pool = TermPool(study.design.covariates.basis, study.response.informative_rows)
+    pool = TermPool(study.design.covariates.basis, study.response.informative_rows, searched_rows(study))
     columns = study.covariate_columns
     null = fit_null_model(family if family_type else _on_additive_scale(family, study, columns), design, columns)
     return search_terms(null, pool, Scope(study.searched_covariates), room_in(study, null))
@@ -39,20 +45,34 @@ class GivenVariables:
     def __init__(self, study: Study, variables: Array, family_type: type[Family] | None = None) -> None:
         """The fit on all of `variables` is where the others start from."""
         self.study = study = study.with_known_covariates
-        self.pool = TermPool(study.basis, study.response.informative_rows)
+        self.pool = TermPool(study.basis, study.response.informative_rows, searched_rows(study))
         self._variables = variables
         family = (family_type or study.response.tested_family_type)(study.outcome)
         self.on_all = fit_null_model(family, study.design.for_tests, self.main_columns(variables))
         self._without: dict[frozenset[int], GivenVariables] = {}
 
     def main_columns(self, variables: Array) -> Array:
-        return self.pool.mains(np.union1d(variables, self.study.covariates)).values
+        return self.pool.all_mains(np.union1d(variables, self.study.covariates))[0]
 
     def null_model(self, given: Array, tested: Array, factors: Array = _NONE) -> NullModel:
         """By double selection, for the `tested` columns. If they are a product, no term may join its `factors`."""
-        null = self.on_all.on(np.vstack([self.main_columns(given), *self.pool.splines(factors)]))
-        scope = Scope(np.union1d(np.setdiff1d(given, factors), self.study.searched_covariates), factors)
-        return search_terms(null, self.pool, scope, room_in(self.study, null), tested)
+        pool = self.pool
+        columns = (
+            np.vstack([self.main_columns(given), *pool.splines(factors)]) if len(factors) else self.main_columns(given)
+        )
+        key = type(self.on_all.family), given.astype(int).tobytes(), factors.tobytes(), zlib.crc32(tested.tobytes())
+        if key not in self.study.searches:
+            null = self._on_searched.on(columns[:, pool.searched], is_rough=True)
+            scope = Scope(np.union1d(np.setdiff1d(given, factors), self.study.searched_covariates), factors)
+            found, null = find_terms(null, columns, pool, scope, room_in(self.study, null), tested[:, pool.searched])
+            self.study.searches[key] = found, None if pool.is_sampled else null.link
+        found, link = self.study.searches[key]
+        near = self.on_all if link is None else replace(self.on_all, link=link)
+        return near.on(np.vstack([columns, *found.columns(pool)]))
+
+    @cached_property
+    def _on_searched(self) -> NullModel:
+        return self.on_all.take(self.pool.searched) if isinstance(self.pool.searched, np.ndarray) else self.on_all
 
     def rows_and_others(self, members: Array, variables: Array) -> tuple["GivenVariables", Array]:
         """Where, and given which of the `variables`, the members are tested: not given a product that they are in."""
@@ -83,7 +103,8 @@ class GivenVariables:
             return self
         key = frozenset(variables.tolist())
         if key not in self._without:
-            self._without[key] = GivenVariables(self.study.take(rows), self._variables, type(self.on_all.family))
+            study = self.study.searches.setdefault(key, self.study.take(rows))
+            self._without[key] = GivenVariables(study, self._variables, type(self.on_all.family))
         return self._without[key]
 
     def missing_confounders(self, given: Array, tested: Array) -> Array:
@@ -96,8 +117,8 @@ class GivenVariables:
         biases = np.array([self._bias_from(variable, given, tested) for variable in incomplete.tolist()])
         if len(biases) == 0:
             return _NONE
-        worst_last = np.argsort(np.abs(biases).max(axis=1), kind="stable")
-        is_tolerable = np.abs(np.cumsum(biases[worst_last], axis=0)).max(axis=1) <= _TOLERATED_BIAS
+        worst_last = np.argsort(np.abs(biases).max(axis=1, initial=0), kind="stable")
+        is_tolerable = np.abs(np.cumsum(biases[worst_last], axis=0)).max(axis=1, initial=0) <= _TOLERATED_BIAS
         return np.sort(incomplete[worst_last[np.flatnonzero(np.append(True, is_tolerable))[-1] :]])
 
     @cached_property
@@ -116,6 +137,20 @@ class GivenVariables:
         own = residuals.fit.on_residualised(self.pool.main_columns(variable)) @ residuals.values.T
         shared = own[:, residuals.is_response].T @ own[:, ~residuals.is_response]
         return shared.ravel() * np.sqrt(len(is_known)) * (~is_known).sum() / max(1, is_known.sum())
+
+
+def searched_rows(study: Study) -> Array | None:
+    """A sample of very many rows. It grows as their root, so what it misses biases a test as little at any size."""
+    informative = study.response.informative_rows
+    share = max(_FEWEST_SEARCHED, _SEARCHED_PER_ROOT * math.sqrt(informative)) / max(1, informative)
+    if share >= 1:
+        return None
+    design = study.design
+    groups = np.arange(len(study))
+    if design.strata is not None and design.stratum_count * _SMALL_STRATUM > len(study):
+        groups = design.strata
+    count = groups.max() + 1
+    return np.flatnonzero(np.isin(groups, subsample(np.arange(count), math.ceil(share * count), 0)))
 
 
 def room_in(study: Study, null: NullModel) -> int:

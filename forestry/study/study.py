@@ -27,6 +27,13 @@ ROWS_PER_TERM = 6
 _MOST_CROSSED_LEVELS = 64  # of a factor whose levels enter products
 
 
+class _Unsent(dict):
+    """A cache that a Dask worker is not sent."""
+
+    def __reduce__(self) -> tuple:
+        return type(self), ()
+
+
 @dataclass(frozen=True)
 class Study:
     predictors: Predictors
@@ -49,6 +56,11 @@ class Study:
         if not self.design.is_adjusted or np.array_equal(variables, self.offered):
             return self
         return replace(self, offered=variables, covariate_fits=None)
+
+    @cached_property
+    def searches(self) -> dict:
+        """What searches for null models have found, so that a test and its effects share them."""
+        return _Unsent()
 
     @property
     def outcome(self) -> Outcome:

@@ -29,7 +29,9 @@ class Additive:
 
     def fit(self, extra: Sequence[Array], rows: Array) -> NullModel:
         """The null model, refitted with some `extra` columns on these rows."""
-        return self.null if not extra and len(rows) == len(self.study) else self.null.take(rows, *extra)
+        if len(rows) < len(self.study):
+            return self.null.take(rows, *extra)
+        return self.null.extended(*extra) if extra else self.null
 
 
 def learn_additive(study: Study, variables: Array, family_type: type[Family], threads: int) -> Additive:
@@ -42,8 +44,7 @@ def learn_additive(study: Study, variables: Array, family_type: type[Family], th
     counts = study.basis.main_counts + CURVE_COLUMNS * study.basis.may_curve
     held = affordable(variables, active, counts, study.term_budget)
     null = given.on_all.extended(*map(shapes.curve, [*held.tolist(), *study.covariates.tolist()]))
-    mains = given.pool.mains(np.union1d(held, study.covariates))
-    null = with_changing_effects(null, mains.values, mains.owners)
+    null = with_changing_effects(null, *given.pool.all_mains(np.union1d(held, study.covariates)))
     searched = affordable(variables, variables[np.argsort(relevance[variables], kind="stable")], counts, MAX_TERMS)
     null = search_terms(null, given.pool, Scope(study.searched_covariates, searched), room_in(study, null))
     return Additive(study, shapes, variables, relevance, active, frozenset(held.tolist()), null)

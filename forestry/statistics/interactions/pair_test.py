@@ -1,6 +1,6 @@
 """Score tests of two-way interactions: do a pair's products add to an additive model and to the other pairs found?"""
 
-from functools import lru_cache
+from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from forestry.regression.null_model import NullModel
 from forestry.regression.score_test import robust_p_values
 from forestry.runtime.kernels import Array
-from forestry.runtime.tasks import stop_if_abandoned
+from forestry.runtime.tasks import run_tasks, stop_if_abandoned
 from forestry.statistics.interactions.additive import Additive
 from forestry.statistics.interactions.candidate_pairs import Pair, alternatives
 from forestry.statistics.interactions.shapes import Shapes
@@ -32,7 +32,7 @@ class PairTest(NamedTuple):
     masked_by: Pair | None  # one of the two interacts, but the rows cannot tell which
 
 
-def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
+def pair_tests(model: Additive, pairs: list[Pair], threads: int) -> list[PairTest]:
     """A test of each pair, the most significant first.
 
     A true interaction also shows in pairs of correlated variables, so each is tested given the others that are found.
@@ -40,9 +40,14 @@ def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
     tester = _Tester(model)
     by_active = alternatives(model)
     counts = {pair: by_active[len(set(pair).intersection(model.active.tolist()))] for pair in pairs}
-    alone = {pair: tester.p_value(pair, ()) for pair in pairs}
+
+    def given(found: tuple[Pair, ...]) -> dict[Pair, float]:
+        p_values = run_tasks(lambda pair: tester.p_value(pair, _without(found, pair)), pairs, threads, "Testing pairs")
+        return dict(zip(pairs, p_values, strict=True))
+
+    alone = given(())
     found = _find(tester, alone, counts)
-    given_found = {pair: tester.p_value(pair, _without(found, pair)) for pair in pairs}
+    given_found = given(found)
     suspects = [pair for pair in pairs if alone[pair] <= _RIVAL_LEVEL and pair not in found]
     tests = []
     for pair in sorted(pairs, key=lambda pair: given_found[pair] * counts[pair]):
@@ -50,8 +55,13 @@ def pair_tests(model: Additive, pairs: list[Pair]) -> list[PairTest]:
         p_adjusted = min(given_found[pair] * counts[pair], 1)
         # Chance may have put a stand-in ahead of the true pair, so a pair that is found must also beat its rivals.
         rivals = _most_alike(model.shapes, pair, suspects) if pair in found else []
-        contests = [(tester.p_value(pair, (*_without(found, pair), rival)), rival) for rival in rivals]
-        contested, rival = max(contests, default=(0.0, None))
+        contests = run_tasks(
+            partial(tester.p_value, pair),
+            [(*_without(found, pair), each) for each in rivals],
+            threads,
+            "Testing rivals",
+        )
+        contested, rival = max(zip(contests, rivals, strict=True), default=(0.0, None))
         contested = min(contested * len(rivals), 1)  # any of them might have been the lucky one
         is_masked = p_adjusted <= _MASKED_LEVEL < contested
         tests.append(PairTest(pair, max(p_value, contested), max(p_adjusted, contested), rival if is_masked else None))
@@ -65,7 +75,7 @@ def _find(tester: "_Tester", alone: dict[Pair, float], counts: dict[Pair, float]
         return tester.p_value(pair, given) * counts[pair] <= _FOUND_LEVEL
 
     found: tuple[Pair, ...] = ()
-    for pair in sorted(alone, key=alone.__getitem__):
+    for pair in run_tasks(lambda pair: pair, sorted(alone, key=alone.__getitem__), 1, "Finding pairs"):
         if len(found) < _MOST_FOUND and adds(pair, ()) and adds(pair, found):
             found = (*found, pair)
     for pair in found:
@@ -95,7 +105,7 @@ class _Tester:
 
     def __init__(self, model: Additive) -> None:
         self._model = model
-        self._null = lru_cache(2)(self._fit_null)
+        self._null = lru_cache(3)(self._fit_null)
         self.p_value = lru_cache(None)(self._test)
 
     def _test(self, pair: Pair, given: tuple[Pair, ...]) -> float:

@@ -66,7 +66,7 @@ def _beside_main_terms(problem: Problem, given: GivenVariables, model: RuleModel
     values = _values(given, model.terms)
     own = np.unique([variable for term in model.terms for variable in term.variables])
     others = np.setdiff1d(held, own)
-    beside = [given.pool.mains(others).values, given.study.covariate_columns]
+    beside = [given.pool.all_mains(others)[0], given.study.covariate_columns]
     for variable in own.tolist():
         its_terms = orthonormal(with_intercept(values[[variable in term.variables for term in model.terms]]))
         mains = with_intercept(given.pool.main_columns(variable))

@@ -33,7 +33,7 @@ def product_null(given: GivenVariables, product: int, others: Array) -> tuple[Nu
     else:
         rows = np.flatnonzero(study.predictors.codes[product])
         columns = study.basis.columns(study.basis.main_terms(product)[:1])
-        columns[0, rows] = _beyond(given.pool.mains(factors).values[:, rows], columns[0, rows])
+        columns[0, rows] = _beyond(given.pool.all_mains(factors)[0][:, rows], columns[0, rows])
     return given.null_model(others, columns, factors), columns
 
 

@@ -9,6 +9,7 @@ from forestry import ForestryError
 from forestry.regression.null_model import fit_null_model
 from forestry.regression.offers import Offers
 from forestry.regression.search import LeastSquaresSearch, both_residuals
+from forestry.statistics.null_models import searched_rows
 
 CAUSES = {
     "square": lambda x: x[0] ** 2,
@@ -103,8 +104,8 @@ def test_the_search_matches_least_squares(rng):
     study = forestry.fit("y ~ .", with_proxy(rng), trees=2)._training.study
     columns, terms, tested = rng.normal(size=(3, 4, 300))
     null = fit_null_model(study.response.tested_family_type(study.outcome), study.design, columns)
-    search = LeastSquaresSearch(both_residuals(null, tested[:1]), Offers(terms, np.arange(4), np.ones(4)))
-    assert search.admit(terms[0]) and not search.admit(terms[0])
+    search = LeastSquaresSearch(both_residuals(null, tested[:1]), Offers(terms, np.arange(4), np.ones(4), None), 2)
+    assert search.admit(terms[:1], 1) and not search.admit(terms[:1], 1)
     known = np.vstack([np.ones(300), columns, terms[0]]).T
 
     def left(values):
@@ -176,3 +177,19 @@ def test_a_null_model_with_a_separated_class_does_not_depend_on_its_start(rng):
     cold = fit_null_model(study.response.tested_family_type(study.outcome), study.design, columns[:3])
     warm = on_all.on(columns[:3])
     np.testing.assert_allclose(special.softmax(warm.link, axis=0), special.softmax(cold.link, axis=0), atol=1e-4)
+
+
+def test_a_search_on_a_sample_of_the_rows_adjusts_all_of_them(rng):
+    a, b, c, own, error = rng.normal(size=(5, 30_000))
+    shared = a * b + (c > 0.5) + np.maximum(a + c, 0)
+    frame = pl.DataFrame({"a": a, "b": b, "c": c, "proxy": shared + own, "y": shared + error})
+    forest = forestry.fit("y ~ .", frame, trees=1, regression_weight=0)
+    assert len(searched_rows(forest._training.study)) == 10_000
+    assert forest.significance("conditional").filter(term="proxy")["p_value"].item() > 0.01
+    assert abs(forest.effects().filter(term="proxy")["estimate"].item()) < 0.04
+
+
+def test_effects_are_the_same_after_the_test_that_shares_their_search(heart):
+    first, second = (forestry.fit("disease ~ .", heart, trees=5) for _ in range(2))
+    first.significance("conditional")
+    assert first.effects().equals(second.effects())
