@@ -19,6 +19,7 @@ from forestry.study.values import TermColumns
 from forestry.terms.rules import RowsOf, Table
 
 MAX_CELLS = 2**25  # rows x variables x classes; as a table, about 3 GB
+MAX_VISITS = 20_000_000_000  # training rows x splits x classes: about 20 seconds
 INTERCEPT = "(intercept)"
 COVARIATES = "(covariates)"
 _FIRST_VARIABLE = 2  # among the shares of a prediction
@@ -58,6 +59,7 @@ class ShapleyValues:
             is_shown = sample | (np.diff(frame_rows, prepend=-1) > 0)
             variables = self._variables([fold.fit.regression for fold in forest.blend.folds] if forest.blend else [])
             rows = self._affordable(np.flatnonzero(forest.ensemble.out_of_bag_counts * is_shown), variables, sample)
+            self._refuse_if_slow(0 if sample else len(rows))
             values = self._training.values[rows, variables.tolist()]
             offsets = forest.ensemble.held_out_offsets
             offsets = None if offsets is None else offsets[rows]
@@ -195,6 +197,15 @@ class ShapleyValues:
                 f"{MAX_CELLS:,}. Pass at most {most:,} rows at a time, or use importance('shapley')."
             )
         return rows
+
+    def _refuse_if_slow(self, rows: int) -> None:
+        """A row visits every split, and a forest of more rows has more, so all rows cost their square."""
+        splits = len(self._forest.ensemble.trees.splits) * self._training.response.outputs
+        if rows * splits > MAX_VISITS:
+            raise ForestryError(
+                f"Explaining all {rows:,} training rows would take minutes or hours. Pass the rows that you need, as in "
+                f"explain(data.sample({max(1, MAX_VISITS // splits // 2)})), or use importance('shapley')."
+            )
 
     def _as_numbers(self, values: pl.DataFrame, rows: int) -> Array:
         """(rows, variables), with NaN for labels, dates and missing values."""

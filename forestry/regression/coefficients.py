@@ -128,8 +128,9 @@ def _of_last_columns(
     ridge = np.append(np.zeros(len(matrix.columns) - count), smoothing)
     ridge[family.outputs : -count] = _NUISANCE_RIDGE
     coefficients, link = fit_glm(family, matrix, ridge=ridge)
-    family.adapt(link)
-    coefficients, link = fit_glm(family, matrix, coefficients, ridge=ridge)
+    if type(family).adapt is not Family.adapt:
+        family.adapt(link)
+        coefficients, link = fit_glm(family, matrix, coefficients, ridge=ridge)
     if family.outputs_compete:  # only differences between the classes' intercepts are known
         is_known = np.arange(len(coefficients)) != family.y.sum(axis=1).argmax()
         matrix = ChosenColumns(matrix.columns[is_known], matrix.outputs[is_known], family.outputs)

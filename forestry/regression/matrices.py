@@ -12,6 +12,7 @@ from forestry.runtime.resources import one_openmp_thread
 from forestry.runtime.tasks import blocks
 
 _BLOCK_ROWS = 1_024  # their weighted columns stay in the processor's cache
+_MOVED = 0.05  # of a weight
 LEAST_RIDGE = 1e-10  # for each row; it keeps the Hessian of aliased or separating columns invertible
 
 
@@ -114,6 +115,31 @@ class ModelMatrix:
     def for_glum(self) -> Array:
         """(rows, columns), without the intercept's."""
         return self.columns[1:].T
+
+
+class RunningProducts:
+    """A matrix's weighted cross products from one Newton step to the next, renewed for the rows whose weights moved.
+
+    Late steps move only the few rows that a rare level separates.
+    """
+
+    def __init__(self, columns: Array) -> None:
+        self._matrix = ModelMatrix(columns)
+        self._weights = np.zeros(columns.shape[1])
+        self._products = np.zeros((len(columns), len(columns)))
+
+    def at(self, weights: Array) -> Array:
+        changes = weights - self._weights
+        moved = np.flatnonzero(np.abs(changes) > _MOVED * weights)
+        if len(moved) > len(weights) / 2:
+            self._weights = weights.copy()
+            self._products = self._matrix.cross_products(weights)
+            return self._products
+        for sign in (1, -1):
+            rows = moved[np.sign(changes[moved]) == sign]
+            self._products = self._products + sign * self._matrix.take(rows).cross_products(np.abs(changes[rows]))
+        self._weights[moved] = weights[moved]
+        return self._products
 
 
 class Factor(NamedTuple):

@@ -103,7 +103,7 @@ class NullModel:
         return fit_null_model(self.family, self.design, columns, self.link, _ROUGH if is_rough else _FIT_TOLERANCE)
 
     def rough_residuals(self, fit: Projection) -> tuple["NullModel", Array]:
-        """For a search: with the link refitted to its columns, but not the outputs; and its residuals, as `fit` whitens them."""
+        """For a search: the model with its link refitted, but not its outputs; and residuals in the metric of `fit`."""
         family = self.family
         if family.ratio is None:
             return self, _of_numbers((family.y - self.link)[0], fit).residuals[None]

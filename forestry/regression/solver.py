@@ -6,10 +6,11 @@ from typing import NamedTuple
 import numpy as np
 
 from forestry.regression.families import Family
-from forestry.regression.matrices import ChosenColumns, ModelMatrix, with_ridge
+from forestry.regression.matrices import ChosenColumns, ModelMatrix, RunningProducts, with_ridge
 from forestry.regression.newton import EXACT, MOST_STEPS, Step, descend, minimise
 from forestry.runtime.kernels import Array
 
+_MANY_COLUMNS = 30  # from which the cross products are most of a step's work
 _FEWEST_SWEEPS = 200  # of coordinate descent, if it has not converged; near-copies would take thousands
 _SWEEP_WORK = 1e6  # sweeps x coefficients squared, for one Newton step
 
@@ -33,12 +34,18 @@ def fit_glm(
 
     The search begins at `start`, or with the intercepts alone. The lasso is for `ChosenColumns`.
     """
+    is_dense = type(matrix) in (ModelMatrix, ChosenColumns)
+    is_plain = is_dense and lasso is None and family.outputs == 1 and not family.has_baseline
+    running = RunningProducts(matrix.columns) if is_plain and len(matrix.columns) >= _MANY_COLUMNS else None
 
     def step(coefficients: Array, link: Array, negligible: float) -> Step:
         mean = family.mean(link)
         scores = matrix.scores(family.weights * family.residuals(mean))
         scores -= ridge * coefficients
-        if isinstance(matrix, ModelMatrix):
+        if running is not None:
+            hessian = with_ridge(running.at(family.newton_weights(mean)[0]), ridge, link.shape[1])
+            change = np.linalg.solve(hessian, scores.T).T
+        elif isinstance(matrix, ModelMatrix):
             change = matrix.hessian(family.newton_weights(mean), ridge).solve(scores)
             change = _less_shared(family, coefficients, change)
         elif lasso is None:

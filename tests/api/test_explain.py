@@ -92,3 +92,16 @@ def test_a_selections_forest_explains_only_new_data(heart):
     assert forest.explain(heart[:1]).height > 1
     with pytest.raises(ForestryError, match="optimistic"):
         forest.explain()
+
+
+def test_explaining_every_training_row_is_refused_where_it_would_take_long(heart, heart_forest, monkeypatch):
+    monkeypatch.setattr("forestry.analyses.shapley_values.MAX_VISITS", 1_000_000)
+    with pytest.raises(forestry.ForestryError, match=r"explain\(data.sample\(\d+\)\)"):
+        heart_forest.explain()
+    assert heart_forest.explain(heart)["row"].n_unique() == heart.height
+
+
+def test_a_lack_of_memory_is_named(heart_forest, monkeypatch):
+    monkeypatch.setattr(heart_forest._shapley, "table", lambda data: np.empty(2**60, np.uint8))
+    with pytest.raises(forestry.ForestryError, match=r"explain\(\) ran out of memory"):
+        heart_forest.explain()

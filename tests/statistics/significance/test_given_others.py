@@ -142,9 +142,7 @@ def test_the_summary_prints_it_beside_the_marginal_test(heart_forest):
     assert heart_forest.summary("conditional", adjust="holm").importance.equals(table)
 
 
-@pytest.mark.parametrize(
-    ("shape", "reason"), [((40, 10), "40 rows are too few for 10"), ((320, 61), "over 60"), ((2100, 40), "slow")]
-)
+@pytest.mark.parametrize(("shape", "reason"), [((40, 10), "40 rows are too few for 10"), ((320, 61), "over 60")])
 def test_the_summary_says_why_it_has_none(rng, shape, reason):
     frame = pl.DataFrame(rng.normal(size=shape)).with_columns(y=rng.normal(size=shape[0]))
     summary = forestry.fit("y ~ .", frame, trees=20).summary()
