@@ -203,8 +203,8 @@ class ShapleyValues:
         splits = len(self._forest.ensemble.trees.splits) * self._training.response.outputs
         if rows * splits > MAX_VISITS:
             raise ForestryError(
-                f"Explaining all {rows:,} training rows would take minutes or hours. Pass the rows that you need, as in "
-                f"explain(data.sample({max(1, MAX_VISITS // splits // 2)})), or use importance('shapley')."
+                f"Explaining all {rows:,} training rows would take minutes or hours. Pass the rows that you need, "
+                f"as in explain(data.sample({max(1, MAX_VISITS // splits // 2)})), or use importance('shapley')."
             )
 
     def _as_numbers(self, values: pl.DataFrame, rows: int) -> Array:
