@@ -1,4 +1,19 @@
-"""Unbiased random forests with importance, p-values and rules: `fit("disease ~ .", frame).summary()`."""
+"""Unbiased random forests with importance, p-values, effect sizes and rules.
+
+    fit               a forest; its summary() says how well it predicts, and which variables matter
+    treatment_effect  the effect of a treatment or exposure, and who benefits
+    select            a panel of variables
+    rulefit, tree     a model that can be read
+    compare           two models, or a model and a published score
+    write_report      an HTML page for co-authors
+    plots             figures: `from forestry import plots`
+
+Example:
+    >>> heart = forestry.datasets.load("heart")
+    >>> summary = forestry.fit("disease ~ .", heart).summary()
+"""
+
+from importlib.metadata import version as _version
 
 from forestry import datasets
 from forestry.api.comparing import compare
@@ -13,6 +28,7 @@ from forestry.errors import ForestryError, ForestryWarning
 from forestry.html_report import write_report
 from forestry.report.summary import Summary, to_latex, to_markdown
 
+__version__ = _version("forestry")
 __all__ = [
     "Forest",
     "ForestryError",

@@ -4,7 +4,7 @@ import functools
 import inspect
 from collections.abc import Callable, Collection, Iterable
 from numbers import Real
-from typing import Any, ParamSpec, TypeVar
+from typing import Any, ParamSpec, TypeVar, cast
 
 import numpy as np
 
@@ -15,6 +15,7 @@ from forestry.runtime.resources import usable_cores
 
 Parameters = ParamSpec("Parameters")
 Result = TypeVar("Result")
+Choice = TypeVar("Choice")
 
 # What R and scikit-learn call forestry's options and their values.
 _OTHER_SPELLINGS = {
@@ -134,11 +135,11 @@ def flag(name: str, value: Any) -> bool:
     return bool(value)
 
 
-def one_of(name: str, value: Any, choices: Collection[str]) -> str:
+def one_of(name: str, value: Choice, choices: Collection[str]) -> Choice:
     if not (isinstance(value, str) and value.lower() in choices):
         known = ", ".join(map(repr, choices))
         raise ForestryError(f"{name} must be one of {known}, not {value!r}.{_hint(str(value), choices)}")
-    return value.lower()
+    return cast(Choice, value.lower())
 
 
 def seed_option(seed: Any) -> int:

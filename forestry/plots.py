@@ -18,6 +18,7 @@ from forestry.analyses.performance import DECISION_THRESHOLDS, Curve, read_sampl
 from forestry.analyses.risk_groups import RiskGroups, held_out_curves
 from forestry.analyses.variables import variable_indexes
 from forestry.analyses.waterfalls import forest_waterfall, rule_waterfall
+from forestry.api import choices
 from forestry.api.assessed import Assessed, as_entries
 from forestry.api.forest import Forest
 from forestry.api.model import Model
@@ -65,6 +66,19 @@ def importance(forest: Forest, *, top: int = 20, refits: int = 0, ax: Axes | Non
 
     With `refits`, it stands against what it reaches in so many forests on permuted data, and the marks come from those
     same forests, adjusted by maxT. Not with weights, which a permutation would not respect.
+
+    Args:
+        forest: From `fit`.
+        top: How many to show.
+        refits: How many forests to grow on permuted data.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.importance(forest, top=8)
     """
     ax = _axes(ax, forest, Forest)
     top = options.whole_number("top", top, 1, 200)
@@ -80,6 +94,20 @@ def volcano(forest: Forest, *, contrast: tuple[Any, Any] | None = None, top: int
 
     With many classes and no `contrast`, it is the last against the reference. For any other response, or without
     numeric predictors, it draws the default test against each variable's correlation with the response.
+
+    Args:
+        forest: From `fit`.
+        contrast: Two classes: the first is compared with the second.
+        top: How many to name.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> stool = forestry.datasets.load("colorectal").drop("age", "sex", "bmi", "site", "blood_test")
+        >>> forest = forestry.fit("diagnosis ~ .", stool, trees=100)
+        >>> ax = plots.volcano(forest, contrast=("cancer", "normal"))
     """
     ax = _axes(ax, forest, Forest)
     top = options.whole_number("top", top, 0, 200)
@@ -96,7 +124,19 @@ def volcano(forest: Forest, *, contrast: tuple[Any, Any] | None = None, top: int
 
 
 def qq(forest: Forest, *, ax: Axes | None = None) -> Axes:
-    """The default test's p-values against those of noise. If most lie above the line, suspect a confounder."""
+    """The default test's p-values against those of noise. If most lie above the line, suspect a confounder.
+
+    Args:
+        forest: From `fit`.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.qq(forest)
+    """
     ax = _axes(ax, forest, Forest)
     return p_value_charts.qq(ax, _tested(forest)["p_value"].to_numpy())
 
@@ -109,19 +149,45 @@ def _tested(forest: Forest) -> pl.DataFrame:
 
 def measures(
     forest: Forest,
-    measures: Sequence[str] = ("permutation", "impurity", "minimal_depth"),
+    measures: Sequence[choices.Measure] = ("permutation", "impurity", "minimal_depth"),
     *,
     top: int = 15,
     ax: Axes | None = None,
 ) -> Axes:
-    """The rank that each measure gives to the first measure's top variables."""
+    """The rank that each measure gives to the first measure's top variables.
+
+    Args:
+        forest: From `fit`.
+        measures: Any of those of `Forest.importance`.
+        top: How many to show.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.measures(forest, ["permutation", "conditional"])
+    """
     ax = _axes(ax, forest, Forest)
     table = forest.compare_importance(measures).table
     return charts.ranks(ax, table.with_columns(pl.exclude("term").rank(descending=True)).head(top))
 
 
 def error_by_trees(forest: Forest, *, ax: Axes | None = None) -> Axes:
-    """Out-of-bag performance as trees are added."""
+    """Out-of-bag performance as trees are added.
+
+    Args:
+        forest: From `fit`.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.error_by_trees(forest)
+    """
     ax = _axes(ax, forest, Forest)
     metric = forest._response.error_metric
     table = forest.performance_by_trees().filter(metric=metric)
@@ -137,6 +203,20 @@ def roc(model: Any, data: Any = None, *, time: float | None = None, cause: Any =
 
     For survival, this and the next three plots are of an event by a `time`: by default the summary's. With competing
     risks, it is one of a `cause`: by default the first.
+
+    Args:
+        model: A model, or a mapping of names to models and outside predictions.
+        data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+        time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+        cause: With competing risks, which one.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.roc(forest)
     """
     lineup = _lineup(model, data, time)
     plotted = comparisons.plotted_round(lineup, "roc()", cause)
@@ -153,6 +233,20 @@ def calibration(
     """The observed share of a class, with its interval, against its predicted probability, by decile.
 
     Outside predictions must be probabilities; for survival, of an event by a `time` that is given.
+
+    Args:
+        model: A model, or a mapping of names to models and outside predictions.
+        data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+        time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+        cause: With competing risks, which one.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.calibration(forest)
     """
     lineup = _lineup(model, data, time)
     lineup.require_probabilities("A calibration curve")
@@ -167,6 +261,20 @@ def decision_curve(
     """The net benefit of treating the rows above each threshold, beside treating all and none.
 
     Outside predictions must be probabilities; for survival, of an event by a `time` that is given.
+
+    Args:
+        model: A model, or a mapping of names to models and outside predictions.
+        data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+        time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+        cause: With competing risks, which one.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.decision_curve(forest)
     """
     lineup = _lineup(model, data, time)
     lineup.require_probabilities("A decision curve")
@@ -204,7 +312,22 @@ def partial_dependence(
     cause: Any = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """The mean prediction against one variable, with a line for each class or each value of a second variable."""
+    """The mean prediction against one variable, with a line for each class or each value of a second variable.
+
+    Args:
+        model: A fitted model.
+        variables: The names of one or two predictors.
+        time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+        cause: With competing risks, which one.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.partial_dependence(forest, ["age", "sex"])
+    """
     ax = _axes(ax, model, Model)
     names = options.several("variables", variables)
     if len(names) > 1 and len(model.classes) > 2:
@@ -221,6 +344,19 @@ def survival(model: Model, data: Any = None, *, cause: Any = None, ax: Axes | No
     """The observed curve of each tertile of held-out risk, with the numbers at risk; or each row's predicted one.
 
     With competing risks, they are curves of the incidence of a `cause`, by default the first.
+
+    Args:
+        model: A fitted model.
+        data: Rows whose predicted curves to draw.
+        cause: With competing risks, which one.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("Surv(time, status) ~ .", forestry.datasets.load("gbsg2"))
+        >>> ax = plots.survival(forest)
     """
     ax = _axes(ax, model, Model)
     model._response.require("plots.survival()", "survival")
@@ -238,6 +374,20 @@ def risk_groups(
 
     They are of `data`, or of the held-out training rows: Kaplan-Meier curves or, with competing risks, the cumulative
     incidence of a `cause`, by default the first.
+
+    Args:
+        model: A fitted model.
+        data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+        time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+        cause: With competing risks, which one.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("Surv(time, status) ~ .", forestry.datasets.load("gbsg2"))
+        >>> ax = plots.risk_groups(forest, time=1825)
     """
     if not isinstance(model, Assessed):
         raise ForestryError(f"This plot is for a fitted model with its training rows, not a {type(model).__name__}.")
@@ -274,7 +424,19 @@ def _event(model: Assessed, time: Any, cause: Any) -> _Event:
 
 
 def tree(model: Tree, *, ax: Axes | None = None) -> Axes:
-    """The tree, with each leaf's classes as a bar, its numbers as a box, or its observed survival curve."""
+    """The tree, with each leaf's classes as a bar, its numbers as a box, or its observed survival curve.
+
+    Args:
+        model: From `forestry.tree`.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> tree = forestry.tree("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.tree(tree)
+    """
     nodes = _checked(model, Tree).nodes
     ax = ax or plt.subplots(figsize=tree_charts.figure_size(nodes), layout="constrained")[1]
     cells = outcome_cells(model.rules, model._training.response)
@@ -296,7 +458,20 @@ def _leaf_panels(model: Tree) -> tree_charts.Panels:
 
 
 def selection_path(selection: Selection, *, ax: Axes | None = None) -> Axes:
-    """The out-of-bag loss that "backward" and "recursive" steer by. It is optimistic, and no measure of performance."""
+    """The out-of-bag loss that "backward" and "recursive" steer by. It is optimistic, and no measure of performance.
+
+    Args:
+        selection: From `select`.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> heart = forestry.datasets.load("heart")
+        >>> selection = forestry.select("disease ~ .", heart, method="backward", trees=100)
+        >>> ax = plots.selection_path(selection)
+    """
     ax = _axes(ax, selection, Selection)
     if "chosen" not in selection.path.columns:
         raise ForestryError(f"method={selection.method!r} has no path of sets. Use 'backward' or 'recursive'.")
@@ -304,7 +479,20 @@ def selection_path(selection: Selection, *, ax: Axes | None = None) -> Axes:
 
 
 def boruta(selection: Selection, *, ax: Axes | None = None) -> Axes:
-    """The leading variables' importance over Boruta's runs, beside the best shadow's."""
+    """The leading variables' importance over Boruta's runs, beside the best shadow's.
+
+    Args:
+        selection: From `select`.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> heart = forestry.datasets.load("heart")
+        >>> selection = forestry.select("disease ~ .", heart, method="boruta", trees=50)
+        >>> ax = plots.boruta(selection)
+    """
     ax = _axes(ax, selection, Selection)
     if selection.method != "boruta":
         raise ForestryError(f"This plot is for method='boruta', not {selection.method!r}.")
@@ -316,7 +504,20 @@ def boruta(selection: Selection, *, ax: Axes | None = None) -> Axes:
 
 
 def rule_effects(model: RuleFit, *, level: float = 0.95, ax: Axes | None = None) -> Axes:
-    """Effects with their intervals, from `significance`: the terms of `rules`, refitted without shrinkage."""
+    """Effects with their intervals, from `significance`: the terms of `rules`, refitted without shrinkage.
+
+    Args:
+        model: From `rulefit`.
+        level: The confidence level of the intervals.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> rules = forestry.rulefit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.rule_effects(rules)
+    """
     ax = _axes(ax, model, RuleFit)
     rows = []
     for term in model.significance(level=level).iter_rows(named=True):
@@ -333,8 +534,25 @@ def rule_effects(model: RuleFit, *, level: float = 0.95, ax: Axes | None = None)
     )
 
 
-def effects(model: Model, *, given: str = "others", level: float = 0.95, top: int = 30, ax: Axes | None = None) -> Axes:
-    """A forest plot of `effects`: of the `top` contrasts by their p-values, in the order of the formula."""
+def effects(
+    model: Model, *, given: choices.Given = "others", level: float = 0.95, top: int = 30, ax: Axes | None = None
+) -> Axes:
+    """A forest plot of `effects`: of the `top` contrasts by their p-values, in the order of the formula.
+
+    Args:
+        model: A fitted model.
+        given: "others" adjusts for all other variables and the covariates, and "covariates" for those alone.
+        level: The confidence level of the intervals.
+        top: How many to show.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.effects(forest, top=10)
+    """
     ax = _axes(ax, model, Model)
     table = model.effects(given=given, level=level)
     table = table.filter(pl.col("p_value").fill_null(2).rank("ordinal") <= options.whole_number("top", top, 1, 200))
@@ -350,9 +568,24 @@ def effects(model: Model, *, given: str = "others", level: float = 0.95, top: in
 
 
 def effect_curve(
-    model: Model, variable: str, *, given: str = "others", level: float = 0.95, ax: Axes | None = None
+    model: Model, variable: str, *, given: choices.Given = "others", level: float = 0.95, ax: Axes | None = None
 ) -> Axes:
-    """`effect_curve` with its band, and a rug of the variable's percentiles."""
+    """`effect_curve` with its band, and a rug of the variable's percentiles.
+
+    Args:
+        model: A fitted model.
+        variable: A predictor's name.
+        given: "others" adjusts for all other variables and the covariates, and "covariates" for those alone.
+        level: The confidence level of the intervals.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.effect_curve(forest, "st_depression")
+    """
     ax = _axes(ax, model, Model)
     table = model.effect_curve(variable, given=given, level=level)
     words, ratio = _effect_words(model, given), model._model.family_type.ratio
@@ -373,6 +606,21 @@ def explanation(
     """From the average prediction to one row's, by its `top` variables or terms.
 
     For classes it is a probability: by default of the positive class or, with many, of the class predicted.
+
+    Args:
+        model: A fitted model.
+        row: A frame of one row.
+        probability_of: The class whose probability is meant.
+        top: How many to show.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> heart = forestry.datasets.load("heart")
+        >>> forest = forestry.fit("disease ~ .", heart)
+        >>> ax = plots.explanation(forest, heart[0])
     """
     ax = _axes(ax, model, Model)
     top = options.whole_number("top", top, 1, 200)
@@ -392,7 +640,22 @@ def explanation(
 def beeswarm(
     forest: Forest, data: Any = None, *, probability_of: Any = None, top: int = 15, ax: Axes | None = None
 ) -> Axes:
-    """The Shapley values of the `top` variables, with a dot for each of up to 2,000 rows; out of bag without `data`."""
+    """The Shapley values of the `top` variables, with a dot for each of up to 2,000 rows; out of bag without `data`.
+
+    Args:
+        forest: From `fit`.
+        data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+        probability_of: The class whose probability is meant.
+        top: How many to show.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.beeswarm(forest)
+    """
     ax = _axes(ax, forest, Forest)
     top = options.whole_number("top", top, 1, 200)
     values, contributions, about = _shapley_dots(forest, data, probability_of)
@@ -405,7 +668,22 @@ def beeswarm(
 def shapley_dependence(
     forest: Forest, variable: str, data: Any = None, *, probability_of: Any = None, ax: Axes | None = None
 ) -> Axes:
-    """One variable's Shapley values against its own, for the rows of `beeswarm`. Scatter at a value is interaction."""
+    """One variable's Shapley values against its own, for the rows of `beeswarm`. Scatter at a value is interaction.
+
+    Args:
+        forest: From `fit`.
+        variable: A predictor's name.
+        data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+        probability_of: The class whose probability is meant.
+        ax: The matplotlib Axes to draw on; by default, a new figure's.
+
+    Returns:
+        The Axes.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> ax = plots.shapley_dependence(forest, "age")
+    """
     ax = _axes(ax, forest, Forest)
     if not isinstance(variable, str):
         raise ForestryError(f"variable must be one name, not {variable!r:.80}.")
@@ -433,7 +711,9 @@ def _shown_output(model: Model, probability_of: Any) -> _Shown:
         raise ForestryError(f"probability_of={probability_of!r} is not one of the model's classes, {model.classes}.")
     label = model.labels[-1 if probability_of is None else model.classes.index(probability_of)]
     is_complement = label not in response.output_labels
-    return _Shown(0 if is_complement else response.output_labels.index(label), is_complement, f"probability of {label}")
+    return _Shown(
+        0 if is_complement else response.output_labels.index(label), is_complement, response.probability_words(label)
+    )
 
 
 def _shapley_dots(forest: Forest, data: Any, probability_of: Any) -> tuple[pl.DataFrame, np.ndarray, str]:

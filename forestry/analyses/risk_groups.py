@@ -16,6 +16,7 @@ from forestry.statistics import curves
 from forestry.statistics.performance import Assessment
 
 _GROUP_NAMES = {1: ["all"], 2: ["low", "high"], 3: ["low", "middle", "high"]}
+_BAND_POINTS = np.linspace(0.04, 1, 25)  # quantiles of the times
 _CURVE_POINTS = 100
 
 
@@ -87,5 +88,16 @@ def _observed_curves(assessment: Assessment, groups: Array, output: int) -> pl.D
             "incidence": observed_incidence(target, times)[output],
             "at_risk": count_at_risk(target, times),
         }
-        tables.append(pl.DataFrame(columns))
+        band = _band(members, times, output)
+        tables.append(pl.DataFrame(columns).join(band, on="time", how="left", maintain_order="left"))
     return pl.concat(tables)
+
+
+def _band(members: Assessment, times: Array, output: int) -> pl.DataFrame:
+    """`time, lower, upper`: the 95% interval of the observed incidence, at some of the times before the last."""
+    rows = []
+    for time in np.unique(np.quantile(times[:-1] if len(times) > 1 else times, _BAND_POINTS, method="lower")):
+        (risks,) = curves.risks_by_output(members.of_output(at_time(members.truth, time, output), output))
+        observed = curves.calibration_of(np.zeros(len(members.truth), int), risks, 0.95)
+        rows.append((time, observed["lower"][0], observed["upper"][0]))
+    return pl.DataFrame(rows, dict.fromkeys(["time", "lower", "upper"], pl.Float64), orient="row").fill_nan(None)

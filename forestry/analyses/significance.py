@@ -190,7 +190,8 @@ class SignificanceTables:
         if self._training.design.is_adjusted:
             null += ", given the covariates"
         adjustment = "maxT" if adjust == "maxt" else ADJUSTMENTS[adjust].title
-        facts = TestFacts(method, measure, null, adjustment, len(tested), bool(self._training.response.labels))
+        study = self._training.study
+        facts = TestFacts(method, measure, null, adjustment, len(tested), study.response.task, study.design.is_adjusted)
         own = with_level_names(self._training, verdict.columns) if "correlation" in verdict.columns else verdict.columns
         if verdict.rows is not None and np.min(verdict.rows) < len(self._training.study):
             own = {**own, "rows": np.broadcast_to(verdict.rows, len(importance)).copy()}

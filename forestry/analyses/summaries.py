@@ -12,7 +12,7 @@ from forestry.analyses.performance import performance
 from forestry.analyses.selection_tables import SelectionTables
 from forestry.analyses.tree_tables import leaves_table
 from forestry.analyses.validation import Scoring
-from forestry.errors import listing
+from forestry.errors import ForestryError, listing
 from forestry.models.fitted import FittedModel
 from forestry.models.forest import FittedForest, fit_forest
 from forestry.models.forest_options import ForestOptions
@@ -63,6 +63,22 @@ def forest_summary(
     return Summary(
         scores, importance, rules, [*parts, _rules(rule_model, rules, _comparison(rule_model, scores))], effects=effects
     )
+
+
+def headline(model: FittedModel) -> list[str]:
+    """The chief held-out figure, in words. A forest on selected variables has none."""
+    metric = model.training.response.headline_metric
+    try:
+        value, lower, upper = performance(model).filter(metric=metric)["value", "lower", "upper"].row(0)
+    except ForestryError:
+        return []
+    interval = "" if lower is None else f" ({sections.span(metric, lower, upper)})"
+    return [f"held-out {sections.METRIC_TITLES[metric]} {digits.metric(metric, value)}{interval}"]
+
+
+def overview(kind: str, model: FittedModel) -> Section:
+    """What a notebook shows of a model."""
+    return _heading(kind, model.training, model.settings, headline(model))
 
 
 def _performance(
@@ -128,13 +144,13 @@ def _rules(model: FittedRuleFit, rules: pl.DataFrame, comparison: rule_sections.
 def _comparison(model: FittedRuleFit, forest_scores: pl.DataFrame) -> rule_sections.BesideForest:
     metric = model.training.response.headline_metric
 
-    def headline(predictions: Array) -> float:
+    def score(predictions: Array) -> float:
         scored = model.held_out._replace(predictions=predictions).predicted().scored()
         return scored.truth.metrics[metric](scored).value
 
-    short = headline(model.fitted.held_out)
+    short = score(model.fitted.held_out)
     longer = None
-    if model.fitted.longer is not None and (reached := headline(model.fitted.longer.held_out)) > short:
+    if model.fitted.longer is not None and (reached := score(model.fitted.longer.held_out)) > short:
         longer = model.fitted.longer.terms, digits.metric(metric, reached)
     forest = digits.metric(metric, forest_scores.filter(metric=metric)["value"][0])
     shown = digits.metric(metric, None if np.isnan(short) else short)
@@ -214,7 +230,7 @@ def _model_heading(kind: str, model: FittedModel, about: Sequence[str] = ()) -> 
 def _heading(kind: str, training: Training, settings: str, notes: list[str]) -> Section:
     design = training.design
     facts = f"{training.response.description()}; {_rows(training)}, {digits.count(len(training.names), 'predictor')}"
-    adjustment = "Nothing is adjusted for. Covariates go after a bar, as in y ~ . | age + sex."
+    about = [f"{facts}, no covariates", settings]
     if design.is_adjusted:
-        adjustment = f"Adjusted for {listing(training.covariate_names, 12)}."
-    return Section(_title(kind, training), notes=[facts, settings, adjustment, *training.notes, *notes])
+        about = [facts, settings, f"Adjusted for {listing(training.covariate_names, 12)}."]
+    return Section(_title(kind, training), notes=[*about, *training.notes, *notes])

@@ -7,7 +7,11 @@ import numpy as np
 import polars as pl
 
 from forestry.errors import ForestryError, suggestion
+from forestry.report import digits
+from forestry.report.render import Section
 from forestry.study.training import Training
+
+_MOST_DESCRIBED = 40
 
 
 def variables_table(training: Training) -> pl.DataFrame:
@@ -36,3 +40,18 @@ def group_indexes(training: Training, groups: Any) -> dict[str, list[int]] | Non
     if not (isinstance(groups, Mapping) and groups):
         raise ForestryError("groups must map names to lists of variables, as in {'lipids': ['hdl', 'ldl']}.")
     return {str(name): variable_indexes(training, f"The group {name!r}", members) for name, members in groups.items()}
+
+
+def described_variables(training: Training) -> Section:
+    """For a report: how each predictor was read. Of many, those with the most missing values."""
+    table = variables_table(training)
+    notes = []
+    if len(table) > _MOST_DESCRIBED:
+        hidden = digits.count(len(table) - _MOST_DESCRIBED, "more variable")
+        notes.append(f"{hidden}, with no more missing values than these.")
+        table = table.sort("missing", descending=True, maintain_order=True).head(_MOST_DESCRIBED)
+    rows = [
+        [term, f"{levels:,} categories" if kind == "category" else "number or order", f"{missing:,}"]
+        for term, kind, levels, missing in table.rows()
+    ]
+    return Section("The variables", ["variable", "read as", "missing rows"], rows, notes)

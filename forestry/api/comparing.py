@@ -23,6 +23,21 @@ def compare(a: Any, b: Any, data: Any = None, *, level: float = 0.95, time: floa
     probabilities of the positive class, or of an event by `time`. Any others are a score that rises with the risk, and
     only its AUC or C-index is compared. Many classes or competing risks take a frame, with columns named after them.
     Rows whose prediction is null are left out, with a warning.
+
+    Args:
+        a: A model, or outside predictions.
+        b: Another.
+        data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+        level: The confidence level of the intervals.
+        time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+
+    Returns:
+        A polars frame, with a row for each metric.
+
+    Example:
+        >>> heart = forestry.datasets.load("heart")
+        >>> basic = forestry.fit("disease ~ age + sex", heart)
+        >>> gain = forestry.compare(basic, forestry.fit("disease ~ .", heart))
     """
     level = options.share("level", level)
     names = [given if isinstance(given, str) else name for name, given in (("a", a), ("b", b))]

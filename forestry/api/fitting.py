@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from forestry import options
+from forestry.api import choices
 from forestry.api.forest import Forest
 from forestry.api.rulefit import RuleFit
 from forestry.api.selection import Selection
@@ -30,24 +31,24 @@ def fit(
     formula: str,
     data: Any,
     *,
-    task: str | None = None,
+    task: choices.Task | None = None,
     positive: Any = None,
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
-    assay: str | None = None,
+    assay: choices.Assay | None = None,
     trees: int | None = None,
     mtry: int | None = None,
     min_leaf: int | None = None,
     stretch: float | None = None,
     regression_weight: float | None = None,
     max_depth: int | None = None,
-    split: str = "unbiased",
+    split: choices.Split = "unbiased",
     sample_share: float | None = None,
     replace: bool | None = None,
     votes: bool = False,
-    balance: bool | str | Mapping[Any, float] | None = None,
-    screen: str | None = None,
+    balance: bool | choices.Balance | Mapping[Any, float] | None = None,
+    screen: choices.Screen | None = None,
     seed: int = 0,
     threads: int | None = None,
 ) -> Forest:
@@ -83,6 +84,14 @@ def fit(
         screen: "enriched" or "xrf": favour promising variables, for few signals among many.
         seed: The same seed gives the same result, whatever `threads` is.
         threads: By default, the cores that the process may use.
+
+    Returns:
+        A `Forest`. Start with its `summary()`.
+
+    Example:
+        >>> heart = forestry.datasets.load("heart")
+        >>> forest = forestry.fit("disease ~ . | age + sex", heart)
+        >>> summary = forest.summary()
     """
     seed = options.seed_option(seed)
     threads = options.threads_option(threads)
@@ -117,15 +126,15 @@ def rulefit(
     formula: str,
     data: Any,
     *,
-    task: str | None = None,
+    task: choices.Task | None = None,
     positive: Any = None,
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
-    assay: str | None = None,
-    family: str | None = None,
+    assay: choices.Assay | None = None,
+    family: choices.Family | None = None,
     max_terms: int | None = None,
-    terms: str = "both",
+    terms: choices.Terms = "both",
     force: Sequence[str] | str = (),
     candidates: int | None = None,
     mean_leaves: float | None = None,
@@ -151,6 +160,14 @@ def rulefit(
         max_conditions: Their greatest depth (3).
         sample_share: The share of the rows that each of them sees; by default all, up to about 5,000.
         learning_rate: How much of each tree the boosting takes (0.2).
+
+    Returns:
+        A `RuleFit`, with its table in `.rules`.
+
+    Example:
+        >>> heart = forestry.datasets.load("heart")
+        >>> rules = forestry.rulefit("disease ~ .", heart, max_terms=5, force="sex")
+        >>> intervals = rules.significance()
     """
     settings = rule_settings(
         max_terms=max_terms,
@@ -164,13 +181,11 @@ def rulefit(
     seed = options.seed_option(seed)
     threads = options.threads_option(threads)
     force = options.several("force", force)
-    if family is not None:
-        family = options.one_of("family", family, FAMILIES)
-        task = task or FAMILIES[family].task
+    family_name = None if family is None else options.one_of("family", family, FAMILIES)
     observed = observe(
         formula,
         data,
-        task=task,
+        task=task or (family_name and FAMILIES[family_name].task),
         positive=positive,
         weights=weights,
         frequencies=frequencies,
@@ -178,10 +193,10 @@ def rulefit(
         assay=assay,
         force=force,
     )
-    family = observed.response.checked_family(family)
+    checked_family = observed.response.checked_family(family_name)
     training = encode(observed, threads)
     settings = with_room_for(observed.response.outputs, settings, max_terms)
-    given = RuleOptions(family, settings, forced_terms(training, observed.force, settings.max_terms))
+    given = RuleOptions(checked_family, settings, forced_terms(training, observed.force, settings.max_terms))
     return RuleFit(fit_rulefit(training, given, seed, threads))
 
 
@@ -190,10 +205,10 @@ def select(
     formula: str,
     data: Any,
     *,
-    method: str = "significance",
+    method: choices.SelectionMethod = "significance",
     size: int | None = None,
     alpha: float | None = None,
-    adjust: str | None = None,
+    adjust: choices.Adjustment | None = None,
     seed: int = 0,
     threads: int | None = None,
     client: Any = None,
@@ -201,11 +216,29 @@ def select(
 ) -> Selection:
     """Choose the variables that matter. None, and all, are both normal results.
 
-    `method` is "significance" (adjusted p at most `alpha`, by default 0.05 after "bh"), "conditional" (the same,
-    of what each adds to the others), "boruta", "backward", "recursive", "minimal_depth" or "hunting".
-    A Dask `client` takes the hunts of "hunting".
-    With `size`, the panel is the best so many variables: by default, those that add most together.
     Any other option is one of `fit`'s.
+
+    Args:
+        formula: As for `fit`.
+        data: As for `fit`.
+        method: "significance": all that are related to the response. "conditional": those that add to the others.
+            "boruta": those that beat shuffled copies. "backward" and "recursive": the fewest that predict as well.
+            "minimal_depth" and "hunting": a quick screen.
+        size: The size of a panel. By default it takes the variables that add most together.
+        alpha: The largest adjusted p-value; by default 0.05.
+        adjust: "bh" (a false discovery rate, the default), "holm" or "maxt".
+        seed: As for `fit`.
+        threads: As for `fit`.
+        client: A Dask client, which takes the hunts of "hunting".
+
+    Returns:
+        A `Selection`, with the names in `.selected`.
+
+    Example:
+        >>> heart = forestry.datasets.load("heart")
+        >>> panel = forestry.select("disease ~ .", heart, size=3, trees=100)
+        >>> len(panel.selected)
+        3
     """
     known = ["method", "size", "alpha", "adjust", "client", *inspect.signature(fit).parameters]
     options.check_call("select", forest_options, known)
@@ -236,7 +269,7 @@ def _prepare_forest(
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
-    assay: str | None = None,
+    assay: choices.Assay | None = None,
     **forest_options: Any,
 ) -> tuple[Training, ForestOptions]:
     """The one path of `fit` and `select`. An option that it does not know is an error, so none can be dropped."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property, partial
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -15,6 +15,7 @@ from forestry.analyses.shapley_values import ShapleyValues
 from forestry.analyses.significance import SignificanceTables
 from forestry.analyses.summaries import forest_summary
 from forestry.analyses.variables import group_indexes
+from forestry.api import choices
 from forestry.api.model import Model
 from forestry.api.rulefit import RuleFit
 from forestry.errors import ForestryError
@@ -22,6 +23,7 @@ from forestry.models.forest import FittedForest
 from forestry.models.rule_options import rule_settings, with_room_for
 from forestry.models.rules import RuleOptions, fit_rulefit
 from forestry.report.summary import Summary
+from forestry.report.table import Table
 from forestry.runtime.tasks import on_cluster
 from forestry.saving import disclosure, schema
 from forestry.saving.archive import Document
@@ -50,10 +52,10 @@ class Forest(Model):
     @options.known_options
     def importance(
         self,
-        measure: str = "permutation",
+        measure: choices.Measure = "permutation",
         *,
         scaled: bool = False,
-        by: str | None = None,
+        by: Literal["class", "cause", "row"] | None = None,
         groups: Mapping[str, Sequence[str]] | None = None,
     ) -> pl.DataFrame:
         """`term, importance, ...`, most important first.
@@ -62,6 +64,22 @@ class Forest(Model):
         score or 1 - C. It alone can be `scaled` by its error over the trees, be taken for named `groups` of
         variables, or be broken down `by` "class" (a further column for each) or "row" (a column per variable).
         For competing risks, by="cause" adds the importance in a forest grown for each cause alone.
+
+        Args:
+            measure: "permutation"; "conditional", which shuffles among like rows; "auc" and "margin", for classes;
+                "shapley"; "used_trees", over the trees that split on the variable; "routing", for many missing values;
+                "factorial", with others lost too; "chi_square", within subgroups; "minimal_depth", "depth" and
+                "splits"; "impurity" and "corrected_impurity"; "subspace" and "holdout", which grow further forests.
+            scaled: Whether to divide by the standard error over the trees.
+            by: "class", "cause" or "row".
+            groups: Names for lists of variables, which then count as one each.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+            >>> table = forest.importance(groups={"exercise": ["max_heart_rate", "st_depression"]})
         """
         if not options.flag("scaled", scaled) and by is None and groups is None:
             return self._importance.table(measure)
@@ -77,19 +95,32 @@ class Forest(Model):
         return self._importance.by_class() if by == "class" else self._importance.by_row()
 
     @options.known_options
-    def compare_importance(self, measures: Sequence[str] = ("permutation", "impurity", "minimal_depth")) -> Comparison:
-        """Several measures side by side in `.table`, and Spearman's correlation of each pair in `.agreement`."""
+    def compare_importance(
+        self, measures: Sequence[choices.Measure] = ("permutation", "impurity", "minimal_depth")
+    ) -> Comparison:
+        """Several measures side by side in `.table`, and Spearman's correlation of each pair in `.agreement`.
+
+        Args:
+            measures: Any of those of `Forest.importance`.
+
+        Returns:
+            The two frames, as a named tuple.
+
+        Example:
+            >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+            >>> table, agreement = forest.compare_importance(["permutation", "conditional"])
+        """
         return self._importance.compare(measures)
 
     @options.known_options
     def significance(
         self,
-        method: str = "auto",
+        method: choices.Test = "auto",
         *,
-        measure: str | None = None,
-        adjust: str = "bh",
+        measure: choices.Measure | None = None,
+        adjust: choices.Adjustment = "bh",
         refits: int | None = None,
-        null: str = "empirical",
+        null: choices.Null = "empirical",
         groups: Mapping[str, Sequence[str]] | None = None,
         cause: Any = None,
         client: Any = None,
@@ -97,12 +128,27 @@ class Forest(Model):
         """`term, importance, p_value, p_adjusted, smallest_p, ...`, most important first.
 
         For "auto", the null is that the variable is unrelated to the response and to the other predictors;
-        `summary` states the null of any method. It adds `statistic`, the signed z of its p, and `direction`, and can
-        test named `groups` of variables, a row for each. So can "conditional", whose null is that the variable, or
-        group, adds nothing to all the others.
-        `adjust` is "bh" (Benjamini-Hochberg), "holm" or "maxt".
-        `refits` and a Dask `client` are for the methods that grow forests, and null="fitted" for "altmann".
-        With competing risks the test is of all hazards together, or of that of one `cause`.
+        `summary` states the null of any method. "auto" and "conditional" add `statistic`, the signed z of the p-value,
+        and `direction`, and can test `groups`. With competing risks the test is of all hazards, or of one `cause`'s.
+
+        Args:
+            method: "auto": is the variable related to the response at all? "conditional": does it add to the others?
+                "shadow", "column", "altmann", "subsample" and "janitza" test the importance itself, by refitting. "z"
+                only reproduces old papers, and is not valid.
+            measure: The importance that is tested: any of `importance`'s.
+            adjust: For the number of variables: "bh" (a false discovery rate), "holm" or "maxt".
+            refits: How many forests a refitting method grows.
+            null: For "altmann": "empirical", or "fitted" to pool the refits, which then need be fewer.
+            groups: Names for lists of variables, which then count as one each.
+            cause: With competing risks, which one.
+            client: A Dask client, to share the work among machines.
+
+        Returns:
+            A polars frame. Report `p_adjusted`.
+
+        Example:
+            >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+            >>> found = forest.significance("conditional").filter(pl.col("p_adjusted") <= 0.05)
         """
         self._model.refuse_if_selected("A test")
         forest = self
@@ -110,26 +156,42 @@ class Forest(Model):
             output = self._response.cause_index(cause)
             forest = list(self._causes.values())[output]
         with on_cluster(options.client_option(client)):
-            return forest._significance.test(method, measure, adjust, refits, null, groups)[0].clone()
+            return Table(forest._significance.test(method, measure, adjust, refits, null, groups)[0])
 
     @options.known_options
     def summary(
         self,
-        method: str = "auto",
+        method: choices.Test = "auto",
         *,
-        measure: str | None = None,
-        adjust: str = "bh",
+        measure: choices.Measure | None = None,
+        adjust: choices.Adjustment = "bh",
         refits: int | None = None,
-        null: str = "empirical",
+        null: choices.Null = "empirical",
         data: Any = None,
         time: float | None = None,
         against: Mapping[str, Any] | None = None,
     ) -> Summary:
-        """Performance, importance with p-values, and a short rule table. The first options are `significance`'s.
+        """Performance, importance with p-values and effects, and a short rule table.
 
-        `data` adds an external validation, which is then the summary's `.performance`; for survival, with
-        `.risk_groups`. Risks are judged by `time`. `against` maps names to rival models or outside predictions, as
-        `compare` takes them, and adds `.comparisons`.
+        An external validation is then the summary's `.performance`; for survival, with `.risk_groups`.
+        Rivals add `.comparisons`.
+
+        Args:
+            method: As for `significance`.
+            measure: As for `significance`.
+            adjust: As for `significance`.
+            refits: As for `significance`.
+            null: As for `significance`.
+            data: Rows for an external validation.
+            time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+            against: Names for rival models, or for outside predictions as `compare` takes them.
+
+        Returns:
+            A `Summary`, which prints, and holds its tables as frames.
+
+        Example:
+            >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+            >>> text = str(forest.summary())
         """
         self._model.refuse_if_selected("A summary")
         return self._summary(partial(self._own_summary, method, measure, adjust, refits, null), data, time, against)
@@ -152,17 +214,51 @@ class Forest(Model):
 
         A row's contributions add up to its value, risk or probability (of the positive class or, if there are many,
         of each `class`). Variables that the model does not use are left out, and `value` is null unless it is a number.
+
+        Args:
+            data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> heart = forestry.datasets.load("heart")
+            >>> forest = forestry.fit("disease ~ .", heart)
+            >>> contributions = forest.explain(heart.head(2))
         """
         return self._shapley.table(data)
 
     @options.known_options
     def performance_by_trees(self) -> pl.DataFrame:
-        """`trees, metric, value, baseline`: out-of-bag performance of the first so many trees."""
+        """`trees, metric, value, baseline`: out-of-bag performance of the first so many trees.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+            >>> growth = forest.performance_by_trees().filter(metric="auc")
+        """
         return performance_by_trees(self._model)
 
     @options.known_options
-    def rulefit(self, *, max_terms: int | None = None, terms: str = "both", candidates: int | None = None) -> RuleFit:
-        """RuleFit with its candidates taken from the top of this forest's trees, and not from boosting."""
+    def rulefit(
+        self, *, max_terms: int | None = None, terms: choices.Terms = "both", candidates: int | None = None
+    ) -> RuleFit:
+        """RuleFit with its candidates taken from the top of this forest's trees, and not from boosting.
+
+        Args:
+            max_terms: The most terms in the table.
+            terms: "both", "rules", "linear" or "leaves".
+            candidates: About how many rules are proposed.
+
+        Returns:
+            A `RuleFit`.
+
+        Example:
+            >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+            >>> table = forest.rulefit(max_terms=5).rules
+        """
         self._model.refuse_if_selected("A cross-validated rule model")
         settings = rule_settings(max_terms=max_terms, terms=terms, candidates=candidates)
         settings = with_room_for(self._response.outputs, settings, max_terms)
@@ -173,12 +269,37 @@ class Forest(Model):
     def predict_quantiles(
         self, data: Any = None, *, quantiles: Sequence[float] | float = (0.1, 0.5, 0.9)
     ) -> pl.DataFrame:
-        """A column for each quantile of the response, given the predictors."""
+        """A column for each quantile of the response, given the predictors.
+
+        Args:
+            data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+            quantiles: Shares between 0 and 1.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> forest = forestry.fit("Ozone ~ .", forestry.datasets.load("airquality"))
+            >>> forest.predict_quantiles(quantiles=[0.25, 0.75]).columns
+            ['0.25', '0.75']
+        """
         return self._distributions.quantiles(data, quantiles)
 
     @options.known_options
     def predict_interval(self, data: Any = None, *, level: float = 0.9) -> pl.DataFrame:
-        """`lower, upper`: central quantiles, moved until they cover `level` of the out-of-bag rows."""
+        """`lower, upper`: central quantiles, moved until they cover `level` of the out-of-bag rows.
+
+        Args:
+            data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+            level: The share of responses that should fall inside.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> forest = forestry.fit("Ozone ~ .", forestry.datasets.load("airquality"))
+            >>> limits = forest.predict_interval(level=0.8)
+        """
         return self._distributions.interval(data, options.share("level", level))
 
     @cached_property

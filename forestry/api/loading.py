@@ -25,7 +25,20 @@ _DAMAGE = (ValueError, TypeError, LookupError, AttributeError, EOFError, Runtime
 
 @options.known_options
 def load(path: str | os.PathLike, *, threads: int | None = None) -> Forest | RuleFit | Tree | Selection | RowlessModel:
-    """A model that `save` wrote. No code from the file is run."""
+    """A model that `save` wrote. No code from the file is run.
+
+    Args:
+        path: The file's name.
+        threads: By default, the cores that the process may use.
+
+    Returns:
+        The model, of the kind that was saved.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> forest.save("heart.forestry")
+        >>> again = forestry.load("heart.forestry")
+    """
     threads = options.threads_option(threads)
     try:
         return _restore(read_archive(Path(path)), threads)

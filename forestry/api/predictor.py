@@ -35,6 +35,18 @@ class Savable(RefusedAfterFork, ABC):
         By default THE FILE HOLDS THE TRAINING ROWS, which importance and tests need. With training_rows=False
         it holds none, and the loaded model only predicts. That is refused if a leaf, or a side of a rule, rests on
         fewer than `smallest_leaf` rows or clusters, since their response could be read back.
+
+        Args:
+            path: The file's name.
+            training_rows: Whether the file holds the data.
+            smallest_leaf: Without them, the fewest rows on which a prediction may rest.
+
+        Returns:
+            Nothing.
+
+        Example:
+            >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+            >>> forest.save("heart.forestry")
         """
         training_rows = options.flag("training_rows", training_rows)
         smallest_leaf = options.whole_number("smallest_leaf", smallest_leaf, 1, UNLIMITED)
@@ -71,18 +83,55 @@ class Predicting(Savable):
 
     @options.known_options
     def predict(self, data: Any = None) -> pl.Series:
-        """One value, most probable class or risk for each row, in order."""
+        """One value, most probable class or risk for each row, in order.
+
+        Args:
+            data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+
+        Returns:
+            A polars Series.
+
+        Example:
+            >>> heart = forestry.datasets.load("heart")
+            >>> forest = forestry.fit("disease ~ .", heart)
+            >>> forest.predict(heart.head(2)).to_list()
+            ['absent', 'present']
+        """
         return self._response.as_series(self._predictions(data))
 
     @options.known_options
     def predict_proba(self, data: Any = None) -> pl.DataFrame:
-        """One column of probabilities for each class, named by its label."""
+        """One column of probabilities for each class, named by its label.
+
+        Args:
+            data: New rows. Without them, the training rows, as predicted by fits that did not see them.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> heart = forestry.datasets.load("heart")
+            >>> forest = forestry.fit("disease ~ .", heart)
+            >>> forest.predict_proba(heart).columns
+            ['absent', 'present']
+        """
         self._response.require("predict_proba()", "classification")
         return as_table(self.labels, class_probabilities(self._predictions(data)))
 
     @options.known_options
     def size_factors(self, data: Any) -> pl.Series:
-        """For a model of counts, each row's depth relative to training. A rule's SQL needs it as a column."""
+        """For a model of counts, each row's depth relative to training. A rule's SQL needs it as a column.
+
+        Args:
+            data: Rows with the whole table of counts.
+
+        Returns:
+            A polars Series.
+
+        Example:
+            >>> stool = forestry.datasets.load("colorectal").select("diagnosis", "^Otu.*$")
+            >>> depths = forestry.fit("diagnosis ~ .", stool, trees=50, assay="counts").size_factors(stool)
+        """
         if (table := self._predictor.encoding.variables.counts) is None:
             raise ForestryError("size_factors() is for a model of normalised counts, and this one has none.")
         return pl.Series(SIZE_FACTOR, table.size_factors(as_frame(data)), nan_to_null=True)

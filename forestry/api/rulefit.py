@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import polars as pl
 
@@ -10,11 +10,13 @@ from forestry import options
 from forestry.analyses import rule_tables
 from forestry.analyses.interactions import Proposal, rule_proposal
 from forestry.analyses.summaries import rule_summary
+from forestry.api import choices
 from forestry.api.model import Model
 from forestry.errors import ForestryError
 from forestry.export.model_sql import DIALECTS, model_sql
 from forestry.models.rules import FittedRuleFit
 from forestry.report.summary import Summary
+from forestry.report.table import Table
 from forestry.saving import disclosure, schema
 from forestry.saving.archive import Document
 
@@ -29,21 +31,55 @@ class RuleBased(Model):
         """`row, term, kind, value, contribution`: the intercept, the rules that fired and the linear terms.
 
         A row's contributions add up to its prediction on the scale of the coefficients (for each `class`, if many).
+
+        Args:
+            data: The rows to explain.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> heart = forestry.datasets.load("heart")
+            >>> rules = forestry.rulefit("disease ~ .", heart)
+            >>> contributions = rules.explain(heart.head(2))
         """
         return rule_tables.explanation(self._model, self._read(data))
 
     @options.known_options
-    def to_sql(self, *, probability_of: Any = None, dialect: str | None = None) -> str:
+    def to_sql(self, *, probability_of: Any = None, dialect: choices.Dialect | None = None) -> str:
         """One SQL expression over the data's columns that gives what `predict` does, or one class's probability.
 
         `dialect` is "polars", "duckdb", "postgres" or "sqlite". Without it the text is for all four, and fails to run
         on any where it would be wrong.
+
+        Args:
+            probability_of: The class whose probability is meant.
+            dialect: The database that will run it.
+
+        Returns:
+            The expression, as text.
+
+        Example:
+            >>> rules = forestry.rulefit("disease ~ .", forestry.datasets.load("heart"))
+            >>> sql = rules.to_sql(probability_of="present", dialect="postgres")
         """
         return self._export(probability_of, None if dialect is None else options.one_of("dialect", dialect, DIALECTS))
 
     @options.known_options
     def to_polars(self, *, probability_of: Any = None) -> pl.Expr:
-        """The same as `to_sql`, as a polars expression."""
+        """The same as `to_sql`, as a polars expression.
+
+        Args:
+            probability_of: The class whose probability is meant.
+
+        Returns:
+            A polars expression.
+
+        Example:
+            >>> heart = forestry.datasets.load("heart")
+            >>> rules = forestry.rulefit("disease ~ .", heart)
+            >>> scored = heart.with_columns(rules.to_polars(probability_of="present"))
+        """
         expression = pl.sql_expr(self._export(probability_of, "polars"))
         if self.classes and probability_of is None:
             expression = expression.cast(self._response.class_series.dtype)
@@ -70,7 +106,7 @@ class RuleFit(RuleBased):
     @property
     def rules(self) -> pl.DataFrame:
         """The terms, most important first. A rule's `term` is SQL: `data.filter(pl.sql_expr(term))` gives its rows."""
-        return rule_tables.rules_table(self._model)
+        return Table(rule_tables.rules_table(self._model))
 
     @property
     def intercept(self) -> float | dict[str, float]:
@@ -86,11 +122,25 @@ class RuleFit(RuleBased):
         return rule_tables.path_table(self._model)
 
     @options.known_options
-    def importance(self, data: Any = None, *, of: str = "variables", by: str | None = None) -> pl.DataFrame:
+    def importance(
+        self, data: Any = None, *, of: Literal["variables", "terms"] = "variables", by: Literal["row"] | None = None
+    ) -> pl.DataFrame:
         """`term, importance`, `of` the "variables" or the "terms". A rule's goes in equal parts to its variables.
 
         With `data`, it is the sum over those rows of how far the term moves each from the mean. With by="row",
         it is that for each row: a column per term or variable.
+
+        Args:
+            data: Rows to sum over; by default those of training.
+            of: "variables" or "terms".
+            by: "row", for each row's own.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> rules = forestry.rulefit("disease ~ .", forestry.datasets.load("heart"))
+            >>> table = rules.importance(of="terms")
         """
         of = options.one_of("of", of, ("variables", "terms"))
         by_row = by is not None and options.one_of("by", by, ["row"]) == "row"
@@ -106,8 +156,18 @@ class RuleFit(RuleBased):
 
         For survival, `p_proportional` tests that a hazard ratio is constant over time, as R's `cox.zph` does.
         `time_varying` marks those that fail at 0.05, after Holm's adjustment.
+
+        Args:
+            level: The confidence level of the intervals.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> rules = forestry.rulefit("disease ~ .", forestry.datasets.load("heart"))
+            >>> manuscript = forestry.to_markdown(rules.significance())
         """
-        return rule_tables.significance(self._model, options.share("level", level))
+        return Table(rule_tables.significance(self._model, options.share("level", level)))
 
     @options.known_options
     def summary(
@@ -115,7 +175,17 @@ class RuleFit(RuleBased):
     ) -> Summary:
         """Cross-validated performance beside a forest's, each variable's importance, and the rule table.
 
-        `data`, `time` and `against` add an external validation and rivals, as in a forest's `summary`.
+        Args:
+            data: Rows for an external validation.
+            time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+            against: Names for rival models, or for outside predictions as `compare` takes them.
+
+        Returns:
+            A `Summary`, which prints, and holds its tables as frames.
+
+        Example:
+            >>> rules = forestry.rulefit("disease ~ .", forestry.datasets.load("heart"))
+            >>> text = str(rules.summary())
         """
         return self._summary(partial(rule_summary, self._model), data, time, against)
 

@@ -9,9 +9,12 @@ from forestry import options
 from forestry.analyses import treatment_tables
 from forestry.analyses.horizons import chosen_time
 from forestry.analyses.summaries import treatment_summary
+from forestry.api import choices
 from forestry.models.treatment import FittedTreatment, fit_treatment
-from forestry.report import digits
+from forestry.report import digits, treatment_sections
+from forestry.report.render import as_html
 from forestry.report.summary import Summary
+from forestry.report.table import Table
 from forestry.runtime.forks import RefusedAfterFork
 from forestry.study.observations import observe
 
@@ -28,23 +31,39 @@ class TreatmentEffect(RefusedAfterFork):
         difference = digits.with_interval(*self.average.row(0)[1:4])
         return f"<TreatmentEffect on the {self._fitted.outcome}, {self.treated} minus {self.reference}: {difference}>"
 
+    def _repr_html_(self) -> str:
+        return as_html(
+            [treatment_sections.average(self.average, self._fitted.outcome, self._fitted.labels, self._level)]
+        )
+
     @property
     def average(self) -> pl.DataFrame:
         """`scale, estimate, lower, upper, p_value, contrast`, for the "difference" and the "ratio" of the arms' means.
 
         An outcome that can be negative has no ratio.
         """
-        return treatment_tables.average(self._fitted, self._level)
+        return Table(treatment_tables.average(self._fitted, self._level))
 
     @options.known_options
     def by(self, variable: str) -> pl.DataFrame:
-        """As `average`, for each level or third of a variable, with its `rows`. `p_interaction` compares them."""
-        return treatment_tables.by_variable(self._fitted, variable, self._level)
+        """As `average`, for each level or third of a variable, with its `rows`. `p_interaction` compares them.
+
+        Args:
+            variable: One of those after the bar.
+
+        Returns:
+            A polars frame.
+
+        Example:
+            >>> effect = forestry.treatment_effect("outcome ~ rx | age + risk", forestry.datasets.load("indomethacin"))
+            >>> by_risk = effect.by("risk")
+        """
+        return Table(treatment_tables.by_variable(self._fitted, variable, self._level))
 
     @property
     def modifiers(self) -> pl.DataFrame:
         """`term, importance, p_value, p_adjusted, ...`: does the difference depend on each variable, taken alone?"""
-        return self._modifiers.clone()
+        return Table(self._modifiers)
 
     @property
     def rules(self) -> pl.DataFrame:
@@ -52,7 +71,7 @@ class TreatmentEffect(RefusedAfterFork):
 
         `p_value` tests that the two are equal, and `p_adjusted` is Holm's.
         """
-        return self._rules.clone()
+        return Table(self._rules)
 
     @property
     def arms(self) -> pl.DataFrame:
@@ -66,7 +85,15 @@ class TreatmentEffect(RefusedAfterFork):
 
     @options.known_options
     def summary(self) -> Summary:
-        """The effect, the arms' overlap and balance, modifiers, subgroups, and what must be assumed."""
+        """The effect, the arms' overlap and balance, modifiers, subgroups, and what must be assumed.
+
+        Returns:
+            A `Summary`, which prints, and holds its tables as frames.
+
+        Example:
+            >>> effect = forestry.treatment_effect("outcome ~ rx | age + risk", forestry.datasets.load("indomethacin"))
+            >>> text = str(effect.summary())
+        """
         return treatment_summary(self._fitted, self._level, self.modifiers, self.rules)
 
     @cached_property
@@ -86,7 +113,7 @@ def treatment_effect(
     reference: Any = None,
     time: float | None = None,
     cause: Any = None,
-    task: str | None = None,
+    task: choices.Task | None = None,
     positive: Any = None,
     weights: Any = None,
     frequencies: Any = None,
@@ -106,6 +133,14 @@ def treatment_effect(
         time: For survival, the time by which risks are compared. By default, about the middle of follow-up.
         cause: With competing risks, the one whose risk is compared.
         level: Of the intervals.
+
+    Returns:
+        A `TreatmentEffect`. Start with its `summary()`.
+
+    Example:
+        >>> effect = forestry.treatment_effect("outcome ~ rx | age + risk", forestry.datasets.load("indomethacin"))
+        >>> effect.average["scale"].to_list()
+        ['difference', 'ratio']
     """
     level = options.share("level", level)
     seed = options.seed_option(seed)

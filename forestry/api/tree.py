@@ -9,11 +9,13 @@ import polars as pl
 from forestry import options
 from forestry.analyses import tree_tables
 from forestry.analyses.summaries import tree_sections, tree_summary
+from forestry.api import choices
 from forestry.api.rulefit import RuleBased
 from forestry.engine.records import UNLIMITED
 from forestry.models.tree import FittedTree, fit_tree
 from forestry.report.render import as_html, as_text
 from forestry.report.summary import Summary
+from forestry.report.table import Table
 from forestry.saving import disclosure, schema
 from forestry.saving.archive import Document
 from forestry.statistics.rules.tree import TreeSettings
@@ -38,7 +40,7 @@ class Tree(RuleBased):
 
         The outcome is each class's share; the `mean` or `rate`; or the `events`, and the `risk` by the printed time.
         """
-        return tree_tables.leaves_table(self._nodes)
+        return Table(tree_tables.leaves_table(self._nodes))
 
     @property
     def nodes(self) -> pl.DataFrame:
@@ -49,7 +51,20 @@ class Tree(RuleBased):
     def summary(
         self, *, data: Any = None, time: float | None = None, against: Mapping[str, Any] | None = None
     ) -> Summary:
-        """The tree, and its cross-validated performance beside a forest's. The options are those of a forest's."""
+        """The tree, and its cross-validated performance beside a forest's.
+
+        Args:
+            data: Rows for an external validation.
+            time: For survival, the time by which an event is counted; by default about the middle of follow-up.
+            against: Names for rival models, or for outside predictions as `compare` takes them.
+
+        Returns:
+            A `Summary`, which prints, and holds its tables as frames.
+
+        Example:
+            >>> tree = forestry.tree("disease ~ .", forestry.datasets.load("heart"))
+            >>> text = str(tree.summary())
+        """
         return self._summary(partial(tree_summary, self._model, self._nodes), data, time, against)
 
     @cached_property
@@ -71,12 +86,12 @@ def tree(
     alpha: float = 0.05,
     max_depth: int | None = None,
     min_leaf: int = 7,
-    task: str | None = None,
+    task: choices.Task | None = None,
     positive: Any = None,
     weights: Any = None,
     frequencies: Any = None,
     clusters: Any = None,
-    assay: str | None = None,
+    assay: choices.Assay | None = None,
     seed: int = 0,
     threads: int | None = None,
 ) -> Tree:
@@ -89,6 +104,13 @@ def tree(
         max_depth: The most splits from root to leaf. By default, no limit.
         min_leaf: The fewest rows in a leaf.
         seed: Deals the folds of cross-validation. The tree does not depend on it.
+
+    Returns:
+        A `Tree`.
+
+    Example:
+        >>> tree = forestry.tree("disease ~ .", forestry.datasets.load("heart"))
+        >>> leaves = tree.rules
     """
     settings = TreeSettings(
         options.share("alpha", alpha, whole_allowed=True),

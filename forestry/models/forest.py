@@ -80,10 +80,8 @@ class FittedForest(FittedModel):
             f"mtry {recipe.growth.mtry:,}",
             f"min_leaf {recipe.growth.min_leaf:,}",
         ]
-        if self.scaling.stretch != 1:
+        if self.scaling.stretch != 1 and "stretch" not in self.chosen:
             parts.append(f"stretch {self.scaling.stretch:g}")
-        if self.blend is not None:
-            parts.append(f"regression_weight {self.blend.weight:.2f}")
         parts += [
             f"{name} {value}"
             for name in ("max_depth", "sample_share", "balance", "screen")

@@ -36,8 +36,12 @@ REFERENCES = {
 
 RULES = (
     "Rules and linear terms were chosen by a lasso among candidates from small trees (Friedman and Popescu 2008). "
-    "Its fit was then reduced to the few terms that best reproduce it. The penalty, its relaxation and the number "
-    "of terms were set by five-fold cross-validation in which the candidates were regrown."
+    "Forward selection then kept the terms whose fit exceeded a price that allows for the search. Their shrinkage "
+    "was set by five-fold cross-validation in which every step was repeated."
+)
+TREE = (
+    "One conditional inference tree was grown (Hothorn et al. 2006). A node was split where a variable's test was "
+    "significant after Bonferroni's correction. Performance was estimated by five-fold cross-validation."
 )
 _TEST = (
     "Each variable was tested by score tests of its trend, curvature and missingness, or of its levels, with "

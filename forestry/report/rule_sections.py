@@ -100,7 +100,7 @@ def _effect(value: float | None, term: dict, name: str) -> str:
 
 
 def _slope_notes(table: pl.DataFrame) -> list[str]:
-    return ["A slope holds between its limits only."] if (table["kind"] != "rule").any() else []
+    return ["Outside its range, a slope is flat."] if (table["kind"] != "rule").any() else []
 
 
 def _label(term: dict) -> str:
@@ -130,13 +130,21 @@ def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
         if has_unstable:
             row.append(_UNSTABLE if term["stability"] == 0 else "")
         rows.append(row)
-    headers = ["term", *["class"] * by_class, f"shrunken {name}", "support", "in / outside", "stability"]
+    headers = [
+        "term",
+        *["class"] * by_class,
+        f"shrunken\n{name}",
+        "share\nof rows",
+        "observed if\ntrue / false",
+        "stability",
+    ]
+    no_effect = int(name != "effect")
     sentences = [
-        f"Effects are adjusted for the other terms and, unless forced, shrunken toward {int(name != 'effect')}.",
+        f"Effects are adjusted for the other terms, and those of chosen terms are shrunken toward {no_effect}.",
         *_slope_notes(table),
         *_time_notes(table),
-        f"In / outside: {outcome}, by the rule alone.",
-        "Stability: share of folds with a like term.",
+        *[f"Observed: the {outcome}, unadjusted."] * bool((table["kind"] == "rule").any()),
+        "Stability: how often cross-validation chose the term, or nearly the same, again.",
         *[f"No fold found a term marked {_UNSTABLE} again, so it may be chance."] * has_unstable,
     ]
     if table[estimate].has_nulls():

@@ -18,7 +18,10 @@ _LEVEL = 0.05
 _ALONE, _OTHERS = "alone", "with the others"
 GIVEN = {_ALONE: "covariates", _OTHERS: "others"}
 _BAR_WIDTH = 10
-_MOST_COLUMNS = 6  # of the performance table; the covariates alone then take the place of no information
+_MOST_COLUMNS = 6  # of the performance table; the covariates alone then take the place of the null model
+_RARE = 0.25  # a class this rare is seldom the likelier one, so a threshold of 0.5 tells nothing
+_AT_THRESHOLD = "error_rate", "sensitivity", "specificity", "ppv", "npv"
+_LOSSES = {"classification": "Brier score", "regression": "squared error", "survival": "1 - C"}
 _SIMILAR_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
     "error_rate": "error rate",
@@ -55,8 +58,14 @@ class TestFacts(NamedTuple):
     null: str
     adjustment: str
     tested: int  # how many variables
-    has_classes: bool
+    task: str
+    has_covariates: bool
     given_others: GivenOthers = GivenOthers()
+
+    @property
+    def loss(self) -> str:
+        """The unit of permutation importance."""
+        return "error, given the covariates," if self.has_covariates else _LOSSES[self.task]
 
     @property
     def short_name(self) -> str:
@@ -67,9 +76,13 @@ class TestFacts(NamedTuple):
 def performance(title: str, response: Response, tables: dict[str, pl.DataFrame], notes: Sequence[str] = ()) -> Section:
     """The first table is the model's own, which has the interval; the others stand beside it."""
     (name, first), *others = tables.items()
+    has_threshold = "sensitivity" in response.metrics
+    is_rare = has_threshold and min(first.filter(metric="error_rate")["baseline"]) < _RARE
     rows = []
     for place, score in enumerate(first.iter_rows(named=True)):
         metric = score["metric"]
+        if is_rare and metric in _AT_THRESHOLD:
+            continue
         beside = [*(table["value"][place] for _, table in others), score["baseline"]]
         rows.append(
             [
@@ -80,20 +93,24 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
             ]
         )
     remarks = list(notes)
-    if "sensitivity" in response.metrics:
-        remarks.append(f"A row is called {response.labels[1]} where its probability is above 0.5.")
+    if is_rare:
+        remarks.append("The classes are uneven: for sensitivity and specificity, choose performance(threshold=).")
+    elif has_threshold:
+        remarks.append(f"A row counts as positive where its {response.prediction_words} is above 0.5.")
+    if "time" in first.columns:
+        remarks.append(f"Figures by a time are of the risk of an event by then, in the units of {response.name}.")
     headline = first.filter(metric=response.headline_metric).row(0, named=True)
     if headline["lower"] is None or headline["lower"] <= headline["baseline"]:
         remarks.append(
-            f"The model is not shown to do better than no information: the interval of its "
+            f"The model is not shown to do better than the null model: the interval of its "
             f"{METRIC_TITLES[response.headline_metric]} reaches down to that."
         )
-    headers = ["metric", name, "95% interval", *dict(others), "no information"]
+    headers = ["metric", name, "95% interval", *dict(others), "null model"]
     return Section(title, headers[:_MOST_COLUMNS], [row[:_MOST_COLUMNS] for row in rows], remarks)
 
 
 def blend(weight: float) -> list[str]:
-    return [f"The model is {1 - weight:.0%} the trees and {weight:.0%} a spline regression. Importance is the trees'."]
+    return [f"A prediction is {1 - weight:.0%} the trees' and {weight:.0%} a spline regression's."]
 
 
 def gain(metric: str, difference: float, lower: float, upper: float) -> str:
@@ -124,6 +141,7 @@ def _importance_rows(top: pl.DataFrame) -> list[list[str]]:
 def rule_importance(table: pl.DataFrame) -> Section:
     top = table.head(TOP_ROWS).filter(pl.col("importance") > 0)
     notes = [f"{digits.count(len(table) - len(top), 'more variable')} not shown."] if len(top) < len(table) else []
+    notes.append("Importance: the sum of |coefficient| x standard deviation over a variable's terms.")
     return Section("Variable importance (in the rules)", ["term", "importance", ""], _importance_rows(top), notes)
 
 
@@ -149,7 +167,7 @@ def tested_importance(table: pl.DataFrame, test: TestFacts, effects: pl.DataFram
         rows += _variable_rows(row, {side: cells[place] for side, cells in tests.items()}, effects)
 
     notes = [f"{digits.count(len(hidden), 'more variable')} not shown, {found}."] if len(hidden) else []
-    notes += [_legend(test, list(tests), len(effects) > 0), *_shape_notes(top)]
+    notes += [_legend(test, list(tests), len(effects) > 0), *_shape_notes(top), *_contrast_notes(top, effects, test)]
     if at_limit.any():
         notes.append(
             f"<= marks the smallest p that this test gives, {digits.p_bound(top.filter(at_limit)['smallest_p'][0])}."
@@ -193,8 +211,11 @@ def _variable_rows(importance: list[str], tests: dict[str, str], effects: pl.Dat
 
 def _legend(test: TestFacts, sides: list[str], has_effects: bool) -> str:
     sentences = []
+    if test.measure == "permutation":
+        sentences.append(f"Importance: the rise in a tree's {test.loss} when the variable is shuffled.")
     if _ALONE in sides:
-        sentences.append(f"Alone: the test of the null that {test.null}.")
+        given = "adjusted for the covariates only" if test.has_covariates else "unadjusted"
+        sentences.append(f"Alone: {given}; a test of the null that {test.null}.")
     if _OTHERS in sides:
         sentences.append("With the others: adjusted for all other variables.")
     adjustment = test.given_others.adjustment
@@ -204,7 +225,7 @@ def _legend(test: TestFacts, sides: list[str], has_effects: bool) -> str:
     meaning = "false discovery rate" if test.short_name == "FDR" else "family-wise error rate"
     sentences.append(f"{test.short_name}: the p-value as a {meaning} ({methods}); * 0.05, ** 0.01, *** 0.001.")
     if has_effects:
-        sentences.append("A number's upper quartile is compared with its lower, by regression.")
+        sentences.append("Effects come from a regression, and compare a number's upper quartile with its lower.")
     return " ".join(sentences)
 
 
@@ -220,6 +241,22 @@ def _shape_notes(top: pl.DataFrame) -> list[str]:
                 names = listing(turning["term"].to_list())
                 notes.append(f"{side.capitalize()}, the response {words} along {names}: see effect_curve().")
     return notes
+
+
+def _contrast_notes(top: pl.DataFrame, effects: pl.DataFrame, test: TestFacts) -> list[str]:
+    """A star beside an interval that holds no effect looks like a contradiction."""
+    if effects.is_empty():
+        return []
+    is_beside = "p_conditional_adjusted" in top.columns
+    found = top.filter(pl.col("p_conditional_adjusted" if is_beside else "p_adjusted") <= _LEVEL)["term"]
+    side = _OTHERS if is_beside or test.method == "conditional" else _ALONE
+    no_effect = int(effects["scale"][0] != "difference")
+    holds_none = pl.lit(no_effect).is_between("lower", "upper").all().over("term")
+    unclear = effects.filter(given=GIVEN[side]).filter(holds_none, pl.col("term").is_in(found.implode()))
+    names = unclear["term"].unique(maintain_order=True).to_list()
+    if not names:
+        return []
+    return [f"A test is of the whole variable, so it finds {listing(names)} although the intervals hold {no_effect}."]
 
 
 def _starred(adjusted: pl.Series, at_limit: pl.Series) -> list[str]:
@@ -238,7 +275,7 @@ def _floor_notes(table: pl.DataFrame, test: TestFacts) -> list[str]:
         reach = f"finds nothing unless {needed:,} or more stand out together"
     return [
         f"The study is small for this test: it gives no p below {digits.p_bound(floor)}, so among "
-        f"{digits.count(test.tested, 'variable')} it {reach}." + " Use differences()." * test.has_classes
+        f"{digits.count(test.tested, 'variable')} it {reach}." + " Use differences()." * (test.task == "classification")
     ]
 
 

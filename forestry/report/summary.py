@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 import polars as pl
 
 from forestry.errors import ForestryError
-from forestry.report import digits, rule_sections
 from forestry.report.latex import as_latex, latex_table
 from forestry.report.render import Section, as_html, as_markdown, as_text, markdown_table
+from forestry.report.table import as_section
 from forestry.runtime.forks import refused_after_fork
 
 
@@ -43,7 +43,18 @@ class Summary:
 
 @refused_after_fork
 def to_markdown(result: Summary | pl.DataFrame) -> str:
-    """A summary, or any result table with all its rows, as Markdown."""
+    """A summary, or any result table with all its rows, as Markdown.
+
+    Args:
+        result: A summary, or any polars frame.
+
+    Returns:
+        The text.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> table = forestry.to_markdown(forest.effects())
+    """
     if isinstance(result, Summary):
         return as_markdown(result.sections)
     section = _as_section(result)
@@ -55,6 +66,16 @@ def to_latex(result: Summary | pl.DataFrame) -> str:
     r"""A summary, or any result table with all its rows, as LaTeX that fits the page.
 
     The preamble needs \usepackage[T1]{fontenc} and \usepackage{booktabs,longtable}.
+
+    Args:
+        result: A summary, or any polars frame.
+
+    Returns:
+        The text.
+
+    Example:
+        >>> forest = forestry.fit("disease ~ .", forestry.datasets.load("heart"))
+        >>> table = forestry.to_latex(forest.effects())
     """
     if isinstance(result, Summary):
         return as_latex(result.sections)
@@ -65,11 +86,4 @@ def to_latex(result: Summary | pl.DataFrame) -> str:
 def _as_section(table: pl.DataFrame) -> Section:
     if not isinstance(table, pl.DataFrame):
         raise ForestryError(f"Only a summary or a polars frame can be exported, not a {type(table).__name__}.")
-    rows = [list(map(_cell, row)) for row in table.iter_rows()]
-    return rule_sections.frame_section(table) or Section("", rule_sections.plain_headers(table.columns), rows)
-
-
-def _cell(value: object) -> str:
-    if value is None:
-        return ""
-    return digits.significant(value) if isinstance(value, float) else str(value)
+    return as_section(table)

@@ -6,9 +6,10 @@ import numpy as np
 import polars as pl
 from matplotlib.axes import Axes
 
-from forestry.report.charts import Lines, finish, lines
+from forestry.report.charts import BLUE, ORANGE, Lines, finish, lines
 
 _LINE_HEIGHT = 12  # points
+_RISK_COLOURS = {1: [BLUE], 2: [BLUE, ORANGE], 3: [BLUE, "#7f7f7f", ORANGE]}  # from low to high
 _TABLE_TOP = -44  # points from the axis: under its title
 
 
@@ -20,15 +21,19 @@ def predicted(ax: Axes, incidence: pl.DataFrame, cause: Any) -> Axes:
 
 
 def observed(ax: Axes, table: pl.DataFrame, cause: Any, legend_title: str = "held-out risk") -> Axes:
-    """A curve for each `group`, and under the axis its number `at_risk` at each tick."""
+    """A curve for each `group` with its band, and under the axis its number `at_risk` at each tick."""
     groups = table.partition_by("group")
     curves: Lines = {part["group"][0]: (part["time"], part["incidence"].to_numpy()) for part in groups}
+    ax.set_prop_cycle(color=_RISK_COLOURS[len(groups)])
     _draw(ax, curves, "observed", cause, legend_title)
     start, end = np.quantile(table["time"], [0, 1])
     ticks = np.array([tick for tick in ax.get_xticks() if start <= tick <= end])
     ax.set_xticks(ticks)
     _write_beside(ax, "number at risk", 0, "black")
     for line, (part, curve) in enumerate(zip(groups, ax.lines[-len(groups) :], strict=True), start=1):
+        band = part.drop_nulls(["lower", "upper"])
+        lower, upper = (1 - band[side] if cause is None else band[side] for side in ("lower", "upper"))
+        ax.fill_between(band["time"], lower, upper, color=curve.get_color(), alpha=0.15, linewidth=0)
         _write_beside(ax, part["group"][0], line, curve.get_color())
         counts = np.append(part["at_risk"], 0)[np.searchsorted(part["time"], ticks)]
         for tick, count in zip(ticks, counts, strict=True):

@@ -165,7 +165,7 @@ class TwoClasses(Classes):
 
     @property
     def prediction_words(self) -> str:
-        return f"probability of {self.labels[1]}"
+        return self.probability_words(self.labels[1])
 
     def checked_family(self, family: str | None) -> str:
         return super().checked_family(None if family == "multinomial" else family)

@@ -246,6 +246,11 @@ class Response(ABC):
         """What an output is, for an axis."""
         return self.name
 
+    def probability_words(self, label: str) -> str:
+        """A label such as 1 or True says nothing without the response's name."""
+        is_word = isinstance(self.class_values[0], str) and not label.isdigit()
+        return f"probability of {label}" if is_word else f"probability of {self.name} = {label}"
+
     @property
     def prediction_name(self) -> str:
         return self.name

@@ -1,4 +1,4 @@
-"""Refitting with one column permuted (Hapfelmeier and Ulm 2013), stopping early (Besag and Clifford 1991)."""
+"""Refitting with one column permuted (Hapfelmeier and Ulm 2013), stopping early (Hapfelmeier et al. 2023)."""
 
 from functools import partial
 
