@@ -60,7 +60,7 @@ def test_the_example_runs(name, tmp_path, monkeypatch):
     [
         (choices.Measure, MEASURES, forestry.Forest.importance),
         (choices.Test, TESTS, forestry.Forest.significance),
-        (choices.Adjustment, ADJUSTMENTS, forestry.Forest.significance),
+        (choices.Adjustment, [*ADJUSTMENTS, "maxt"], forestry.Forest.significance),
         (choices.SelectionMethod, METHODS, forestry.select),
         (choices.Family, FAMILIES, forestry.rulefit),
         (choices.Dialect, DIALECTS, forestry.RuleFit.to_sql),

@@ -67,7 +67,7 @@ def test_dollars_in_a_name_are_not_mathematics(rng, tmp_path):
     forestry.write_report(
         forestry.fit("y ~ .", {"y": x + rng.normal(size=80), "cost_$_per_$": x}, trees=20), tmp_path / "r"
     )
-    assert "Partial dependence on cost_$_per_$" in (tmp_path / "r").read_text("utf-8")
+    assert "Effect of cost_$_per_$" in (tmp_path / "r").read_text("utf-8")
 
 
 def test_selection_and_rule_plots(odd):

@@ -17,7 +17,7 @@ import polars as pl
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.md"))]
-BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?(?:\n!\[(.*?)\]\(figures/[^\n]*\)\n)?", re.DOTALL)
+BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?(?:\n!\[(.*?)\]\((?:vignettes/)?figures/[^\n]*\)\n)?", re.DOTALL)
 TABLES = {"tbl_hide_dataframe_shape": True, "tbl_hide_column_data_types": True}
 
 
@@ -36,7 +36,8 @@ def run_page(page: Path, figures: Path) -> str:
             name = f"{page.stem}-{next(figure_numbers)}.png"
             plt.savefig(figures / name, dpi=90)
             plt.close("all")
-            text += f"\n![{match[2] or 'Figure'}](figures/{name})\n"
+            folder = "vignettes/" * (page.parent == ROOT)
+            text += f"\n![{match[2] or 'Figure'}]({folder}figures/{name})\n"
         return text
 
     plt.switch_backend("agg")

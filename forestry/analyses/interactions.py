@@ -45,6 +45,7 @@ def rule_proposal(model: FittedRuleFit) -> Proposal:
 def by_variable(model: FittedModel, proposal: Proposal) -> pl.DataFrame:
     variables = sorted(proposal.variables)
     h, strengths = h_statistics(proposal.dependence, [(variable,) for variable in variables])
+    h = h.round(7)  # so that rounding errors do not order ties
     table = ranked_table([model.training.names[variable] for variable in variables], {"h": h, "strength": strengths})
     return table.cast({"term": pl.String})
 

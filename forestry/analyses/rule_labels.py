@@ -67,7 +67,8 @@ def condition_label(training: Training, condition: Condition) -> str:
 def _name(training: Training, variable: int) -> str:
     """`factor(site)` is simply site."""
     name = training.variables.names[variable]
-    return name[name.index("(") + 1 : -1] if training.variables.declared(name) else name
+    is_wrapped = training.variables.declared(name) and name.startswith(("factor(", "ordered(")) and name.endswith(")")
+    return name[name.index("(") + 1 : -1] if is_wrapped else name
 
 
 def _levels_label(training: Training, condition: Condition) -> str:

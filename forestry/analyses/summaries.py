@@ -230,7 +230,7 @@ def _model_heading(kind: str, model: FittedModel, about: Sequence[str] = ()) -> 
 def _heading(kind: str, training: Training, settings: str, notes: list[str]) -> Section:
     design = training.design
     facts = f"{training.response.description()}; {_rows(training)}, {digits.count(len(training.names), 'predictor')}"
-    about = [f"{facts}, no covariates", settings]
+    about = [facts, f"{settings}; no covariates"]
     if design.is_adjusted:
         about = [facts, settings, f"Adjusted for {listing(training.covariate_names, 12)}."]
     return Section(_title(kind, training), notes=[*about, *training.notes, *notes])

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 from forestry import options
 from forestry.api import choices
@@ -208,7 +208,7 @@ def select(
     method: choices.SelectionMethod = "significance",
     size: int | None = None,
     alpha: float | None = None,
-    adjust: choices.Adjustment | None = None,
+    adjust: Literal["bh", "holm"] | None = None,
     seed: int = 0,
     threads: int | None = None,
     client: Any = None,
@@ -226,7 +226,7 @@ def select(
             "minimal_depth" and "hunting": a quick screen.
         size: The size of a panel. By default it takes the variables that add most together.
         alpha: The largest adjusted p-value; by default 0.05.
-        adjust: "bh" (a false discovery rate, the default), "holm" or "maxt".
+        adjust: "bh" (a false discovery rate, the default) or "holm".
         seed: As for `fit`.
         threads: As for `fit`.
         client: A Dask client, which takes the hunts of "hunting".

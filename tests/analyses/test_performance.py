@@ -158,7 +158,7 @@ def test_few_valued_noise_is_at_chance(rng):
 
 def test_the_summary_says_when_a_model_knows_nothing(rng, heart_forest):
     texts = [" ".join(str(model.summary()).split()) for model in (forestry.fit("y ~ .", noise(rng, 100)), heart_forest)]
-    assert ["not shown to do better than no information" in text for text in texts] == [True, False]
+    assert ["not shown to do better than the null model" in text for text in texts] == [True, False]
     assert "called present where its probability is above 0.5" in texts[1]
 
 

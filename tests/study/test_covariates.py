@@ -55,7 +55,7 @@ def test_a_mirror_of_a_covariate_adds_nothing(rng, response):
 def test_a_covariate_before_the_bar_is_no_adjustment_and_the_summary_says_so(rng):
     summary = forestry.fit("y ~ .", confounded(rng), trees=50).summary()
     assert value(summary.importance, "mirror", "p_value") < 1e-6
-    assert "Nothing is adjusted for" in str(summary)
+    assert "no covariates" in " ".join(str(summary).split())
 
 
 @pytest.mark.parametrize("fit", [forestry.fit, forestry.rulefit])
