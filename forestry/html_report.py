@@ -38,13 +38,13 @@ _MOST_EFFECTS = 16
 _FEWEST_VALUES = 5  # of a variable whose curve is drawn
 _MANY_VARIABLES = 50  # more than a plot of importance can name
 _STYLE = """
-body { font: 15px/1.5 system-ui, sans-serif; max-width: 60em; margin: 2em auto; padding: 0 1em; color: #222 }
+body { font: 15px/1.5 system-ui, sans-serif; max-width: 62em; margin: 2em auto; padding: 0 1em; color: #222 }
 h4 { font-size: 1.15em; margin: 1.6em 0 .4em } p { margin: .3em 0; overflow-wrap: anywhere }
 table { border-collapse: collapse; margin: .5em 0; font-variant-numeric: tabular-nums }
 th { border-bottom: 1px solid #222; text-align: left }
-td, th { padding: .15em .7em; vertical-align: top; white-space: nowrap }
+td, th { padding: .15em .5em; vertical-align: top; white-space: nowrap }
 th { white-space: normal; vertical-align: bottom }
-td:first-child { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 14em } img { width: 100% }
+td:first-child { white-space: pre-wrap; overflow-wrap: anywhere; min-width: 12em } img { width: 100% }
 figure { display: inline-block; width: 29em; max-width: 100%; margin: 0 .5em 1.5em 0; vertical-align: top }
 figcaption { font-size: .9em }
 """

@@ -17,7 +17,9 @@ import polars as pl
 
 ROOT = Path(__file__).resolve().parents[1]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md")), *sorted(ROOT.glob("vignettes/*.md"))]
-BLOCK = re.compile(r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?(?:\n!\[(.*?)\]\((?:vignettes/)?figures/[^\n]*\)\n)?", re.DOTALL)
+BLOCK = re.compile(
+    r"```python\n(.*?)```\n(?:\n```text\n.*?```\n)?(?:\n!\[(.*?)\]\((?:vignettes/)?figures/[^\n]*\)\n)?", re.DOTALL
+)
 TABLES = {"tbl_hide_dataframe_shape": True, "tbl_hide_column_data_types": True}
 
 

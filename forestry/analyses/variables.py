@@ -51,7 +51,7 @@ def described_variables(training: Training) -> Section:
         notes.append(f"{hidden}, with no more missing values than these.")
         table = table.sort("missing", descending=True, maintain_order=True).head(_MOST_DESCRIBED)
     rows = [
-        [term, f"{levels:,} categories" if kind == "category" else "number or order", f"{missing:,}"]
+        [term, f"{levels:,} categories" if kind == "category" else "numeric or ordinal", f"{missing:,}"]
         for term, kind, levels, missing in table.rows()
     ]
     return Section("The variables", ["variable", "read as", "missing rows"], rows, notes)

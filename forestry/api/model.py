@@ -120,7 +120,8 @@ class Model(Predicting, Assessed):
         It is a difference in means, or an odds, rate or hazard ratio: of each level against a reference, or of a
         number's upper quartile against its lower, through its spline. It is `given` the "others" and the covariates,
         or the "covariates" alone, as the conditional and the default test are. `p_value` is of that contrast, and
-        is not adjusted for their number. Many classes add `class`, and competing risks `cause`.
+        is not adjusted for their number. Many classes add `class`, competing risks `cause`, and missing values the
+        `rows` that each effect rests on.
 
         Args:
             given: "others" adjusts for all other variables and the covariates, and "covariates" for those alone.

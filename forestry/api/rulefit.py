@@ -105,7 +105,12 @@ class RuleFit(RuleBased):
 
     @property
     def rules(self) -> pl.DataFrame:
-        """The terms, most important first. A rule's `term` is SQL: `data.filter(pl.sql_expr(term))` gives its rows."""
+        """The terms, most important first. A rule's `term` is SQL: `data.filter(pl.sql_expr(term))` gives its rows.
+
+        `support` is their share, and `inside` and `outside` the observed outcome in them and in the rest. `favours` is
+        the class that the term makes likelier. A slope runs from `lower` to `upper`, and takes `fill` for a missing
+        value. For intervals, see `significance`.
+        """
         return Table(rule_tables.rules_table(self._model))
 
     @property

@@ -58,7 +58,7 @@ def summary_section(
     if len(table) > _LEADING_TERMS:
         notes.append(f"{digits.count(len(table) - _LEADING_TERMS, 'more term')} not shown.")
     if comparison is not None:
-        about += f"; cross-validated {comparison.metric} {comparison.rules}, the model's {comparison.forest}"
+        about += f"; cross-validated {comparison.metric} {comparison.rules}, the full model's {comparison.forest}"
     if comparison is not None and comparison.longer is not None:
         terms, value = comparison.longer
         notes.append(f"This table is kept short: a rule model of {terms} terms reaches {value}.")
@@ -100,7 +100,7 @@ def _effect(value: float | None, term: dict, name: str) -> str:
 
 
 def _slope_notes(table: pl.DataFrame) -> list[str]:
-    return ["Outside its range, a slope is flat."] if (table["kind"] != "rule").any() else []
+    return ["A slope is flat beyond any limit that it names."] if (table["kind"] != "rule").any() else []
 
 
 def _label(term: dict) -> str:
@@ -135,7 +135,7 @@ def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
         *["class"] * by_class,
         f"shrunken\n{name}",
         "share\nof rows",
-        "observed if\ntrue / false",
+        "observed if\nmet / not",
         "stability",
     ]
     no_effect = int(name != "effect")
@@ -143,7 +143,8 @@ def _rules(table: pl.DataFrame, outcome: str, by_class: bool) -> Section:
         f"Effects are adjusted for the other terms, and those of chosen terms are shrunken toward {no_effect}.",
         *_slope_notes(table),
         *_time_notes(table),
-        *[f"Observed: the {outcome}, unadjusted."] * bool((table["kind"] == "rule").any()),
+        *[f"Observed: the {outcome} where the rule is met and where not, unadjusted."]
+        * bool((table["kind"] == "rule").any()),
         "Stability: how often cross-validation chose the term, or nearly the same, again.",
         *[f"No fold found a term marked {_UNSTABLE} again, so it may be chance."] * has_unstable,
     ]

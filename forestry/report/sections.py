@@ -18,10 +18,15 @@ _LEVEL = 0.05
 _ALONE, _OTHERS = "alone", "with the others"
 GIVEN = {_ALONE: "covariates", _OTHERS: "others"}
 _BAR_WIDTH = 10
+# By a test's `direction`: the mark of a variable that is not significant by its own values, and its footnote.
+_FOOTNOTES = {
+    "interaction": ("[a]", "Not significant by itself: the trees find it only in combination with other variables."),
+    "missing": ("[b]", "What is significant is whether it is missing, and not its values."),
+}
 _MOST_COLUMNS = 6  # of the performance table; the covariates alone then take the place of the null model
 _RARE = 0.25  # a class this rare is seldom the likelier one, so a threshold of 0.5 tells nothing
 _AT_THRESHOLD = "error_rate", "sensitivity", "specificity", "ppv", "npv"
-_LOSSES = {"classification": "Brier score", "regression": "squared error", "survival": "1 - C"}
+_LOSSES = {"classification": "Brier score", "regression": "squared error", "survival": "error (1 minus the C-index)"}
 _SIMILAR_PANELS = 0.5  # Jaccard's overlap, below which two panels differ in more variables than they share
 METRIC_TITLES = {
     "error_rate": "error rate",
@@ -94,7 +99,7 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
         )
     remarks = list(notes)
     if is_rare:
-        remarks.append("The classes are uneven: for sensitivity and specificity, choose performance(threshold=).")
+        remarks.append("The classes are uneven, so sensitivity and specificity need a threshold of your choosing.")
     elif has_threshold:
         remarks.append(f"A row counts as positive where its {response.prediction_words} is above 0.5.")
     if "time" in first.columns:
@@ -163,10 +168,16 @@ def tested_importance(table: pl.DataFrame, test: TestFacts, effects: pl.DataFram
         headers += [_effect_header(effects["scale"][0], side, is_last)] if len(effects) else []
         headers.append(f"{test.short_name}\n{side}" if side == _ALONE else f"{test.short_name} with\nthe others")
     rows = []
+    marks = [_footnotes(variable) for variable in top.iter_rows(named=True)]
     for place, row in enumerate(_importance_rows(top)):
-        rows += _variable_rows(row, {side: cells[place] for side, cells in tests.items()}, effects)
+        own = _variable_rows(row, {side: cells[place] for side, cells in tests.items()}, effects)
+        own[0][0] = " ".join([own[0][0], *(mark for mark, _ in marks[place])])
+        rows += own
 
     notes = [f"{digits.count(len(hidden), 'more variable')} not shown, {found}."] if len(hidden) else []
+    notes += [" ".join(footnote) for footnote in sorted(set().union(*marks))]
+    if any("no estimate" in row for row in rows):
+        notes.append("No estimate: a level has too few rows or events, or the variable separates the outcomes.")
     notes += [_legend(test, list(tests), len(effects) > 0), *_shape_notes(top), *_contrast_notes(top, effects, test)]
     if at_limit.any():
         notes.append(
@@ -175,6 +186,12 @@ def tested_importance(table: pl.DataFrame, test: TestFacts, effects: pl.DataFram
     notes += [*_floor_notes(table, test), *_given_others_notes(test), *_row_notes(table)]
     title = f"Variables: {test.measure} importance{'' if test.method == 'auto' else f', {test.method} test'}"
     return Section(title, headers, rows, notes)
+
+
+def _footnotes(variable: dict) -> list[tuple[str, str]]:
+    tests = ("direction", "p_adjusted"), ("direction_conditional", "p_conditional_adjusted")
+    directions = {variable[column] for column, p in tests if column in variable and variable[p] <= _LEVEL}
+    return [footnote for direction, footnote in _FOOTNOTES.items() if direction in directions]
 
 
 def _effect_header(scale: str, side: str, has_interval: bool) -> str:
@@ -256,7 +273,7 @@ def _contrast_notes(top: pl.DataFrame, effects: pl.DataFrame, test: TestFacts) -
     names = unclear["term"].unique(maintain_order=True).to_list()
     if not names:
         return []
-    return [f"A test is of the whole variable, so it finds {listing(names)} although the intervals hold {no_effect}."]
+    return [f"A test is of the whole variable: {listing(names)} can be significant with {no_effect} in its interval."]
 
 
 def _starred(adjusted: pl.Series, at_limit: pl.Series) -> list[str]:

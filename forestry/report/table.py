@@ -1,6 +1,7 @@
 """Result frames that print within the page, whatever polars' settings are."""
 
 from dataclasses import replace
+from typing import Any
 
 import polars as pl
 
@@ -19,17 +20,33 @@ class Table(pl.DataFrame):
         if top.is_empty():
             return super().__str__()
         section = rule_sections.frame_section(top)
-        notes = [f"Columns: {', '.join(self.columns)}."]
+        notes = [f"Columns: {', '.join(self.columns)}. `lower` and `upper` are a slope's range, and no interval."]
         if section is None:
-            section = _leading_columns(as_section(top))
-            hidden = self.columns[len(section.headers) :]
-            notes = [f"More columns: {', '.join(hidden)}."] if hidden else []
+            section, notes = self._within_page(top)
         if len(self) > len(top):
             notes.insert(0, f"{digits.count(len(self) - len(top), 'more row')}.")
         return as_text([replace(section, notes=section.notes + notes)])
 
     def __repr__(self) -> str:
         return str(self)
+
+    def filter(self, *predicates: Any, **constraints: Any) -> "Table":
+        return Table(super().filter(*predicates, **constraints))
+
+    def sort(self, *columns: Any, **options: Any) -> "Table":  # type: ignore[override]
+        return Table(super().sort(*columns, **options))
+
+    def _within_page(self, top: pl.DataFrame) -> tuple[Section, list[str]]:
+        """Columns of one value give way first, to a note, and then the last ones."""
+        notes = []
+        if len(self) > 1 and len(_leading_columns(as_section(top)).headers) < self.width:
+            constant = [column for column in self[:, 1:] if column.n_unique() == 1]
+            notes = [f"In every row, {column.name} is {_cell(column[0]) or 'empty'}." for column in constant]
+            top = top.drop(column.name for column in constant)
+        section = _leading_columns(as_section(top))
+        if hidden := top.columns[len(section.headers) :]:
+            notes.append(f"More columns: {', '.join(hidden)}.")
+        return section, notes
 
 
 def as_section(table: pl.DataFrame) -> Section:

@@ -9,7 +9,14 @@ from forestry.report.render import Section
 _TOP_ROWS = 8
 _LEVEL = 0.05
 _BALANCED = 0.1  # the customary bound on a standardised difference
-_DIRECTIONS = {"+": "rises with it", "-": "falls with it", "U": "falls, then rises", "^": "rises, then falls"}
+_DIRECTIONS = {
+    "missing": "whether it is missing",
+    "interaction": "with other variables",
+    "+": "rises with it",
+    "-": "falls with it",
+    "U": "falls, then rises",
+    "^": "rises, then falls",
+}
 
 
 def average(table: pl.DataFrame, outcome: str, labels: list[str], level: float) -> Section:

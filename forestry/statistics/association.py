@@ -15,6 +15,8 @@ from forestry.runtime.tasks import blocks, run_tasks
 
 RISES, FALLS, U_SHAPED, INVERTED_U = "+", "-", "U", "^"
 
+# In place of a direction, where the evidence is only whether a value is missing, or only the trees' splits.
+MISSING, JOINT = "missing", "interaction"
 # The level is shared out (weighted Bonferroni). The trend has the rest, so that a plain shift loses little power.
 _SHARES = {"curvature": 0.08, "missing": 0.04}
 _SECOND_SHARE = 0.05  # of the whole, where the family has a second score
@@ -28,12 +30,13 @@ class Associations(NamedTuple):
 
     p_values: Array
     correlations: Array  # of the trend with the response; NaN where there is no such single figure
-    directions: Array  # one of the four shapes, or empty
+    directions: Array  # one of the four shapes, MISSING, JOINT, or empty
     follows_null: Array  # is the variable plainly related to the null model's terms?
 
     @staticmethod
     def none(count: int) -> "Associations":
-        return Associations(np.ones(count), np.full(count, np.nan), np.full(count, ""), np.zeros(count, bool))
+        directions = np.full_like(np.array([JOINT]), "", shape=count)  # with room for the longest
+        return Associations(np.ones(count), np.full(count, np.nan), directions, np.zeros(count, bool))
 
     def put(self, variables: Array, found: "Associations") -> None:
         for whole, part in zip(self, found, strict=True):
@@ -135,7 +138,7 @@ def _of_ordered(null: NullModel, codes: Array, below: Array) -> Associations:
             correlations[place, tested] = findings.correlations
             follows[tested] |= _follows_null(null, columns)
 
-    of_trend, of_curvature, _ = weighted
+    of_trend, of_curvature, of_missing = weighted
     p_values = weighted.min(axis=0)
     directions = np.where((of_trend == p_values) | (of_trend <= _SHAPE_LEVEL), _signs(correlations[0]), "")
     is_curved = (of_curvature == p_values) & (p_values <= _SHAPE_LEVEL) & ~np.isnan(correlations[1])
@@ -143,6 +146,8 @@ def _of_ordered(null: NullModel, codes: Array, below: Array) -> Associations:
         trends = scores["trend"].columns(codes)[is_curved]
         turns = _turns(null.outputs[0], trends, codes[is_curved] > 0)
         directions[is_curved] = np.where(turns == "", directions[is_curved], turns)
+    is_missingness = (of_missing <= _SHAPE_LEVEL) & (np.minimum(of_trend, of_curvature) > _SHAPE_LEVEL)
+    directions = np.where(is_missingness, MISSING, directions)
     return Associations(np.minimum(p_values, 1), correlations[0], directions, follows)
 
 

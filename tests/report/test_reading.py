@@ -40,7 +40,7 @@ def test_a_star_beside_an_interval_that_holds_no_effect_is_explained():
     rng = np.random.default_rng(0)
     x, z = rng.normal(size=(2, 400))
     frame = pl.DataFrame({"y": (x - np.median(x)) ** 2 + z + rng.normal(size=400), "x": x, "z": z})
-    assert "so it finds 'x' although the intervals hold 0" in flat(forestry.fit("y ~ .", frame, trees=50).summary())
+    assert "'x' can be significant with 0 in its interval" in flat(forestry.fit("y ~ .", frame, trees=50).summary())
 
 
 def test_a_bare_label_is_named_with_its_response(heart):
@@ -100,3 +100,26 @@ def test_the_band_of_a_curve_without_censoring_is_that_of_a_share():
         widest = outline.group_by("time").agg(pl.col("share").max() - pl.col("share").min())["share"].max()
         assert widest == pytest.approx(2 * 1.96 * np.sqrt(0.25 / 300), rel=0.1)
     assert len(ax.collections) == 3
+
+
+def test_a_variable_that_matters_only_in_combination_is_marked():
+    rng = np.random.default_rng(0)
+    x, sex = rng.normal(size=400), np.arange(400) % 2
+    frame = pl.DataFrame({"y": 2 * x + 3 * x * (sex - 0.5) + rng.normal(size=400), "x": x, "sex": sex})
+    forest = forestry.fit("y ~ .", frame, trees=100)
+    assert forest.significance().filter(term="sex")["direction"].item() == "interaction"
+    assert "sex, 1 vs 0 [a]" in flat(forest.summary())
+
+
+def test_a_variable_that_tells_only_by_being_missing_is_marked():
+    rng = np.random.default_rng(0)
+    x, z, y = rng.normal(size=(3, 300))
+    frame = pl.DataFrame({"y": y + z, "x": np.where(y > 1, np.nan, x), "z": z})
+    printed = flat(forestry.fit("y ~ .", frame, trees=100).summary())
+    assert printed.count("[b]") == 2
+    assert re.search(r" x, \S+ vs \S+ \[b\]", printed)
+
+
+def test_filtered_and_sorted_tables_print_alike(forest):
+    tests = forest.significance()
+    assert str(tests.sort("p_value").filter(pl.col("p_value") < 1)).splitlines()[0] == str(tests).splitlines()[0]

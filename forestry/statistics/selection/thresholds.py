@@ -6,6 +6,7 @@ import numpy as np
 
 from forestry.forests.ensemble import Recipe
 from forestry.statistics.adjustment import ADJUSTMENTS
+from forestry.statistics.association import JOINT, MISSING
 from forestry.statistics.importance.measures import MEASURES
 from forestry.statistics.selection.choice import Choice, Criteria
 from forestry.statistics.selection.panel import panel_order
@@ -33,7 +34,7 @@ def by_significance(recipe: Recipe, criteria: Criteria) -> Choice:
     order = panel_order(recipe.study, variables[np.argsort(p_values[variables], kind="stable")], criteria.size)
     # No sum of single variables shows an interaction, so what only the trees found comes first.
     has_no_trend = np.abs(verdict.columns["correlation"]) * np.sqrt(len(recipe.study)) < _CLEAR_Z
-    only_trees = choice.selected & has_no_trend & (verdict.columns["direction"] == "")
+    only_trees = choice.selected & has_no_trend & np.isin(verdict.columns["direction"], ["", MISSING, JOINT])
     return replace(choice, order=order[np.argsort(~only_trees[order], kind="stable")])
 
 

@@ -8,7 +8,7 @@ from forestry.regression.saddlepoints import SMALLEST_P
 from forestry.regression.score_test import normal_quantiles
 from forestry.runtime.kernels import Array
 from forestry.runtime.resources import one_blas_thread
-from forestry.statistics.association import FALLS, Associations, association_test, group_test, smallest_p
+from forestry.statistics.association import FALLS, JOINT, Associations, association_test, group_test, smallest_p
 from forestry.statistics.detection import chances_below_limit
 from forestry.statistics.null_models import GivenVariables, given_covariates
 from forestry.statistics.significance.products import product_test
@@ -45,7 +45,8 @@ def auto_test(request: Request) -> Verdict:
         floor = min(smallest_p(null) / (1 - _REPLICATION_SHARE), p_values[variables].min())
     # Splits may show more than the variable's own association does, which then has a direction only if it is clear.
     is_directed = is_alone | (alone.p_values <= _REPLICATION_SHARE)
-    found = alone._replace(p_values=p_values, directions=np.where(is_directed, alone.directions, ""))
+    undirected = np.where(p_values <= _REPLICATION_SHARE, JOINT, "")
+    found = alone._replace(p_values=p_values, directions=np.where(is_directed, alone.directions, undirected))
     return replace(variable_verdict(found, len(study)), smallest_p=floor)
 
 
