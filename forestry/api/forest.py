@@ -129,7 +129,7 @@ class Forest(Model):
 
         For "auto", the null is that the variable is unrelated to the response and to the other predictors;
         `summary` states the null of any method. "auto" and "conditional" add `statistic`, the signed z of the p-value,
-        its rank `correlation` with the response, and `direction`; they can test `groups`. The direction is "+" where
+        the `correlation` of the residuals, and `direction`; they can test `groups`. The direction is "+" where
         the response or risk rises with the variable, "-", "U" or "^"; or "missing" or "interaction" where the evidence
         is only its missingness, or only the trees' splits. `smallest_p` is the least that the test can give.
         With competing risks the test is of all hazards, or of one `cause`'s.
