@@ -116,7 +116,7 @@ def _contents(model: Reported, summary: Summary) -> tuple[str, dict[str, Callabl
         figures["Importance"] = partial(plots.importance, model)
         if len(model.variables) >= _MANY_VARIABLES:
             figures |= {"Volcano plot": partial(plots.volcano, model), "Q-Q plot": partial(plots.qq, model)}
-        if is_conditional and len(summary.effects):
+        if len(summary.effects) and (is_conditional or len(model.variables) == 1):
             figures["Effects with the others"] = partial(plots.effects, model, top=_MOST_EFFECTS)
             for term in _curved_terms(model, summary.importance):
                 figures[f"Effect of {term}"] = partial(plots.effect_curve, model, term)
@@ -132,7 +132,8 @@ def _curved_terms(forest: Forest, importance: pl.DataFrame) -> list[str]:
     """The two most important numbers that add to the others. The curve of any other would be mostly noise."""
     training = forest._training
     numbers = forest.variables.filter(pl.col("levels") >= _FEWEST_VALUES, kind="ordered")["term"]
-    found = importance.filter(pl.col("p_conditional_adjusted") <= _LEVEL, pl.col("term").is_in(numbers.implode()))
+    p_adjusted = "p_conditional_adjusted" if "p_conditional_adjusted" in importance.columns else "p_adjusted"
+    found = importance.filter(pl.col(p_adjusted) <= _LEVEL, pl.col("term").is_in(numbers.implode()))
     return [term for term in found["term"] if not slopes_sharing(training.variables, term)][:2]
 
 

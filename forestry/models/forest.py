@@ -80,8 +80,6 @@ class FittedForest(FittedModel):
             f"mtry {recipe.growth.mtry:,}",
             f"min_leaf {recipe.growth.min_leaf:,}",
         ]
-        if self.scaling.stretch != 1 and "stretch" not in self.chosen:
-            parts.append(f"stretch {self.scaling.stretch:g}")
         parts += [
             f"{name} {value}"
             for name in ("max_depth", "sample_share", "balance", "screen")

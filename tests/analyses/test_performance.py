@@ -159,7 +159,7 @@ def test_few_valued_noise_is_at_chance(rng):
 def test_the_summary_says_when_a_model_knows_nothing(rng, heart_forest):
     texts = [" ".join(str(model.summary()).split()) for model in (forestry.fit("y ~ .", noise(rng, 100)), heart_forest)]
     assert ["not shown to do better than the null model" in text for text in texts] == [True, False]
-    assert "called present where its probability is above 0.5" in texts[1]
+    assert "its probability of present is above 0.5" in texts[1]
 
 
 @pytest.mark.parametrize(("classes", "worst_brier"), [(2, 1), (3, 2)])
