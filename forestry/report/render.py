@@ -13,7 +13,8 @@ WIDTH = 100
 BAR = "#"
 BRANCH = "|  "  # before a node of a tree, once for each split above it
 _INDENT = "  "
-_NARROWEST_NAMES = 20
+_NARROW_NAMES = 20  # below which the bars give way
+_NARROWEST_NAMES = 12
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ def as_text(sections: list[Section]) -> str:
 
 def _text_table(section: Section) -> list[str]:
     """The names wrap in the room that the other columns leave. Where that is too little, the bars give way first."""
-    if _room_for_names(section) < min(_NARROWEST_NAMES, max(len(row[0]) for row in section.rows)):
+    if _room_for_names(section) < min(_NARROW_NAMES, max(len(row[0]) for row in section.rows)):
         section = _without_bars(section)
     room = max(_NARROWEST_NAMES, _room_for_names(section))
     rows = [["\n".join(_wrap(row[0], room)), *row[1:]] for row in section.rows]

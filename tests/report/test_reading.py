@@ -123,3 +123,10 @@ def test_a_variable_that_tells_only_by_being_missing_is_marked():
 def test_filtered_and_sorted_tables_print_alike(forest):
     tests = forest.significance()
     assert str(tests.sort("p_value").filter(pl.col("p_value") < 1)).splitlines()[0] == str(tests).splitlines()[0]
+
+
+def test_large_numbers_stay_within_the_page():
+    summary = forestry.fit(
+        "Sale_Price ~ Gr_Liv_Area + Central_Air + Heating_QC", forestry.datasets.load("ames")[:400]
+    ).summary()
+    assert max(map(len, str(summary).splitlines())) <= 100
