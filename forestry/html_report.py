@@ -124,7 +124,8 @@ def _contents(model: Reported, summary: Summary) -> tuple[str, dict[str, Callabl
         figures["The terms without shrinkage"] = partial(plots.rule_effects, model)
     if isinstance(model, Forest):
         size = " ".join(study_sentences.of_trees(model._model))
-        return methods_paragraph.forest(model.split, model.screen, model._model.chosen, size, is_conditional), figures
+        grown = model.split, model.screen, model._model.chosen, size
+        return methods_paragraph.forest(*grown, is_conditional, has_effects=len(summary.effects) > 0), figures
     return methods_paragraph.RULES, figures
 
 

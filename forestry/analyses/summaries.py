@@ -95,7 +95,9 @@ def _performance(
     if not alone.fitted.model.terms:  # its predictions differ only between folds
         scores = scores.with_columns(pl.when(pl.col("metric") != "calibration_slope").then("value"))
     notes = [] if np.isnan(gain.difference) else [sections.gain(metric, gain.difference, gain.lower, gain.upper)]
-    return sections.performance(title, study.response, {**tables, "covariates alone": scores}, notes)
+    is_offset = set(training.covariate_names) == set(training.variables.offsets)
+    name = "offset alone" if is_offset else "covariates alone"
+    return sections.performance(title, study.response, {**tables, name: scores}, notes)
 
 
 def rule_summary(model: FittedRuleFit, time: float | None) -> Summary:

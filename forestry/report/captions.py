@@ -3,11 +3,11 @@
 # By the start of a figure's title.
 _CAPTIONS = {
     "ROC curve": "Sensitivity against 1 - specificity as the threshold moves. The diagonal is chance.",
-    "Calibration": "Observed against predicted risk, by tenths, with 95% intervals. On the diagonal, the two agree.",
+    "Calibration": "Observed shares against predicted, by tenths, with 95% intervals. On the diagonal, they agree.",
     "Decision curve": "The net benefit of treating those above each threshold of risk, beside treating all and none.",
     "Observed curves": "Each third of the rows, with its pointwise 95% band.",
     "Observed and predicted": "Each third of risk: observed, with a pointwise 95% band, and predicted (dashed).",
-    "Importance": "The rise in error when a variable is shuffled. Filled dots are significant alone (FDR 5%).",
+    "Importance": "The rise in error when a variable is shuffled. Filled dots have an FDR of 5% or less.",
     "Volcano plot": "Each variable's evidence against the size of its effect.",
     "Q-Q plot": "The p-values against those of noise, which would follow the line.",
     "Effects with": "The clearest contrasts, each adjusted for all other variables, with 95% intervals.",

@@ -70,7 +70,9 @@ _SELECTIONS = {
 _CHOICES = {"min_leaf": "the size of the leaves", "stretch": "a factor that calibrates the predictions"}
 
 
-def forest(split: str, screen: str | None, chosen: list[str], size: str, is_conditional: bool) -> str:
+def forest(
+    split: str, screen: str | None, chosen: list[str], size: str, is_conditional: bool, has_effects: bool
+) -> str:
     kind = "trees on subsamples (Strobl et al. 2007) that chose each variable by a test, after Hothorn et al. 2006"
     kind = kind if split == "unbiased" else f"CART trees with {split} splits"
     screened = f", with {_SCREENS[screen]} inside each sample" if screen else ""
@@ -79,7 +81,7 @@ def forest(split: str, screen: str | None, chosen: list[str], size: str, is_cond
     return (
         f"A random forest (Breiman 2001) was grown from {kind}{screened}.{tuned} {size} "
         f"The trees' performance and permutation importance were computed out of bag. {tests}. P-values were "
-        f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {_EFFECTS} {RULES}"
+        f"adjusted for the false discovery rate (Benjamini and Hochberg 1995). {f'{_EFFECTS} ' * has_effects}{RULES}"
     )
 
 

@@ -20,7 +20,10 @@ GIVEN = {_ALONE: "covariates", _OTHERS: "others"}
 _BAR_WIDTH = 10
 # By a test's `direction`: the mark of a variable that is not significant by its own values, and its footnote.
 _FOOTNOTES = {
-    "interaction": ("[a]", "Not significant by itself: the trees find it only in combination with other variables."),
+    "interaction": (
+        "[a]",
+        "Its own values show no relation: the test finds it only in combination with other variables.",
+    ),
     "missing": ("[b]", "What is significant is whether it is missing, and not its values."),
 }
 _MOST_COLUMNS = 6  # of the performance table; the covariates alone then take the place of the null model
@@ -102,6 +105,8 @@ def performance(title: str, response: Response, tables: dict[str, pl.DataFrame],
         remarks.append("The classes are uneven, so sensitivity and specificity need a threshold of your choosing.")
     elif has_threshold:
         remarks.append(f"A row counts as positive where its {response.prediction_words} is above 0.5.")
+    if "cause" in first.columns:
+        remarks.append("The first C-index is the plain mean of the causes' own.")
     if "time" in first.columns:
         remarks.append(f"Figures by a time are of the risk of an event by then, in the units of {response.name}.")
     headline = first.filter(metric=response.headline_metric).row(0, named=True)
@@ -176,6 +181,10 @@ def tested_importance(table: pl.DataFrame, test: TestFacts, effects: pl.DataFram
 
     notes = [f"{digits.count(len(hidden), 'more variable')} not shown, {found}."] if len(hidden) else []
     notes += [" ".join(footnote) for footnote in sorted(set().union(*marks))]
+    if len(unused := top.filter(pl.col("importance") == 0, pl.col("p_adjusted") <= _LEVEL)):
+        notes.append(
+            f"The trees make no use of {listing(unused['term'].to_list())}, as where a value is too rare for a leaf."
+        )
     if any("no estimate" in row for row in rows):
         notes.append("No estimate: a level has too few rows or events, or the variable separates the outcomes.")
     notes += [_legend(test, list(tests), len(effects) > 0), *_shape_notes(top), *_contrast_notes(top, effects, test)]
@@ -242,7 +251,10 @@ def _legend(test: TestFacts, sides: list[str], has_effects: bool) -> str:
     meaning = "false discovery rate" if test.short_name == "FDR" else "family-wise error rate"
     sentences.append(f"{test.short_name}: the p-value as a {meaning} ({methods}); * 0.05, ** 0.01, *** 0.001.")
     if has_effects:
-        sentences.append("Effects come from a regression, and compare a number's upper quartile with its lower.")
+        sentences.append(
+            "Effects come from a regression, and compare any number's upper quartile with its lower. Their intervals "
+            "do not allow for the number of variables."
+        )
     return " ".join(sentences)
 
 

@@ -130,3 +130,17 @@ def test_large_numbers_stay_within_the_page():
         "Sale_Price ~ Gr_Liv_Area + Central_Air + Heating_QC", forestry.datasets.load("ames")[:400]
     ).summary()
     assert max(map(len, str(summary).splitlines())) <= 100
+
+
+def test_a_significant_variable_that_no_tree_uses_is_explained():
+    rng = np.random.default_rng(0)
+    x, is_rare = rng.normal(size=200), np.arange(200) < 10
+    frame = pl.DataFrame({"y": x + 4 * is_rare + rng.normal(size=200), "x": x, "rare": is_rare})
+    assert "The trees make no use of 'rare'" in flat(forestry.fit("y ~ .", frame, trees=50, min_leaf=20).summary())
+
+
+def test_an_offset_is_not_called_a_covariate():
+    rng = np.random.default_rng(0)
+    x, years = rng.normal(size=200), rng.uniform(1, 9, 200)
+    frame = pl.DataFrame({"n": rng.poisson(years * np.exp(x / 2)), "x": x, "years": years})
+    assert "offset alone" in flat(forestry.fit("n ~ x + offset(log(years))", frame, trees=50).summary())
