@@ -136,6 +136,8 @@ class GivenVariables:
         residuals = both_residuals(replace(self.on_all, outputs=outputs), tested)
         own = residuals.fit.on_residualised(self.pool.main_columns(variable)) @ residuals.values.T
         shared = own[:, residuals.is_response].T @ own[:, ~residuals.is_response]
+        # A column that the others explain wholly leaves no residual, and so no bias.
+        shared = np.pad(shared, [(0, len(outputs) - shared.shape[0]), (0, len(tested) - shared.shape[1])])
         return shared.ravel() * np.sqrt(len(is_known)) * (~is_known).sum() / max(1, is_known.sum())
 
 

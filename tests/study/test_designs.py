@@ -324,3 +324,14 @@ def test_slopes_within_six_centres_have_intervals(rng):
     frame = x.with_columns(y=pl.sum_horizontal(pl.all()) + rng.normal(size=300), centre=np.arange(300) // 50)
     table = forestry.rulefit("y ~ . + cluster(centre)", frame, force=x.columns, terms="linear").significance()
     assert table["conf_low"].min() > 0.5 and table["conf_high"].max() < 1.5
+
+
+def test_variables_that_are_missing_in_the_same_rows_can_be_tested_given_one_another():
+    rng = np.random.default_rng(0)
+    values = rng.normal(size=(200, 3))
+    y = values[:, 0] + rng.normal(size=200)
+    values[:14] = np.nan
+    b, c = ((pl.col(name) > 0).cast(pl.String) for name in "bc")
+    frame = pl.DataFrame(values, ["a", "b", "c"], nan_to_null=True).with_columns(y=y, b=b + c, c=c)
+    tests = forestry.fit("y ~ .", frame, trees=20).significance("conditional")
+    assert tests.filter(pl.col("p_value") < 0.001)["term"].to_list() == ["a"]
