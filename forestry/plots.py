@@ -439,21 +439,22 @@ def tree(model: Tree, *, ax: Axes | None = None) -> Axes:
     """
     nodes = _checked(model, Tree).nodes
     ax = ax or plt.subplots(figsize=tree_charts.figure_size(nodes), layout="constrained")[1]
-    cells = outcome_cells(model.rules, model._training.response)
+    leaves = model.rules
+    cells = outcome_cells(leaves, model._training.response)
     captions = []
-    for place, rows in enumerate(model.rules["rows"]):
+    for place, rows in enumerate(leaves["rows"]):
         figures = [f"{header}: {column[place]}".replace("\n", " ") for header, column in cells.items()]
         shown = [] if len(cells) > 2 else figures[-1:] if model.task != "survival" else figures[:1]
         captions.append("\n".join(charts.plain_text(text, 22) for text in [f"{rows:,} rows", *shown]))
-    return tree_charts.tree(ax, nodes, captions, _leaf_panels(model))
+    return tree_charts.tree(ax, nodes, captions, _leaf_panels(model, leaves))
 
 
-def _leaf_panels(model: Tree) -> tree_charts.Panels:
+def _leaf_panels(model: Tree, leaves: pl.DataFrame) -> tree_charts.Panels:
     if model.labels:
-        return tree_charts.bars(model.rules[:, 3:-1].to_numpy(), model.labels)
+        return tree_charts.bars(leaves[:, 3:-1].to_numpy(), model.labels)
     if model.task == "survival":
         return tree_charts.curves(*tree_tables.leaf_curves(model._model), model._response.output_labels)
-    is_rate = "rate" in model.rules.columns
+    is_rate = "rate" in leaves.columns
     return tree_charts.boxes(tree_tables.leaf_quantiles(model._model), "rate" if is_rate else model.response)
 
 

@@ -26,7 +26,7 @@ def checked_contrast(training: Training, contrast: Any) -> tuple[str, str]:
     training.response.require("differences()", "classification")
     labels = training.response.labels
     if contrast is None and len(labels) == 2:
-        return labels[1], labels[0]
+        return usual_contrast(training)
     is_pair = isinstance(contrast, tuple | list) and len(contrast) == 2
     given = [as_labels(pl.Series([each])).item() for each in contrast] if is_pair else []
     if len(set(given).intersection(labels)) != 2:

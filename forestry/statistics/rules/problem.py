@@ -75,6 +75,11 @@ class Problem:
             is_copy[place] = (correlations[:place][~is_copy[:place]] >= _COPY_CORRELATION).any()
         return frozenset(compress(variables, is_copy))
 
+    @cached_property
+    def split_variables(self) -> Array:
+        """Those that a tree may split on: all but the copies."""
+        return np.setdiff1d(self.variables, list(self.copies)).astype(np.uint32)
+
     def family(self) -> Family:
         return self.family_type(self.study.response.outcome(self.weights))
 

@@ -48,7 +48,7 @@ def _boost(problem: Problem, rows: Array, family: Family, rng: np.random.Generat
     link = family.constant_link()
     share = settings.sample_share or _sample_share(family, link)
     sampling = plan_sampling(rows, np.arange(len(rows)), np.zeros(len(rows), np.uint16), share)
-    variables = np.setdiff1d(problem.variables, list(problem.copies)).astype(np.uint32)
+    variables = problem.split_variables
     mtry = min(len(variables), max(100, len(variables) // 10))
     min_leaf = int(np.clip(share * len(rows) / 16, 1, _LARGEST_MIN_LEAF))
     target = number_target(np.zeros(len(problem.study)), np.ones(len(problem.study)))

@@ -85,7 +85,7 @@ def grow_tree(problem: Problem, rows: Array, settings: TreeSettings, seed: int) 
     offsets = fixed_model(problem, rows)
     offset = offsets.link(term_reader(study.values), len(study))
     family = problem.family_type(study.outcome._replace(offset=offset))
-    variables = np.setdiff1d(problem.variables, list(problem.copies)).astype(np.uint32)
+    variables = problem.split_variables
     nodes = [_Node(Rule(()), np.arange(len(rows)), -1, 0)]
     splits: dict[int, _Split] = {}
     waiting = deque([0])
