@@ -43,6 +43,7 @@ def run_page(page: Path, figures: Path) -> str:
         return text
 
     plt.switch_backend("agg")
+    plt.close("all")  # or a figure that was left open would pass for the first block's
     layout = pl.Config(**TABLES, tbl_width_chars=110, fmt_str_lengths=110, tbl_cols=12, tbl_rows=20)
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder), layout, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "In most of their trees")
